@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo install test quick lint
+
+demo: .venv/.core
+	$(BIN)/rlapps train therapy/sepsis
+
+install: .venv/.all
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+quick: install
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing rlapps into .venv (a few minutes the first time)"
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing rlapps with all extras into .venv (a few minutes the first time)"
+	$(PIP) --editable ".[onnx,postgres,referees,peers,dev]"
+	@touch $@ .venv/.core

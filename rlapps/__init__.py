@@ -1,0 +1,30 @@
+"""Applied reinforcement learning, from your data to a served policy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rlapps.errors import UserError
+
+if TYPE_CHECKING:
+    from rlapps.loading import load_policy
+    from rlapps.training.promotion import promote, rollback
+    from rlapps.training.runs import resume, train
+    from rlapps.training.scoring import evaluate
+
+__all__ = ["UserError", "evaluate", "load_policy", "promote", "resume", "rollback", "train"]
+
+_HOMES = {
+    "evaluate": "rlapps.training.scoring",
+    "load_policy": "rlapps.loading",
+    "promote": "rlapps.training.promotion",
+    "resume": "rlapps.training.runs",
+    "rollback": "rlapps.training.promotion",
+    "train": "rlapps.training.runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `rlapps --help` and a served policy stay light.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlapps' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

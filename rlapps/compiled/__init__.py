@@ -1,0 +1,1 @@
+"""Compiling kernels with numba, and the random numbers that they draw."""

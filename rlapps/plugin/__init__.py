@@ -1,0 +1,1 @@
+"""Hooks, descriptors and discovery. Nothing here imports a heavy library."""

@@ -1,0 +1,152 @@
+"""What a plugin declares. Code is named as "module:attr", so that listing imports none of it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from operator import attrgetter
+from typing import Any
+
+from rlapps.errors import UserError
+
+Code = str | Callable[..., Any]
+
+
+def load(code: Code) -> Any:
+    """The object that a descriptor names."""
+    if not isinstance(code, str):
+        return code
+    module, _, attribute = code.partition(":")
+    try:
+        return attrgetter(attribute)(import_module(module))
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"Cannot load {code}: {type(error).__name__}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Score:
+    """An episode's sum of rewards, discounted as the problem says, in the field's own terms."""
+
+    name: str = "return"
+    unit: str = ""
+    higher_is_better: bool = True  # If not, the score is a cost: minus the sum of rewards.
+    sample: str = "episode"
+    # A promotion tolerates a loss of `margin`, plus `relative_margin` of the rival's score.
+    margin: float = 0.0
+    relative_margin: float = 0.0
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Bounds on the score or on a metric, which a policy must keep to be promoted."""
+
+    metric: str
+    at_least: float = float("-inf")
+    at_most: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """`policy(problem)` gives a Policy, or None for a problem that it does not apply to."""
+
+    id: str
+    summary: str
+    policy: Code
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A task's default agent, and recipes by agent or by family. An agent's own comes on top."""
+
+    agent: str
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    summary: str
+    at_least: int = 0
+    at_most: int = 1
+
+
+@dataclass(frozen=True)
+class Task:
+    """`problem(options, data)` builds a Problem from the checked options and the files' paths."""
+
+    id: str
+    summary: str
+    problem: Code
+    tuning: Tuning | Code  # Code is called with the Problem, and returns a Tuning.
+    baselines: tuple[Baseline, ...]  # The first is the main one: today's practice.
+    score: Score = Score()
+    options: Code = "rlapps.plugin.settings:Settings"
+    data: DataFiles = DataFiles("", at_most=0)
+    limits: tuple[Limit, ...] = ()
+    length_metric: str = "episode_length"
+    episodes: int = 100
+    # Whether served policies sample by default. With None, only mixed strategies do.
+    explores: bool | None = None
+    notice: str = ""
+    # Building the problem runs code that the id names, so a policy file may not ask for it.
+    runs_user_code: bool = False
+
+
+@dataclass(frozen=True)
+class TaskFamily:
+    """Every task whose id starts with `id`. `task(id)` describes one, and imports nothing."""
+
+    id: str
+    summary: str
+    task: Code
+
+
+@dataclass(frozen=True)
+class Agent:
+    """`learner(job, settings)` builds a Learner for a problem that has every trait in `needs`."""
+
+    id: str
+    summary: str
+    learner: Code
+    steps: int
+    settings: Code = "rlapps.plugin.settings:Settings"
+    needs: tuple[str, ...] = ()
+    family: str = ""
+    step_unit: str = "steps"
+    devices: tuple[str, ...] = ("cpu",)
+    reports: tuple[str, ...] = ()  # Those of its metrics that belong in a run's result.
+    # Each policy is at least as good as the last, so validation noise should not choose.
+    improves_steadily: bool = False
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A stage of a policy. `build(**arguments)` gives a callable on numpy arrays."""
+
+    name: str
+    version: int
+    build: Code
+    onnx: Code | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+@dataclass(frozen=True)
+class Command:
+    """A click command, run as `rlapps ID`."""
+
+    id: str
+    summary: str
+    command: Code
