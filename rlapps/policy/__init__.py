@@ -1,0 +1,23 @@
+"""The policy file and its numpy runtime. This module declares the built-in operations."""
+
+from rlapps.plugin.descriptors import Operation
+from rlapps.plugin.hooks import hookimpl
+
+
+@hookimpl
+def rlapps_operations() -> list[Operation]:
+    def exportable(name: str, build: str) -> Operation:
+        graph = f"rlapps.policy.onnx_operations:{name.replace('-', '_')}"
+        return Operation(name, 1, f"rlapps.policy.{build}", graph)
+
+    return [
+        exportable("one-hot", "operations:OneHot"),
+        exportable("normalise", "operations:Normalise"),
+        exportable("mlp", "operations:Mlp"),
+        exportable("constant", "operations:Constant"),
+        exportable("table", "linear:Table"),
+        exportable("tiles", "linear:Tiles"),
+        exportable("rbf", "linear:RadialBasis"),
+        Operation("belief", 1, "rlapps.policy.beliefs:Belief"),
+        Operation("alpha-vectors", 1, "rlapps.policy.beliefs:AlphaVectors"),
+    ]

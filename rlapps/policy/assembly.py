@@ -1,0 +1,69 @@
+"""Putting a policy together, for agents and baselines."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.errors import DivergedError
+from rlapps.plugin.host import host
+from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head, Manifest, OperationCall
+from rlapps.policy.runtime import Policy
+from rlapps.problems.problem import Problem
+from rlapps.problems.spaces import Floats
+
+
+class Stage(NamedTuple):
+    call: OperationCall
+    arrays: dict[str, NDArray[Any]]
+
+
+def stage(id: str, version: int = 1, /, **arguments: Any) -> Stage:
+    """A call of a registered operation. Arrays are copied to the file; the rest must be JSON."""
+    arrays = {k: v.copy() for k, v in arguments.items() if isinstance(v, np.ndarray)}
+    config = {k: v for k, v in arguments.items() if k not in arrays}
+    return Stage(OperationCall(id=id, version=version, config=config), arrays)
+
+
+def assemble(
+    problem: Problem, stages: Sequence[Stage], head: Head, *, mixed: bool = False
+) -> Policy:
+    """A policy for `problem`, with its spaces and its mask. A `mixed` one samples by default."""
+    tensors = {
+        f"{i}.{k}": array for i, part in enumerate(stages) for k, array in part.arrays.items()
+    }
+    if not all(np.isfinite(array).all() for array in tensors.values()):
+        raise DivergedError("the policy's weights are no longer finite")
+    mask: Literal["none", "stored", "required"] = "required" if problem.masked else "none"
+    if problem.stored_mask is not None:
+        mask, tensors["mask"] = "stored", problem.stored_mask
+    owners = {host().owner("operation", f"{s.call.id}@{s.call.version}") for s in stages}
+    manifest = Manifest(
+        observations=problem.observations,
+        actions=problem.actions,
+        operations=tuple(part.call for part in stages),
+        head=head,
+        mask=mask,
+        explores=mixed,
+        plugins=tuple(sorted({owner.distribution for owner in owners})),
+    )
+    return Policy(manifest, tensors)
+
+
+def table_policy(
+    problem: Problem, scores: Floats, kind: Literal["values", "probabilities"] = "values"
+) -> Policy:
+    """A policy with a row of action values, or of probabilities, for each observation."""
+    table = stage("table", sizes=problem.observations.columns.sizes, values=scores)
+    return assemble(problem, [table], DiscreteHead(scores=kind), mixed=kind == "probabilities")
+
+
+def random_policy(problem: Problem) -> Policy:
+    """Uniform over the legal actions, or over each action's range."""
+    sizes = problem.actions.columns.sizes
+    head: Head = DiscreteHead(scores="logits")
+    if not sizes.all():
+        head = ContinuousHead(noise=(3**-0.5,) * len(sizes), distribution="uniform")
+    zeros = stage("constant", values=np.zeros(np.maximum(sizes, 1).sum()))
+    return assemble(problem, [zeros], head, mixed=True)

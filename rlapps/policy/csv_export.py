@@ -1,0 +1,72 @@
+"""A tabular policy as a table that a person can read."""
+
+import csv
+import io
+
+import numpy as np
+
+from rlapps.errors import UserError
+from rlapps.policy.heads import Chooser
+from rlapps.policy.linear import Table
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Composite, Discrete, MultiDiscrete, Space
+
+
+def _text(value: object) -> object:
+    """A spreadsheet would run a name such as =A1 as a formula; an apostrophe keeps it text."""
+    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value
+
+
+def _axes(space: Space) -> list[Discrete]:
+    if isinstance(space, Composite):
+        return [axis for part in space.parts for axis in _axes(part)]
+    if isinstance(space, MultiDiscrete):
+        return [
+            Discrete(n=n, start=start) for n, start in zip(space.sizes, space.start, strict=True)
+        ]
+    assert isinstance(space, Discrete)
+    return [space]
+
+
+def _headings(space: Discrete, name: str) -> list[str]:
+    return [name, f"{name} label"] if space.labels else [name]
+
+
+def _cells(space: Discrete, position: int) -> list[object]:
+    value = _text(space.decode([position]))
+    return [value, _text(space.labels[position])] if space.labels else [value]
+
+
+def to_csv(policy: Policy) -> bytes:
+    """A row for each observation: its best action, then each action's score, blank if illegal."""
+    table, head = policy.operations[0], policy.head
+    if len(policy.operations) > 1 or not isinstance(table, Table) or not isinstance(head, Chooser):
+        kinds = ", ".join(call.id for call in policy.manifest.operations)
+        raise UserError(f"Only a tabular policy can be a CSV table, and this one is: {kinds}.")
+    axes, (actions,) = _axes(policy.observations), _axes(policy.actions)
+    names = (
+        ["state"] if len(axes) == 1 else [f"state{n}" for n in policy.observations.columns.names]
+    )
+    kind = {"values": "value", "logits": "preference", "probabilities": "probability"}
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(
+        [
+            heading
+            for axis, name in zip(axes, names, strict=True)
+            for heading in _headings(axis, name)
+        ]
+        + _headings(actions, "action")
+        + [f"{kind[head.head.scores]} of {actions.label(i)}" for i in range(actions.n)]
+    )
+    legal = np.ones(table.values.shape, bool) if policy.stored_mask is None else policy.stored_mask
+    best = head.greedy(table.values, legal)[:, 0].tolist()
+    for row, positions in enumerate(np.ndindex(*table.sizes)):
+        scores = zip(table.values[row].tolist(), legal[row].tolist(), strict=True)
+        writer.writerow(
+            [cell for pair in zip(axes, positions, strict=True) for cell in _cells(*pair)]
+            + _cells(actions, best[row])
+            + [f"{score:.6g}" if allowed else "" for score, allowed in scores]
+        )
+    return out.getvalue().encode("utf-8-sig")  # The mark makes Excel read names as UTF-8.

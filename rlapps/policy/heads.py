@@ -1,0 +1,100 @@
+"""From the last operation's scores to an action that is legal and in range."""
+
+from typing import Any
+
+import numpy as np
+
+from rlapps.policy.manifest import ContinuousHead, DiscreteHead
+from rlapps.problems.spaces import Booleans, Box, Floats, Space
+
+
+class Chooser:
+    """Picks one choice for each element of a discrete action."""
+
+    def __init__(self, head: DiscreteHead, actions: Space) -> None:
+        sizes = actions.columns.sizes
+        if not sizes.all():
+            raise ValueError("a discrete head needs discrete actions")
+        ends = np.cumsum(sizes).tolist()
+        self.head, self.width = head, ends[-1]
+        self.segments = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+
+    def greedy(self, scores: Floats, masks: Booleans | None) -> Any:
+        """Columns of actions, for one row or for a batch."""
+        if masks is not None:
+            scores = np.where(masks, scores, -np.inf)
+        if len(self.segments) == 1:
+            return scores.argmax(-1, keepdims=True)
+        return np.stack([scores[..., part].argmax(-1) for part in self.segments], axis=-1)
+
+    def distribution(self, scores: Floats, masks: Booleans | None, explore: bool) -> Floats:
+        """The probability of each choice in a batch, after the mask."""
+        legal = np.ones(scores.shape, bool) if masks is None else masks
+        parts = [self._one(scores[:, part], legal[:, part], explore) for part in self.segments]
+        return np.hstack(parts)
+
+    def _one(self, scores: Floats, legal: Booleans, explore: bool) -> Floats:
+        masked = np.where(legal, scores, -np.inf)
+        weights = (np.arange(scores.shape[1]) == masked.argmax(1, keepdims=True)).astype(float)
+        if explore and self.head.scores == "logits":
+            weights = np.exp(masked - masked.max(axis=1, keepdims=True))
+        elif explore and self.head.scores == "values":
+            even = legal / legal.sum(axis=1, keepdims=True)
+            weights += self.head.epsilon * (even - weights)
+        elif explore:
+            weights = scores * legal
+            weights = np.where(weights.any(axis=1, keepdims=True), weights, legal)
+        result: Floats = weights / weights.sum(axis=1, keepdims=True)
+        return result
+
+    def sample(
+        self, scores: Floats, masks: Booleans | None, rng: np.random.Generator
+    ) -> tuple[Floats, Floats | None]:
+        chances = self.distribution(scores, masks, explore=True)
+        actions, joint = np.empty((len(scores), len(self.segments))), np.ones(len(scores))
+        for column, part in enumerate(self.segments):
+            totals = chances[:, part].cumsum(axis=1)
+            picks = (totals > rng.random((len(scores), 1)) * totals[:, -1:]).argmax(axis=1)
+            actions[:, column] = picks
+            joint *= chances[np.arange(len(scores)), part.start + picks]
+        return actions, joint
+
+
+class ActionScale:
+    """Maps -1 to 1 onto each action's range, and clips to it. An unbounded one is not scaled."""
+
+    def __init__(self, actions: Space) -> None:
+        if not isinstance(actions, Box):
+            raise ValueError("a continuous head needs continuous actions")
+        self.low, self.high = actions.columns.low, actions.columns.high
+        # Gymnasium environments often write "unbounded" as the largest float.
+        bounded = (abs(self.low) < 1e30) & (abs(self.high) < 1e30)
+        low, high = np.where(bounded, self.low, -1.0), np.where(bounded, self.high, 1.0)
+        self.centre = np.clip((high + low) / 2, self.low, self.high)
+        self.radius, self.whole = (high - low) / 2, actions.dtype == "int64"
+
+    def __call__(self, unit: Any) -> Floats:
+        actions = np.minimum(np.maximum(unit * self.radius + self.centre, self.low), self.high)
+        result: Floats = actions.round() if self.whole else actions
+        return result
+
+
+class Scaler:
+    """Gives a continuous action in the environment's own units."""
+
+    def __init__(self, head: ContinuousHead, actions: Space) -> None:
+        self.head, self.scale, self.width = head, ActionScale(actions), len(actions.columns.sizes)
+        if len(head.noise) != self.width:
+            raise ValueError("the head does not have a noise level for each action")
+
+    def greedy(self, scores: Floats, masks: Booleans | None) -> Any:
+        return self.scale(scores)
+
+    def sample(
+        self, scores: Floats, masks: Booleans | None, rng: np.random.Generator
+    ) -> tuple[Floats, Floats | None]:
+        if self.head.distribution == "uniform":
+            noise = rng.uniform(-np.sqrt(3), np.sqrt(3), scores.shape)
+        else:
+            noise = rng.standard_normal(scores.shape)
+        return self.scale(scores + noise * self.head.noise), None

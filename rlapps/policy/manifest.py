@@ -1,0 +1,69 @@
+"""The JSON inside a policy file: everything about the policy but its arrays."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rlapps.problems.spaces import Space
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+
+class OperationCall(_Record):
+    """The arrays of call number i are the file's tensors "i.NAME"."""
+
+    id: str
+    version: int = 1
+    config: dict[str, Any] = {}
+
+
+class DiscreteHead(_Record):
+    """The last operation scores every choice. `scores` says how to sample from them."""
+
+    kind: Literal["discrete"] = "discrete"
+    scores: Literal["logits", "values", "probabilities"]
+    epsilon: float = Field(0.05, ge=0, le=1)  # For values: the chance of a random legal action.
+
+
+class ContinuousHead(_Record):
+    """The last operation gives each action's mean, on a scale where its range is -1 to 1."""
+
+    kind: Literal["continuous"] = "continuous"
+    noise: tuple[float, ...]  # Standard deviations on that scale, for exploring.
+    distribution: Literal["normal", "uniform"] = "normal"
+
+
+Head = Annotated[DiscreteHead | ContinuousHead, Field(discriminator="kind")]
+
+
+class DataFile(_Record):
+    name: str
+    sha256: str
+
+
+class Provenance(_Record):
+    task: str
+    options: dict[str, Any]
+    data: tuple[DataFile, ...]
+    agent: str
+    settings: dict[str, Any]
+    seed: int
+    steps: int  # When this policy was taken, which may be before the run's end.
+    versions: dict[str, str]
+
+
+class Manifest(_Record):
+    format: int = FORMAT
+    observations: Space
+    actions: Space
+    operations: tuple[OperationCall, ...] = Field(min_length=1)
+    head: Head
+    mask: Literal["none", "stored", "required"]
+    explores: bool = False
+    plugins: tuple[str, ...] = ()  # The distributions that its operations come from.
+    notice: str = ""
+    provenance: Provenance | None = None

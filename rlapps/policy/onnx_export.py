@@ -1,0 +1,170 @@
+"""A policy as one ONNX graph, checked against the numpy runtime before anyone gets it."""
+
+import os
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from rlapps.errors import UserError
+from rlapps.plugin.descriptors import load
+from rlapps.plugin.host import host
+from rlapps.policy.heads import Chooser
+from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
+
+_OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
+_CHECKED_ROWS = 512
+
+
+def to_onnx(policy: Policy) -> bytes:
+    graph, space = Graph(), policy.observations
+    accepted = space.columns.accepted
+    single = isinstance(space, Discrete)
+    shape: list[str | int] = ["batch"] if single else ["batch", accepted.shape[1]]
+    inputs = [helper.make_tensor_value_info("observation", INT64 if single else FLOAT, shape)]
+    rows = graph(
+        "Cast", graph("Unsqueeze", "observation", [1]) if single else "observation", to=DOUBLE
+    )
+    rows = graph("Sub", rows, _starts(space))
+    inside = graph(
+        "And", graph("GreaterOrEqual", rows, accepted[0]), graph("LessOrEqual", rows, accepted[1])
+    )
+    whole = graph("Equal", rows, graph("Cast", graph("Cast", rows, to=INT64), to=DOUBLE))
+    valid = graph.every(graph("And", inside, graph("Or", whole, space.columns.sizes == 0)))
+    # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
+    rows = scores = graph("Where", valid, rows, np.clip(0.0, *accepted))
+
+    for call, operation in zip(policy.manifest.operations, policy.operations, strict=True):
+        nodes = host().operations[f"{call.id}@{call.version}"].onnx
+        if nodes is None:
+            raise UserError(
+                f"ONNX cannot express this policy's operation {call.id}. "
+                "Export it as .safetensors, or serve it."
+            )
+        scores = load(nodes)(graph, scores, operation)
+
+    head = policy.head
+    if isinstance(head, Chooser):
+        mask = None
+        if policy.stored_mask is not None:
+            state = graph("Cast", graph("Squeeze", rows, [1]), to=INT64)
+            mask = graph("Gather", policy.stored_mask, state)
+        elif policy.manifest.mask == "required":
+            mask = "mask"
+            inputs.append(
+                helper.make_tensor_value_info(mask, TensorProto.BOOL, ["batch", head.width])
+            )
+        if mask:
+            scores = graph("Where", mask, scores, -np.inf)
+        picks = []
+        for part in head.segments:
+            bounds = [part.start], [part.stop], [1]
+            picks.append(graph("ArgMax", graph("Slice", scores, *bounds), axis=1))
+            if mask:
+                valid = graph("And", valid, graph.some(graph("Slice", mask, *bounds)))
+        action = graph("Where", valid, graph("Concat", *picks, axis=1), -1)
+        action, kind = graph("Add", action, _starts(policy.actions).astype(np.int64)), INT64
+    else:
+        scale = head.scale
+        action = graph("Add", graph("Mul", scores, scale.radius), scale.centre)
+        action = graph("Cast", graph("Round", action) if scale.whole else action, to=FLOAT)
+        action = graph.clip(action, _inward(scale.low, scale.high), _inward(scale.high, scale.low))
+        action, kind = graph("Where", valid, action, np.float32("nan")), FLOAT
+
+    one = isinstance(policy.actions, Discrete)
+    graph.name(graph("Squeeze", action, [1]) if one else action, "action")
+    graph.name(graph("Squeeze", valid, [1]), "valid")
+    shape = ["batch"] if one else ["batch", len(policy.actions.columns.sizes)]
+    outputs = [
+        helper.make_tensor_value_info("action", kind, shape),
+        helper.make_tensor_value_info("valid", TensorProto.BOOL, ["batch"]),
+    ]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="rlapps",
+        doc_string=policy.manifest.notice,
+    )
+    helper.set_model_props(model, {"rlapps": policy.manifest.model_dump_json()})
+    onnx.checker.check_model(model)
+    contents: bytes = model.SerializeToString()
+    require_agreement(policy, contents)
+    return contents
+
+
+def _starts(space: Space) -> Floats:
+    """What the graph's numbers are ahead of the flat form. Named values go by position."""
+    if isinstance(space, Composite):
+        return np.concatenate([_starts(part) for part in space.parts])
+    if isinstance(space, Discrete | MultiDiscrete):
+        return np.array(space.start, float, ndmin=1)
+    return np.zeros(len(space.columns.sizes))
+
+
+def _inward(bound: Floats, other: Floats) -> Floats:
+    """`bound` as the nearest float32 that does not widen the range."""
+    rounded = bound.astype(np.float32)
+    widened = np.where(bound < other, rounded < bound, rounded > bound)
+    return np.where(widened, np.nextafter(rounded, other.astype(np.float32)), rounded)
+
+
+def _probes(policy: Policy, rng: np.random.Generator) -> Floats:
+    """Rows across the whole space, and around where the policy's normaliser says data lie."""
+    columns = policy.observations.columns
+    shape = (_CHECKED_ROWS, len(columns.sizes))
+    low, high = columns.accepted
+    spread = rng.standard_normal(shape) * 10 ** rng.uniform(-2, 2, (_CHECKED_ROWS, 1))
+    for name, mean in policy.tensors.items():
+        if name.endswith(".mean") and mean.shape == low.shape:
+            spread = mean + spread / policy.tensors[name.replace("mean", "scale")] / 10
+    bounded = (high - low < 1e30) & (rng.random((_CHECKED_ROWS, 1)) < 0.5)
+    rows = np.clip(
+        np.where(bounded, rng.uniform(low, high, shape), spread), columns.low, columns.high
+    )
+    rows = np.where(columns.sizes, rng.integers(0, np.maximum(columns.sizes, 1), shape), rows)
+    return rows.astype(np.float32).astype(np.float64)
+
+
+def require_agreement(policy: Policy, contents: bytes) -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    rng = np.random.default_rng(0)
+    rows, head = _probes(policy, rng), policy.head
+    given = rows + _starts(policy.observations)
+    single = isinstance(policy.observations, Discrete)
+    feed: dict[str, object] = {
+        "observation": given[:, 0].astype(np.int64) if single else given.astype(np.float32)
+    }
+    masks: Booleans | None = None
+    if policy.manifest.mask == "required" and isinstance(head, Chooser):
+        masks = rng.random((len(rows), head.width)) < 0.5
+        for part in head.segments:
+            masks[np.arange(len(rows)), rng.integers(part.start, part.stop, len(rows))] = True
+        feed["mask"] = masks
+    masks = policy.legal(rows, masks)
+    session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
+    actions, valid = session.run(None, feed)
+    actions = actions.reshape(len(rows), -1) - _starts(policy.actions)
+
+    scores, _ = policy.scores(rows)
+    # float32 may order two nearly equal scores the other way, which is no disagreement.
+    rounding = 1e-4 * (1 + abs(scores).max(axis=1, keepdims=True))
+    expected = head.greedy(scores, masks)
+    if isinstance(head, Chooser):
+        scores = scores if masks is None else np.where(masks, scores, -np.inf)
+        firsts = [part.start for part in head.segments]
+        ours = np.take_along_axis(scores, expected + firsts, axis=1)
+        theirs = np.take_along_axis(scores, actions.astype(np.int64) + firsts, axis=1)
+        close = ours - theirs <= rounding
+    else:
+        allowed = rounding * head.scale.radius + 1e-6 * abs(expected) + head.scale.whole
+        close = abs(actions - expected) <= allowed
+    if wrong := np.count_nonzero(~(close.all(axis=1) & valid)):
+        raise UserError(
+            f"The ONNX graph disagrees with the policy on {wrong} of {len(rows)} observations, "
+            "so it was not written. Export it as .safetensors, or serve it."
+        )

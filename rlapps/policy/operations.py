@@ -1,0 +1,77 @@
+"""The stages of a network policy. Each takes one float64 row, or a batch of rows."""
+
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.problems.spaces import Floats
+
+Number = TypeVar("Number", float, Floats)
+
+
+def normalised(value: Number, mean: Number, scale: Number, low: Number, high: Number) -> Any:
+    """Written for scalars and arrays alike, because training compiles this same function."""
+    return np.minimum(np.maximum((value - mean) * scale, low), high)
+
+
+class OneHot:
+    """Spreads each discrete column over `size` columns. A size of 0 passes the column through."""
+
+    def __init__(self, sizes: NDArray[Any]) -> None:
+        self.discrete = sizes > 0
+        widths = np.maximum(sizes, 1)
+        self.starts, self.width = np.cumsum(widths) - widths, int(widths.sum())
+
+    def __call__(self, rows: Floats) -> Floats:
+        features = np.zeros((*rows.shape[:-1], self.width))
+        places = self.starts + np.where(self.discrete, rows, 0).astype(np.int64)
+        np.put_along_axis(features, places, np.where(self.discrete, 1.0, rows), axis=-1)
+        return features
+
+
+class Normalise:
+    def __init__(self, mean: Floats, scale: Floats, clip: float) -> None:
+        self.mean, self.scale = mean, scale
+        self.low, self.high = np.full(mean.shape, -clip), np.full(mean.shape, clip)
+
+    def __call__(self, rows: Floats) -> Floats:
+        result: Floats = normalised(rows, self.mean, self.scale, self.low, self.high)
+        return result
+
+
+def _relu(values: Floats, out: Floats) -> Floats:
+    return np.maximum(values, 0.0, out=out)
+
+
+class Mlp:
+    """Dense layers `weight0`, `bias0`, `weight1`..., with the activation between them."""
+
+    def __init__(self, activation: Literal["tanh", "relu"], **arrays: NDArray[Any]) -> None:
+        self.activation = activation
+        self.layers = [
+            (arrays[f"weight{i}"].astype(np.float64), arrays[f"bias{i}"].astype(np.float64))
+            for i in range(len(arrays) // 2)
+        ]
+        self._hidden, self._last = self.layers[:-1], self.layers[-1]
+        self._activate: Any = {"tanh": np.tanh, "relu": _relu}[activation]
+
+    def __call__(self, rows: Floats) -> Floats:
+        for weight, bias in self._hidden:
+            rows = rows.dot(weight)
+            rows += bias
+            self._activate(rows, rows)
+        rows = rows.dot(self._last[0])
+        rows += self._last[1]
+        result: Floats = rows
+        return result
+
+
+class Constant:
+    """The same scores whatever the observation."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.broadcast_to(self.values, (*rows.shape[:-1], len(self.values)))

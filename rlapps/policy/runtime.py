@@ -1,0 +1,286 @@
+"""Running a policy with numpy alone."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.errors import UserError, shown
+from rlapps.files import write_atomically
+from rlapps.plugin.descriptors import load
+from rlapps.plugin.host import host
+from rlapps.policy import file
+from rlapps.policy.heads import Chooser, Scaler
+from rlapps.policy.manifest import DiscreteHead, Manifest
+from rlapps.problems.spaces import LARGEST, Booleans, Discrete, Floats, example_row, numbers
+
+
+class Decision(NamedTuple):
+    action: Any
+    probability: float | None  # None for a continuous action that was sampled.
+    state: list[float] | None
+
+
+class Decisions(NamedTuple):
+    """A batch, in flat form."""
+
+    actions: Floats
+    probabilities: Floats | None
+    states: Floats | None
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """An operation with memory. It takes batches, and a slice of the policy's state."""
+
+    initial_state: Floats
+
+    def check(self, state: Floats) -> None:
+        """Raise UserError for a state that it cannot have made."""
+
+    def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
+        """Its output and its new states."""
+
+    def remember(self, states: Floats, actions: Floats) -> None:
+        """Note in `states` the actions that were then chosen."""
+
+
+class Policy:
+    """A manifest and its arrays. It keeps no state of its own, so threads can share one."""
+
+    def __init__(self, manifest: Manifest, tensors: Mapping[str, NDArray[Any]]) -> None:
+        self.manifest, self.tensors = manifest, tensors
+        self.name = ""  # "name:version" from the registry, or a file's stem.
+        self.observations, self.actions = manifest.observations, manifest.actions
+        self.operations = [self._build(index) for index in range(len(manifest.operations))]
+        head = manifest.head
+        self.head: Chooser | Scaler = (
+            Chooser(head, self.actions)
+            if isinstance(head, DiscreteHead)
+            else Scaler(head, self.actions)
+        )
+        self.stored_mask: Booleans | None = tensors["mask"] if manifest.mask == "stored" else None
+        self._slots: dict[int, slice] = {}
+        self._start = np.zeros(0)
+        for index, operation in enumerate(self.operations):
+            if isinstance(operation, Remembering):
+                first, self._start = (
+                    len(self._start),
+                    np.append(self._start, operation.initial_state),
+                )
+                self._slots[index] = slice(first, len(self._start))
+        self._rng: np.random.Generator | None = None
+        self._try_out()
+
+    def _build(self, index: int) -> Any:
+        call, prefix = self.manifest.operations[index], f"{index}."
+        arrays = {
+            k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)
+        }
+        return load(host().operations[f"{call.id}@{call.version}"].build)(**call.config, **arrays)
+
+    def _try_out(self) -> None:
+        scores, _ = self.scores(example_row(self.observations)[None], self.initial_states(1))
+        if scores.shape != (1, self.head.width):
+            raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.width}")
+        mask = self.stored_mask
+        if mask is not None and not (
+            isinstance(self.observations, Discrete)
+            and mask.shape == (self.observations.n, self.head.width)
+            and mask.dtype == np.bool_
+            and mask.any(axis=1).all()
+        ):
+            raise ValueError("its stored mask does not fit its spaces")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        manifest, tensors = file.read(path)
+        try:
+            policy = cls(manifest, tensors)
+        except UserError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise file.damaged(path, f"{type(error).__name__}: {error}") from error
+        policy.name = path.stem
+        return policy
+
+    def to_bytes(self) -> bytes:
+        return file.to_bytes(self.manifest, self.tensors)
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), self.to_bytes())
+
+    def amended(self, **changes: Any) -> Self:
+        """The same policy with other manifest fields."""
+        return type(self)(self.manifest.model_copy(update=changes), self.tensors)
+
+    def initial_state(self) -> list[float] | None:
+        """The state at the start of an episode; None for a policy with no memory."""
+        return self._start.tolist() if self._slots else None
+
+    def act(
+        self,
+        observation: Any,
+        mask: Any = None,
+        state: Any = None,
+        *,
+        explore: bool | None = None,
+        start: bool = False,
+        rng: np.random.Generator | None = None,
+    ) -> Decision:
+        """Check one observation and decide. `explore=None` means the policy's own default."""
+        row = self.observations.encode(observation)
+        legal = self._checked_mask(row, mask)
+        if explore is None:
+            explore = self.manifest.explores
+        if explore or self._slots or state is not None:
+            return self._finish([row], [legal], [self._checked_state(state, start)], explore, rng)[
+                0
+            ]
+        for operation in self.operations:
+            row = operation(row)
+        return Decision(self.actions.decode(self.head.greedy(row, legal)), 1.0, None)
+
+    def act_batch(
+        self,
+        observations: Sequence[Any],
+        masks: Sequence[Any] | None = None,
+        states: Sequence[Any] | None = None,
+        *,
+        explore: bool | None = None,
+        start: bool = False,
+        rng: np.random.Generator | None = None,
+    ) -> list[Decision]:
+        """`act` for many observations, with a mask and a state for each."""
+        count = len(observations)
+        for name, given in (("masks", masks), ("states", states)):
+            if given is not None and len(given) != count:
+                raise UserError(f"There are {len(given)} {name} for {count} observations.")
+        rows, legal, memories = [], [], []
+        for i, observation in enumerate(observations):
+            try:
+                rows.append(self.observations.encode(observation))
+                legal.append(self._checked_mask(rows[i], None if masks is None else masks[i]))
+                memories.append(self._checked_state(None if states is None else states[i], start))
+            except UserError as error:
+                raise UserError(f"In item {i} of the batch: {error}") from None
+        sampling = self.manifest.explores if explore is None else explore
+        return self._finish(rows, legal, memories, sampling, rng) if count else []
+
+    def _finish(
+        self,
+        rows: list[Floats],
+        masks: list[Booleans | None],
+        states: list[Floats | None],
+        explore: bool,
+        rng: np.random.Generator | None,
+    ) -> list[Decision]:
+        if explore and rng is None:
+            rng = self._rng = self._rng or np.random.default_rng()
+        legal = None
+        if any(mask is not None for mask in masks):
+            legal = np.array([np.ones(self.head.width, bool) if m is None else m for m in masks])
+        memories = np.array(states) if self._slots else None
+        batch = self.decide(np.array(rows), legal, memories, rng if explore else None)
+        return [
+            Decision(
+                self.actions.decode(batch.actions[i]),
+                None if batch.probabilities is None else float(batch.probabilities[i]),
+                None if batch.states is None else batch.states[i].tolist(),
+            )
+            for i in range(len(rows))
+        ]
+
+    def _checked_mask(self, row: Floats, mask: Any) -> Booleans | None:
+        stored = None if self.stored_mask is None else self.stored_mask[int(row[0])]
+        if mask is None:
+            if self.manifest.mask == "required":
+                width = self.head.width
+                raise UserError(f"mask is missing: this policy needs {width} true/false values.")
+            return stored
+        if not isinstance(self.head, Chooser):
+            raise UserError("mask does not apply: this policy's actions are continuous.")
+        if isinstance(mask, tuple) and len(mask) == len(self.head.segments):
+            mask = np.hstack(mask)  # Gymnasium's form: a mask for each element of the action.
+        given = numbers(mask, (self.head.width,), "mask", flags=True)
+        if (given.astype(bool) != given).any():
+            raise UserError(
+                f"mask is {shown(mask)}, but must hold only true and false, or 1 and 0."
+            )
+        legal: Booleans = given.astype(bool) if stored is None else given.astype(bool) & stored
+        if not all(legal[part].any() for part in self.head.segments):
+            beside = (
+                " that the policy's own mask allows" if given.any() and stored is not None else ""
+            )
+            raise UserError(f"mask allows no action{beside}.")
+        return legal
+
+    def _checked_state(self, state: Any, start: bool) -> Floats | None:
+        if not self._slots:
+            if state is not None:
+                raise UserError("state does not apply: this policy has no memory.")
+            return None
+        if start != (state is None):
+            raise UserError(
+                "state and start exclude each other."
+                if start
+                else "state is missing: this policy has memory. Send back the state from its "
+                "last decision, or set start to true at the start of an episode."
+            )
+        if start:
+            return self._start
+        memory = numbers(state, self._start.shape, "state")
+        if not (abs(memory) <= LARGEST).all():
+            raise UserError("state holds a number that is not finite.")
+        for index, slot in self._slots.items():
+            self.operations[index].check(memory[slot])
+        return memory
+
+    # What follows takes batches in flat form, and checks nothing.
+
+    def initial_states(self, count: int) -> Floats | None:
+        return np.tile(self._start, (count, 1)) if self._slots else None
+
+    def scores(self, rows: Floats, states: Floats | None = None) -> tuple[Floats, Floats | None]:
+        """The last operation's output, and the new states."""
+        states = None if states is None else states.copy()
+        for index, operation in enumerate(self.operations):
+            if states is not None and index in self._slots:
+                slot = self._slots[index]
+                rows, states[:, slot] = operation.step(rows, states[:, slot])
+            else:
+                rows = operation(rows)
+        return rows, states
+
+    def decide(
+        self,
+        rows: Floats,
+        masks: Booleans | None,
+        states: Floats | None,
+        rng: np.random.Generator | None,
+    ) -> Decisions:
+        """Sample with `rng`, or act greedily without one."""
+        scores, states = self.scores(rows, states)
+        probabilities: Floats | None = np.ones(len(rows))
+        if rng is None:
+            actions = self.head.greedy(scores, masks)
+        else:
+            actions, probabilities = self.head.sample(scores, masks, rng)
+        if states is not None:
+            for index, slot in self._slots.items():
+                self.operations[index].remember(states[:, slot], actions)
+        return Decisions(actions, probabilities, states)
+
+    def legal(self, rows: Floats, masks: Booleans | None) -> Booleans | None:
+        """A problem's masks, narrowed by the policy's own."""
+        if self.stored_mask is None:
+            return masks
+        legal: Booleans = self.stored_mask[rows[:, 0].astype(np.int64)]
+        if masks is not None and not (legal := legal & masks).any(axis=1).all():
+            raise UserError("The task and the policy's own mask have no legal action in common.")
+        return legal
+
+    def __repr__(self) -> str:
+        return f"<Policy {self.name}>" if self.name else "<Policy>"

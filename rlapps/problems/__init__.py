@@ -1,0 +1,1 @@
+"""What agents learn from: spaces, environments and known models."""

@@ -1,0 +1,150 @@
+"""Solving a Model's Bellman equations on its sparse arrays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.compiled.jit import compiled, kernel
+from rlapps.errors import UserError
+from rlapps.problems.model import Model
+from rlapps.problems.spaces import Booleans, Floats, Integers
+
+MAX_SWEEPS = 100_000
+
+
+class Backups(NamedTuple):
+    """Row r backs up to rewards[r] + chances . values. A state has the rows up to the next's."""
+
+    first_row: NDArray[np.uint32]
+    first_entry: NDArray[np.uint32]
+    successors: NDArray[np.uint32]
+    chances: Floats
+    rewards: Floats
+
+
+def backups(model: Model, gamma: float, allowed: Booleans) -> Backups:
+    rows = np.flatnonzero(allowed)
+    matrix = model.transitions if allowed.all() else model.transitions[rows]
+    sources = np.repeat((rows // allowed.shape[1]).astype(np.int32), np.diff(matrix.indptr))
+    # Solving each row for its own state at once makes staying put converge in one sweep.
+    own = np.flatnonzero(sources == matrix.indices)
+    owner = np.searchsorted(matrix.indptr, own, side="right") - 1
+    leaving = 1 - gamma * np.bincount(owner, matrix.data[own], len(rows))
+    stuck = leaving < 1e-12
+    chances = matrix.data * np.repeat(gamma / np.where(stuck, 1, leaving), np.diff(matrix.indptr))
+    chances[own[~stuck[owner]]] = 0
+    return Backups(
+        np.append(0, allowed.sum(axis=1).cumsum()).astype(np.uint32),
+        matrix.indptr.astype(np.uint32),
+        matrix.indices.astype(np.uint32),
+        chances,
+        model.expected_rewards.ravel()[rows] / np.where(stuck, 1, leaving),
+    )
+
+
+@kernel
+def _sweep(table: Backups, values: Floats, backwards: bool) -> None:
+    count = len(values)
+    for i in range(count):
+        state = count - 1 - i if backwards else i
+        best = -math.inf
+        for row in range(table.first_row[state], table.first_row[state + 1]):
+            value = table.rewards[row]
+            for entry in range(table.first_entry[row], table.first_entry[row + np.uint32(1)]):
+                value += table.chances[entry] * values[table.successors[entry]]
+            best = max(best, value)
+        values[state] = best
+
+
+class Solver:
+    """Gauss-Seidel sweeps, there and back, so that values spread in either order of the states."""
+
+    def __init__(self, table: Backups, gamma: float, tolerance: float, values: Floats) -> None:
+        self.table, self.gamma, self.tolerance, self.values = table, gamma, tolerance, values
+        self.last_change = np.zeros(len(values))
+        self.residual = math.inf
+
+    def sweep(self) -> bool:
+        """One sweep each way. True once the values are within the tolerance of their limit."""
+        before = self.values.copy()
+        for backwards in (True, False):
+            compiled(_sweep)(self.table, self.values, backwards)
+        change, last = self.values - before, self.last_change
+        self.residual = float(abs(change).max())
+        overlap, size, last_size = change.dot(last), change.dot(change), last.dot(last)
+        self.last_change = change
+        # A discounted sweep contracts by at least gamma. Undiscounted, there is no such bound.
+        shrink = self.gamma**2 if self.gamma < 1 else 0.999
+        rounding = 1e-14 * float(abs(self.values).max())
+        if self.residual <= max(self.tolerance * (1 - shrink), rounding):
+            return True
+        if (
+            self.gamma < 1
+            and 0 < overlap < last_size
+            and overlap**2 > (1 - 1e-5) * size * last_size
+        ):
+            # The changes now form a geometric series: add the rest of it (Aitken, 1926).
+            ratio = min(overlap / last_size, shrink)
+            self.values += change * ratio / (1 - ratio)
+            self.last_change = np.zeros(len(change))
+        return False
+
+    def solve(self) -> Floats:
+        for _ in range(MAX_SWEEPS):
+            if self.sweep():
+                return self.values
+        raise unbounded()
+
+
+def unbounded() -> UserError:
+    return UserError(
+        "The values do not settle: some episodes never end, and their rewards keep adding up. "
+        "Use a discount below 1."
+    )
+
+
+def action_values(model: Model, gamma: float, values: Floats) -> Floats:
+    ahead: Floats = np.asarray(model.transitions @ values).reshape(model.mask.shape)
+    return model.expected_rewards + gamma * ahead
+
+
+def steps_to_an_ending(model: Model, allowed: Booleans) -> Floats:
+    """For each allowed action, the fewest steps in which an episode can end after taking it."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    count, actions = allowed.shape
+    pairs = np.repeat(np.arange(allowed.size), np.diff(model.offsets))
+    targets, used = np.where(model.ends, count, model.successors), allowed.ravel()[pairs]
+    edges = (targets[used].astype(np.int32), (pairs[used] // actions).astype(np.int32))
+    backwards = csr_array((np.ones(used.sum()), edges), (count + 1, count + 1))
+    distances = dijkstra(backwards, indices=count, unweighted=True)
+    steps = np.full(allowed.size, np.inf)
+    np.minimum.at(steps, pairs[used], distances[targets[used]])
+    return steps.reshape(allowed.shape)
+
+
+def quickest(model: Model, allowed: Booleans) -> Integers:
+    """An allowed action for each state that heads for an ending, where one can be reached."""
+    steps = np.minimum(steps_to_an_ending(model, allowed), len(allowed) + 1.0)
+    result: Integers = np.where(allowed, steps, np.inf).argmin(axis=1)
+    return result
+
+
+def ranked(model: Model, gamma: float, values: Floats) -> Floats:
+    """Action values whose greedy policy earns `values`."""
+    scores = action_values(model, gamma, values)
+    if gamma == 1:
+        # Undiscounted, going round in circles can tie with finishing, and never pays.
+        top = np.where(model.mask, scores, -np.inf).max(axis=1)
+        slack = 1e-9 * (1 + abs(top))
+        chosen = quickest(model, model.mask & (scores >= (top - slack)[:, None]))
+        scores[np.arange(len(top)), chosen] = top + slack / 100
+    return scores
+
+
+def optimal_scores(model: Model, gamma: float) -> Floats:
+    solver = Solver(backups(model, gamma, model.mask), gamma, 1e-8, np.zeros(len(model.start)))
+    return ranked(model, gamma, solver.solve())

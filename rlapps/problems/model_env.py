@@ -1,0 +1,160 @@
+"""Simulating a Model, so that any problem with a known table runs compiled."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.compiled.jit import array_kernel, compiled, kernel
+from rlapps.compiled.rng import Rng, uniform
+from rlapps.errors import UserError
+from rlapps.problems.compiled_env import Dynamics
+from rlapps.problems.env import Env
+from rlapps.problems.model import Model
+from rlapps.problems.problem import Grid, Problem
+from rlapps.problems.spaces import Booleans, Discrete, Floats, Integers
+
+
+class Lotteries(NamedTuple):
+    """Many discrete distributions, each drawn from in constant time (Walker's alias method)."""
+
+    offsets: Integers
+    thresholds: Floats
+    aliases: NDArray[np.int32]
+
+
+@array_kernel
+def _alias_tables(offsets: Integers, probabilities: Floats) -> tuple[Floats, NDArray[np.int32]]:
+    """Vose's construction (1991): each short column is topped up from one tall column."""
+    thresholds = np.ones(len(probabilities))
+    aliases = np.arange(len(probabilities)).astype(np.int32)
+    widest = np.diff(offsets).max()
+    heights, short, tall = np.empty(widest), np.empty(widest, np.int64), np.empty(widest, np.int64)
+    for row in range(len(offsets) - 1):
+        first, count = offsets[row], offsets[row + 1] - offsets[row]
+        shorts = talls = 0
+        for i in range(count):
+            heights[i] = probabilities[first + i] * count
+            if heights[i] < 1.0:
+                short[shorts], shorts = i, shorts + 1
+            else:
+                tall[talls], talls = i, talls + 1
+        while shorts and talls:
+            low, high = short[shorts - 1], tall[talls - 1]
+            thresholds[first + low], aliases[first + low] = heights[low], first + high
+            heights[high] -= 1.0 - heights[low]
+            if heights[high] < 1.0:
+                short[shorts - 1], talls = high, talls - 1
+            else:
+                shorts -= 1
+    return thresholds, aliases
+
+
+def _lotteries(offsets: Integers, probabilities: Floats) -> Lotteries:
+    return Lotteries(offsets, *compiled(_alias_tables)(offsets, probabilities))
+
+
+def _dense_lotteries(rows: Floats) -> Lotteries:
+    return _lotteries(np.arange(0, rows.size + 1, rows.shape[-1]), rows.flatten())
+
+
+@kernel
+def _draw(lotteries: Lotteries, row: int, rng: Rng) -> int:
+    first = lotteries.offsets[row]
+    count = lotteries.offsets[row + 1] - first
+    if count == 1:
+        return int(first)
+    position = uniform(rng) * count
+    column = first + int(position)
+    kept = position - int(position) < lotteries.thresholds[column]
+    return int(column if kept else lotteries.aliases[column])
+
+
+class Tables(NamedTuple):
+    starts: Lotteries
+    outcomes: Lotteries
+    successors: NDArray[np.int32]
+    rewards: Floats
+    ends: Booleans
+    mask: Booleans
+    emissions: Lotteries
+    signals: int  # How many observations a hidden state can emit; 0 if the state is visible.
+
+
+@kernel
+def _enter(tables: Tables, here: int, state: Floats, mask: Booleans) -> None:
+    state[0] = here
+    for action in range(len(mask)):
+        mask[action] = tables.mask[here, action]
+
+
+@kernel
+def _reset(tables: Tables, state: Floats, rng: Rng, observation: Floats, mask: Booleans) -> None:
+    here = _draw(tables.starts, 0, rng)
+    _enter(tables, here, state, mask)
+    # A hidden state emits nothing before the first action: that is the last observation.
+    observation[0] = tables.signals if tables.signals else here
+
+
+@kernel
+def _step(
+    tables: Tables, state: Floats, rng: Rng, action: Floats, observation: Floats, mask: Booleans
+) -> tuple[float, bool]:
+    states, actions = tables.mask.shape
+    here, move = int(state[0]), int(action[0])
+    if not (0 <= move < actions and tables.mask[here, move]):
+        raise ValueError("An agent took an action that the mask forbids.")
+    outcome = _draw(tables.outcomes, here * actions + move, rng)
+    there = tables.successors[outcome]
+    _enter(tables, there, state, mask)
+    observation[0] = there
+    if tables.signals:
+        observation[0] = _draw(tables.emissions, move * states + there, rng) % tables.signals
+    return tables.rewards[outcome], tables.ends[outcome]
+
+
+def horizon(discount: float, tolerance: float = 1e-10) -> int:
+    """The steps after which rewards weigh less than `tolerance`."""
+    return math.ceil(math.log(tolerance) / math.log(discount)) if discount > 0 else 1
+
+
+def model_problem(
+    model: Model,
+    observations: Discrete,
+    actions: Discrete,
+    *,
+    max_steps: int,
+    discount: float = 1.0,
+    grid: Grid | None = None,
+) -> Problem:
+    """The problem that a model describes. With emissions, one more observation means "start"."""
+    states, moves = model.mask.shape
+    emissions = np.ones((1, 1)) if model.emissions is None else model.emissions
+    signals = 0 if model.emissions is None else emissions.shape[-1]
+    expected = (signals + 1 if signals else states, moves)
+    if (observations.n, actions.n) != expected or (
+        signals and emissions.shape[:-1] != (moves, states)
+    ):
+        raise UserError("The spaces and the model's arrays do not have the same sizes.")
+
+    @cache  # Planners never simulate, so they need not pay for these tables.
+    def dynamics() -> Dynamics:
+        tables = Tables(
+            _dense_lotteries(model.start),
+            _lotteries(model.offsets, model.probabilities),
+            model.successors,
+            model.rewards,
+            model.ends,
+            model.mask,
+            _dense_lotteries(emissions),
+            signals,
+        )
+        return Dynamics(_reset, _step, tables, state_size=1)
+
+    def make_env(problem: Problem, copies: int) -> Env:
+        return dynamics()(problem, copies)
+
+    masked = not model.mask.all()
+    return Problem(observations, actions, make_env, max_steps, discount, masked, model, grid)

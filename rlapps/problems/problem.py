@@ -1,0 +1,88 @@
+"""What a task builds, and the traits by which agents are matched to it."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rlapps.errors import UserError
+from rlapps.plugin.descriptors import Agent
+from rlapps.problems.spaces import Booleans, Integers, Space
+
+if TYPE_CHECKING:
+    from rlapps.problems.env import Env
+    from rlapps.problems.model import Model
+
+MAX_TABLE_CELLS = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """How to draw a problem whose states are cells."""
+
+    states: Integers  # By row and column; -1 is a wall.
+    marks: Mapping[int, str]  # A letter for each special state.
+    moves: tuple[tuple[int, int], ...]  # Each action's step, as (down, right).
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    observations: Space
+    actions: Space
+    make_env: Callable[["Problem", int], "Env"]  # Takes the number of copies.
+    max_steps: int
+    discount: float = 1.0  # Of the score. A learner's own discount is its setting `gamma`.
+    masked: bool = False
+    model: "Model | None" = None
+    grid: Grid | None = None
+    batch_limit: int = 1024  # The most copies that are worth making to run many episodes.
+
+    def env(self, copies: int) -> "Env":
+        return self.make_env(self, copies)
+
+    @property
+    def exact_model(self) -> "Model | None":
+        """The model, if the observation is its state, so that a policy can be scored exactly."""
+        return self.model if self.model and self.model.emissions is None else None
+
+    @property
+    def stored_mask(self) -> Booleans | None:
+        """The legal actions by observation, where they follow from it."""
+        return self.exact_model.mask if self.masked and self.exact_model else None
+
+    def lacks(self, trait: str) -> str:
+        """What the problem has instead of `trait`; empty if it has the trait."""
+        sizes = self.actions.columns.sizes
+        actions = "continuous ones"
+        if sizes.all():
+            actions = f"{' x '.join(map(str, sizes))} discrete ones"
+        hidden = self.model is not None and self.exact_model is None
+        observed = self.observations.columns.sizes
+        combinations = math.prod(observed[observed > 0][:64].tolist())
+        continuous = int((observed == 0).sum())
+        small = combinations * 2 ** min(continuous, 64) * int(sizes.sum()) <= MAX_TABLE_CELLS
+        faults = {
+            "a small observation": ""
+            if small and continuous <= 12
+            else "one too large for a table",
+            "one discrete action": "" if len(sizes) == 1 and sizes.all() else actions,
+            "continuous actions": actions if sizes.all() else "",
+            "a known model": "" if self.model else "only a simulator",
+            "a visible state": "a hidden one" if hidden else "",
+            "a hidden state": "" if hidden else "a visible one",
+        }
+        return faults[trait]
+
+
+def fitting(problem: Problem, agents: Iterable[Agent]) -> list[str]:
+    return [agent.id for agent in agents if not any(map(problem.lacks, agent.needs))]
+
+
+def require_fit(agent: Agent, task: str, problem: Problem, agents: Iterable[Agent]) -> None:
+    for need in agent.needs:
+        if instead := problem.lacks(need):
+            raise UserError(
+                f"{agent.id} needs {need}, and {task} has {instead}.\n"
+                f"Agents that fit: {', '.join(fitting(problem, agents))}. "
+                f"See `rlapps describe {task}`."
+            )

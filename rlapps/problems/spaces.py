@@ -1,0 +1,317 @@
+"""Observation and action spaces, and their flat form.
+
+Inside rlapps every value is a row of float64 columns, with discrete columns counting from 0.
+`encode` checks a user's value and gives that row; `decode` goes the other way.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from rlapps.errors import UserError, shown
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+
+LARGEST = float(np.finfo(np.float32).max)
+# Bounds often come from float32, where 0.7 is 0.69999999: a user's 0.7 must still pass.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    names: list[str]
+    low: Floats
+    high: Floats
+    sizes: Integers  # How many values a discrete column has; 0 for a continuous one.
+
+    @cached_property
+    def accepted(self) -> Floats:
+        """The lowest and the highest value that each column takes, as two rows."""
+        slack = _ROUNDING * (self.sizes == 0)
+        low, high = np.clip([self.low, self.high], -LARGEST, LARGEST)
+        result: Floats = np.clip(
+            [low - slack * abs(low), high + slack * abs(high)], -LARGEST, LARGEST
+        )
+        return result
+
+    @cached_property
+    def pairs(self) -> list[list[float]]:
+        pairs: list[list[float]] = self.accepted.T.tolist()
+        return pairs
+
+
+class _Space(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+
+class Discrete(_Space):
+    """`n` choices: the integers from `start`, or else `values`. `labels` only describe them."""
+
+    kind: Literal["discrete"] = "discrete"
+    n: PositiveInt
+    start: int = 0
+    name: str = ""
+    values: tuple[int, ...] | tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if len(self.values) not in (0, self.n) or len(self.labels) not in (0, self.n):
+            raise ValueError(f"values and labels must each have {self.n} entries")
+        return self
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns([self.name], np.zeros(1), np.full(1, self.n - 1.0), np.full(1, self.n))
+
+    @cached_property
+    def _positions(self) -> dict[object, int]:
+        return {value: position for position, value in enumerate(self.values)}
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        if isinstance(value, Mapping) and self.name:
+            (value,) = _fields(value, [self.name], path)
+        if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+            value = value.item()
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        position = -1
+        if type(value) in (int, str):
+            position = self._positions.get(value, -1)
+            numbered = bool(self.values) and isinstance(self.values[0], int)
+            if type(value) is int and not numbered:
+                position = value - self.start
+        if not 0 <= position < self.n:
+            label = f"{path} ({self.name})" if self.name else path
+            raise UserError(f"{label} is {shown(value)}, but must be {self.describe()}.")
+        return np.array([float(position)])
+
+    def decode(self, row: Any) -> Any:
+        return self.values[int(row[0])] if self.values else int(row[0]) + self.start
+
+    def label(self, position: int) -> str:
+        return self.labels[position] if self.labels else str(self.decode([position]))
+
+    def describe(self) -> str:
+        if not self.values:
+            return f"an integer from {self.start} to {self.start + self.n - 1}"
+        more = f" and {self.n - 8} more" if self.n > 8 else ""
+        return f"one of {', '.join(map(shown, self.values[:8]))}{more}"
+
+
+class MultiDiscrete(_Space):
+    """An array of integers, each with `sizes` values from `start`. MultiBinary has sizes of 2."""
+
+    kind: Literal["multi-discrete"] = "multi-discrete"
+    shape: tuple[PositiveInt, ...]
+    sizes: tuple[PositiveInt, ...]
+    start: tuple[int, ...]
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if not len(self.sizes) == len(self.start) == math.prod(self.shape):
+            raise ValueError("sizes and start must have an entry for each element")
+        return self
+
+    @cached_property
+    def columns(self) -> Columns:
+        sizes = np.array(self.sizes)
+        return Columns(_indices(len(sizes)), np.zeros(len(sizes)), sizes - 1.0, sizes)
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        given = numbers(value, self.shape, path, flags=True)
+        row = given - np.array(self.start)
+        for i in np.flatnonzero(~((row >= 0) & (row < self.sizes) & (row == np.round(row)))):
+            wanted = Discrete(n=self.sizes[i], start=self.start[i]).describe()
+            raise UserError(f"{path}[{i}] is {given[i]:g}, but must be {wanted}.")
+        result: Floats = row
+        return result
+
+    def decode(self, row: Any) -> Any:
+        return (np.asarray(row, np.int64) + self.start).reshape(self.shape)[()]
+
+    def describe(self) -> str:
+        return f"integers of shape {list(self.shape)}"
+
+
+class Box(_Space):
+    """An array of numbers. `low` and `high` hold one bound for all elements, or one for each."""
+
+    kind: Literal["box"] = "box"
+    shape: tuple[PositiveInt, ...]
+    low: tuple[float, ...] = (-math.inf,)
+    high: tuple[float, ...] = (math.inf,)
+    names: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    dtype: Literal["float32", "float64", "int64"] = "float64"
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        size = math.prod(self.shape)
+        if {len(self.low), len(self.high)} - {1, size}:
+            raise ValueError(f"low and high must have 1 or {size} entries")
+        if {len(self.names), len(self.units)} - {0, size}:
+            raise ValueError(f"names and units must have {size} entries")
+        return self
+
+    @cached_property
+    def columns(self) -> Columns:
+        zeros = np.zeros(math.prod(self.shape))
+        names = list(self.names) or _indices(len(zeros))
+        return Columns(names, zeros + self.low, zeros + self.high, zeros.astype(np.int64))
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        if type(value) is not np.ndarray and isinstance(value, Mapping) and self.names:
+            value = _fields(value, list(self.names), path)
+        row = numbers(value, self.shape, path)
+        columns = self.columns
+        # For a few features a Python loop takes a fraction of numpy's overhead.
+        if len(row) <= 24:
+            for number, (low, high) in zip(row.tolist(), columns.pairs):  # noqa: B905
+                if not low <= number <= high:
+                    break
+            else:
+                return row
+        for i in np.flatnonzero(~((row >= columns.accepted[0]) & (row <= columns.accepted[1]))):
+            label = f"{path}[{i}]" + (f" ({self.names[i]})" if self.names else "")
+            if not abs(row[i]) <= LARGEST:
+                raise UserError(f"{label} is {row[i]:g}, but must be a finite number.")
+            unit = f" {self.units[i]}".rstrip() if self.units else ""
+            limits = f"{columns.low[i]:g} to {columns.high[i]:g}{unit}"
+            raise UserError(f"{label} is {row[i]:g}, outside its range of {limits}.")
+        return row
+
+    def decode(self, row: Any) -> Any:
+        return np.array(row, self.dtype).reshape(self.shape)[()]
+
+    def describe(self) -> str:
+        return f"numbers of shape {list(self.shape)}"
+
+
+class Composite(_Space):
+    """Gymnasium's Dict, with `keys`, or its Tuple, without."""
+
+    kind: Literal["composite"] = "composite"
+    parts: tuple["Space", ...] = Field(min_length=1)
+    keys: tuple[str, ...] = ()
+
+    @property
+    def _steps(self) -> list[str]:
+        return [f".{key}" for key in self.keys] or _indices(len(self.parts))
+
+    @cached_property
+    def columns(self) -> Columns:
+        parts = [part.columns for part in self.parts]
+        return Columns(
+            [step + name for step, p in zip(self._steps, parts, strict=True) for name in p.names],
+            np.concatenate([part.low for part in parts]),
+            np.concatenate([part.high for part in parts]),
+            np.concatenate([part.sizes for part in parts]),
+        )
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        if isinstance(value, np.ndarray) and value.ndim:
+            value = list(value)
+        if self.keys and isinstance(value, Mapping):
+            value = _fields(value, list(self.keys), path)
+        elif self.keys or not isinstance(value, list | tuple) or len(value) != len(self.parts):
+            raise UserError(f"{path} is {shown(value)}, but must be {self.describe()}.")
+        items = zip(self.parts, value, self._steps, strict=True)
+        return np.concatenate([part.encode(item, path + step) for part, item, step in items])
+
+    def decode(self, row: Any) -> Any:
+        ends = np.cumsum([len(part.columns.sizes) for part in self.parts])
+        pieces = zip(self.parts, np.split(np.asarray(row), ends[:-1]), strict=True)
+        items = [part.decode(piece) for part, piece in pieces]
+        return dict(zip(self.keys, items, strict=True)) if self.keys else items
+
+    def describe(self) -> str:
+        if self.keys:
+            return f"an object with {', '.join(self.keys)}"
+        return f"an array of {len(self.parts)} items"
+
+
+Space = Annotated[Discrete | MultiDiscrete | Box | Composite, Field(discriminator="kind")]
+Composite.model_rebuild()
+
+
+def example_row(space: Space) -> Floats:
+    """A valid row: the first of each choice, and the middle of each range."""
+    columns = space.columns
+    bounded = np.isfinite(columns.low) & np.isfinite(columns.high) & (columns.sizes == 0)
+    middle = np.where(bounded, columns.low, 0) / 2 + np.where(bounded, columns.high, 0) / 2
+    return np.clip(middle.round(3), columns.low, columns.high)
+
+
+def plain(value: Any) -> Any:
+    """A decoded value with lists in place of arrays, as JSON needs."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def same_meaning(first: Space, second: Space) -> bool:
+    """Whether a row means the same in both. Names and units count only where both give them."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, Composite) and isinstance(second, Composite):
+        alike = first.keys == second.keys and len(first.parts) == len(second.parts)
+        return alike and all(map(same_meaning, first.parts, second.parts))
+    if isinstance(first, Box) and isinstance(second, Box):
+        ours, theirs = first.columns, second.columns
+        return (
+            (first.shape, first.dtype == "int64") == (second.shape, second.dtype == "int64")
+            and np.allclose([ours.low, ours.high], [theirs.low, theirs.high], _ROUNDING, 0)
+            and (not first.names or second.names in ((), first.names))
+            and (not first.units or second.units in ((), first.units))
+        )
+    words = {"name", "labels"}
+    return first.model_dump(exclude=words) == second.model_dump(exclude=words)
+
+
+def _indices(count: int) -> list[str]:
+    return [f"[{i}]" for i in range(count)]
+
+
+def _fields(value: Mapping[Any, Any], names: list[str], path: str) -> list[Any]:
+    for key in value:
+        if key not in names:
+            raise UserError(f"{path} has no feature {shown(key)}. It has {', '.join(names)}.")
+    if len(value) < len(names):
+        raise UserError(f"{path} lacks {', '.join(n for n in names if n not in value)}.")
+    return [value[name] for name in names]
+
+
+def numbers(value: Any, shape: tuple[int, ...], path: str, flags: bool = False) -> Floats:
+    """`value` as a flat row, if it is numbers of that shape. With `flags`, booleans count."""
+    if type(value) is np.ndarray and value.dtype.kind in ("fiub" if flags else "fiu"):
+        array = value
+    else:
+        # By itself numpy would read [true, 0.5] as numbers, and pad each text to the longest.
+        try:
+            array = np.array(value, object)
+        except ValueError:
+            array = np.array(None)
+        for kind in set(map(type, array.ravel())):
+            is_flag = issubclass(kind, bool | np.bool_)
+            if not (flags if is_flag else issubclass(kind, int | float | np.integer | np.floating)):
+                wanted = "true/false values or integers" if flags else "numbers"
+                raise UserError(
+                    f"{path} is {shown(value)}, but must be {wanted} of shape {list(shape)}."
+                )
+    if array.shape != shape and not (array.ndim <= 1 and array.size == math.prod(shape) == 1):
+        raise UserError(f"{path} has shape {list(array.shape)}, but must have shape {list(shape)}.")
+    try:
+        return (array if array.ndim == 1 else array.ravel()).astype(np.float64)
+    except OverflowError:
+        raise UserError(f"{path} holds a number that is too large.") from None
