@@ -1,0 +1,194 @@
+"""Small dense networks without torch: one flat float32 buffer, BLAS products and fused loops.
+
+On networks this small, torch spends most of an update on dispatch and on its graph.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.compiled.jit import array_kernel, vector_kernel
+from rlapps.policy.assembly import Stage, stage
+from rlapps.problems.spaces import Integers
+
+Singles = NDArray[np.float32]
+f32 = np.float32
+
+ADAM_BETAS = (0.9, 0.999)
+
+
+class Dense(NamedTuple):
+    """Each layer's weights (inputs by outputs) and then its biases, with room to run a batch."""
+
+    sizes: Integers
+    relu: bool
+    parameters: Singles
+    gradients: Singles
+    outputs: Singles  # By layer; each row holds a batch, flattened.
+    deltas: Singles
+
+
+class Adam(NamedTuple):
+    parameters: Singles
+    gradients: Singles
+    first_moments: Singles
+    second_moments: Singles
+    updates: Integers
+
+
+def parameter_count(sizes: Sequence[int]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+
+
+def new_adam(size: int) -> Adam:
+    parameters, gradients, first, second = (np.zeros(size, f32) for _ in range(4))
+    return Adam(parameters, gradients, first, second, np.zeros(1, np.int64))
+
+
+def new_dense(sizes: Sequence[int], relu: bool, adam: Adam, start: int, rows: int) -> Dense:
+    """A network whose parameters are the optimiser's, from `start` on."""
+    span = slice(start, start + parameter_count(sizes))
+    room = np.zeros((len(sizes) - 1, rows * max(sizes[1:])), f32)
+    return Dense(
+        np.array(sizes), relu, adam.parameters[span], adam.gradients[span], room, room.copy()
+    )
+
+
+def layers(sizes: Sequence[int], flat: Any) -> list[tuple[Any, Any]]:
+    """Views of the weights and biases in a flat numpy array or torch tensor."""
+    views, start = [], 0
+    for inputs, outputs in pairwise(sizes):
+        middle = start + inputs * outputs
+        views.append((flat[start:middle].reshape(inputs, outputs), flat[middle : middle + outputs]))
+        start = middle + outputs
+    return views
+
+
+def initialise(net: Dense, last_gain: float, rng: np.random.Generator) -> None:
+    """Orthogonal weights (Saxe et al., 2014) and zero biases."""
+    weights = [weight for weight, _ in layers(net.sizes.tolist(), net.parameters)]
+    for weight in weights:
+        basis, triangle = np.linalg.qr(rng.standard_normal(sorted(weight.shape, reverse=True)))
+        basis *= np.sign(np.diag(triangle)) * (last_gain if weight is weights[-1] else math.sqrt(2))
+        weight[:] = basis if basis.shape == weight.shape else basis.T
+
+
+def mlp_stage(net: Dense) -> Stage:
+    arrays: dict[str, Singles] = {}
+    for i, (weight, bias) in enumerate(layers(net.sizes.tolist(), net.parameters)):
+        arrays |= {f"weight{i}": weight, f"bias{i}": bias}
+    return stage("mlp", activation="relu" if net.relu else "tanh", **arrays)
+
+
+@vector_kernel
+def _add_bias(values: Singles, bias: Singles) -> None:
+    for row in range(values.shape[0]):
+        for unit in range(values.shape[1]):
+            values[row, unit] += bias[unit]
+
+
+@vector_kernel
+def activate(values: Singles, relu: bool) -> None:
+    if relu:
+        for i in range(len(values)):
+            values[i] = f32(0) if values[i] < 0 else values[i]
+        return
+    for i in range(len(values)):
+        # Lambert's continued fraction for tanh, to eleven terms: within 1e-6, and it vectorises.
+        x = f32(7.6) if values[i] > f32(7.6) else values[i]
+        x = f32(-7.6) if x < f32(-7.6) else x
+        s = x * x
+        top = (((s + f32(2145)) * s + f32(675675)) * s + f32(64324260)) * s + f32(1964187225)
+        bottom = ((f32(66) * s + f32(45045)) * s + f32(7567560)) * s + f32(413513100)
+        bottom = (bottom * s + f32(6547290750)) * s + f32(13749310575)
+        values[i] = x * (top * s + f32(13749310575)) / bottom
+
+
+@vector_kernel
+def _through_activation(deltas: Singles, outputs: Singles, relu: bool) -> None:
+    if relu:
+        for i in range(len(deltas)):
+            deltas[i] = deltas[i] if outputs[i] > 0 else f32(0)
+    else:
+        for i in range(len(deltas)):
+            deltas[i] *= f32(1) - outputs[i] * outputs[i]
+
+
+@vector_kernel
+def _column_sums(values: Singles, sums: Singles) -> None:
+    for unit in range(len(sums)):
+        sums[unit] = 0
+    for row in range(values.shape[0]):
+        for unit in range(values.shape[1]):
+            sums[unit] += values[row, unit]
+
+
+@array_kernel
+def _batch(room: Singles, sizes: Integers, layer: int, rows: int) -> Singles:
+    return room[layer, : rows * sizes[layer + 1]].reshape(rows, sizes[layer + 1])
+
+
+@array_kernel
+def forward(net: Dense, inputs: Singles) -> Singles:
+    """The outputs for a batch. They live in the network, until its next batch."""
+    start, last = 0, len(net.sizes) - 2
+    for layer in range(last + 1):
+        fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
+        middle = start + fan_in * fan_out
+        outputs = _batch(net.outputs, net.sizes, layer, len(inputs))
+        np.dot(inputs, net.parameters[start:middle].reshape(fan_in, fan_out), outputs)
+        _add_bias(outputs, net.parameters[middle : middle + fan_out])
+        if layer < last:
+            activate(outputs.ravel(), net.relu)
+        inputs, start = outputs, middle + fan_out
+    return inputs
+
+
+@array_kernel
+def output_deltas(net: Dense, rows: int) -> Singles:
+    """Where to write the loss's gradient at the outputs, before `backward`."""
+    return _batch(net.deltas, net.sizes, len(net.sizes) - 2, rows)
+
+
+@array_kernel
+def backward(net: Dense, inputs: Singles) -> None:
+    """Set the gradients, for the batch that `forward` last saw."""
+    end, rows = len(net.parameters), len(inputs)
+    for layer in range(len(net.sizes) - 2, -1, -1):
+        fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
+        middle = end - fan_out
+        start = middle - fan_in * fan_out
+        deltas = _batch(net.deltas, net.sizes, layer, rows)
+        below = _batch(net.outputs, net.sizes, layer - 1, rows) if layer else inputs
+        np.dot(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
+        _column_sums(deltas, net.gradients[middle:end])
+        if layer:
+            earlier = _batch(net.deltas, net.sizes, layer - 1, rows)
+            np.dot(deltas, net.parameters[start:middle].reshape(fan_in, fan_out).T, earlier)
+            _through_activation(earlier.ravel(), below.ravel(), net.relu)
+        end = start
+
+
+@vector_kernel
+def adam_step(adam: Adam, rate: float, max_norm: float, epsilon: float) -> None:
+    """Clip the gradient's norm, then take a step of Adam (Kingma and Ba, 2015), as torch does."""
+    parameters, gradients, first, second, updates = adam
+    squares = f32(0)
+    for i in range(len(gradients)):
+        squares += gradients[i] * gradients[i]
+    shrink = f32(min(1.0, max_norm / (math.sqrt(squares) + 1e-6)))
+    updates[0] += 1
+    size = f32(rate / (1 - ADAM_BETAS[0] ** updates[0]))
+    unbias = f32(1 / math.sqrt(1 - ADAM_BETAS[1] ** updates[0]))
+    for i in range(len(gradients)):
+        gradient = gradients[i] * shrink
+        mean = first[i] + f32(1 - ADAM_BETAS[0]) * (gradient - first[i])
+        square = second[i] + f32(1 - ADAM_BETAS[1]) * (gradient * gradient - second[i])
+        # A dead unit's moments would decay into subnormal numbers, which CPUs are slow on.
+        first[i] = f32(0) if abs(mean) < f32(1e-30) else mean
+        second[i] = f32(0) if square < f32(1e-30) else square
+        parameters[i] -= size * mean / (np.sqrt(square) * unbias + f32(epsilon))

@@ -1,0 +1,94 @@
+"""Value iteration and policy iteration (Puterman, 1994, sections 6.3 and 6.4)."""
+
+import logging
+
+import numpy as np
+
+from rlapps.agents.learner import Job, Progress
+from rlapps.agents.planning.settings import Planning
+from rlapps.policy.assembly import table_policy
+from rlapps.policy.runtime import Policy
+from rlapps.problems import bellman
+from rlapps.problems.spaces import Floats
+from rlapps.problems.state import State, copy_into
+
+log = logging.getLogger(__name__)
+
+
+class Planner:
+    """The loop that planners share: rounds until one says that nothing is left to gain."""
+
+    def __init__(self, job: Job, settings: Planning) -> None:
+        assert job.problem.model is not None
+        self.job, self.model, self.tolerance = job, job.problem.model, settings.tolerance
+        self.gamma = job.problem.discount if settings.gamma is None else settings.gamma
+        self.values = np.zeros(len(self.model.start))
+        self.rounds = np.zeros(1, np.int64)
+
+    def improve(self) -> bool:
+        """One round. True once it has converged."""
+        raise NotImplementedError
+
+    def start_value(self) -> float:
+        return float(self.model.start @ self.values)
+
+    def advance(self, steps: int) -> Progress:
+        converged = False
+        for _ in range(steps):
+            self.rounds += 1
+            if converged := self.improve():
+                break
+        if not converged and self.rounds[0] >= self.job.steps:
+            if self.gamma == 1 and self.rounds[0] >= bellman.MAX_SWEEPS:
+                raise bellman.unbounded()
+            log.warning("The plan had not converged when its budget ended. Raise --steps.")
+        return Progress(int(self.rounds[0]), {"start_value": self.start_value()}, converged)
+
+    def scores(self) -> Floats:
+        return bellman.ranked(self.model, self.gamma, self.values)
+
+    def policy(self) -> Policy:
+        return table_policy(self.job.problem, self.scores())
+
+    def state(self) -> State:
+        return {"values": self.values, "rounds": self.rounds}
+
+    def restore(self, state: State, restarted: bool) -> None:
+        copy_into(self.state(), state)
+
+
+class ValueIteration(Planner):
+    def __init__(self, job: Job, settings: Planning) -> None:
+        super().__init__(job, settings)
+        table = bellman.backups(self.model, self.gamma, self.model.mask)
+        self.solver = bellman.Solver(table, self.gamma, self.tolerance, self.values)
+
+    def improve(self) -> bool:
+        return self.solver.sweep()
+
+    def state(self) -> State:
+        return super().state() | {"last_change": self.solver.last_change}
+
+
+class PolicyIteration(Planner):
+    def __init__(self, job: Job, settings: Planning) -> None:
+        super().__init__(job, settings)
+        # A policy whose episodes end has finite values even when nothing is discounted.
+        self.actions = bellman.quickest(self.model, self.model.mask)
+
+    def improve(self) -> bool:
+        model, rows = self.model, np.arange(len(self.actions))
+        followed = np.arange(model.mask.shape[1]) == self.actions[:, None]
+        table = bellman.backups(model, self.gamma, followed)
+        bellman.Solver(table, self.gamma, self.tolerance / 100, self.values).solve()
+        scores = np.where(
+            model.mask, bellman.action_values(model, self.gamma, self.values), -np.inf
+        )
+        # Switching on a gain within the evaluation's own error could go round for ever.
+        least = max(self.tolerance / 20, 1e-12 * abs(self.values).max())
+        better = scores.max(axis=1) > scores[rows, self.actions] + least
+        self.actions[better] = scores.argmax(axis=1)[better]
+        return not better.any()
+
+    def state(self) -> State:
+        return super().state() | {"actions": self.actions}

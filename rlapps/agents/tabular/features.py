@@ -1,0 +1,181 @@
+"""Which features an observation activates: a table's row, tiles, or radial basis functions."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlapps.agents.learner import Job
+from rlapps.agents.tabular.memory import Views
+from rlapps.agents.tabular.settings import Tabular
+from rlapps.compiled.jit import kernel
+from rlapps.errors import UserError
+from rlapps.policy.assembly import Stage, random_policy, stage
+from rlapps.policy.linear import log_bump_along, strides_of, tile_along
+from rlapps.problems.problem import MAX_TABLE_CELLS
+from rlapps.problems.spaces import Floats, Integers
+
+kernel(tile_along)
+kernel(log_bump_along)
+
+_MAX_BUMPS = 10_000
+
+
+class Tiling(NamedTuple):
+    low: Floats
+    scale: Floats
+    offsets: Floats
+    counts: Integers
+
+
+class Bumps(NamedTuple):
+    low: Floats
+    high: Floats
+    centres: Floats
+    sharpness: Floats
+
+
+@kernel
+def table_row(sizes: Integers, observation: Floats, views: Views, view: int) -> None:
+    row = int(observation[0])
+    for axis in range(1, len(sizes)):
+        row = row * sizes[axis] + int(observation[axis])
+    views.features[view, 0] = row
+
+
+@kernel
+def active_tiles(tiling: Tiling, observation: Floats, views: Views, view: int) -> None:
+    for layer in range(len(tiling.offsets)):
+        row = layer
+        for axis in range(len(tiling.counts)):
+            low, scale, count = tiling.low[axis], tiling.scale[axis], tiling.counts[axis]
+            tile = tile_along(observation[axis], low, scale, tiling.offsets[layer, axis], count)
+            row = row * count + int(tile)
+        views.features[view, layer] = row
+
+
+@kernel
+def bump_heights(bumps: Bumps, observation: Floats, views: Views, view: int) -> None:
+    total = squares = 0.0
+    for bump in range(len(bumps.centres)):
+        log = 0.0
+        for axis in range(len(observation)):
+            low, high, centre = bumps.low[axis], bumps.high[axis], bumps.centres[bump, axis]
+            log += log_bump_along(observation[axis], low, high, centre, bumps.sharpness[axis])
+        height = math.exp(log)
+        views.features[view, bump], views.activity[view, bump] = bump, height
+        total, squares = total + height, squares + height * height
+    for bump in range(len(bumps.centres)):
+        views.shares[view, bump] = views.activity[view, bump] * total / squares
+        views.activity[view, bump] /= total
+
+
+@dataclass(frozen=True)
+class Features:
+    kind: str
+    encode: Callable[..., None]
+    coder: Any
+    count: int
+    active: int
+    stage: Callable[[Floats], Stage]  # The same features in a policy, given the weights.
+
+
+def build_features(job: Job, settings: Tabular) -> Features:
+    sizes = job.problem.observations.columns.sizes
+    kind = settings.features
+    if kind == "auto":
+        kind = "table" if sizes.all() else "tiles"
+    if (kind == "table") != bool(sizes.all()):
+        has, fit = ("discrete", "table") if sizes.all() else ("continuous", "tiles or rbf")
+        raise UserError(f"features={kind} does not fit {has} observations. Use {fit}.")
+    if kind == "table":
+        rows = int(sizes.prod())
+        return Features(
+            kind, table_row, sizes, rows, 1, lambda w: stage(kind, sizes=sizes, values=w)
+        )
+    # A learned model needs one feature at a time, to stand for the state.
+    tilings: int | None = getattr(settings, "tilings", None)
+    if kind == "rbf" and tilings is None:
+        raise UserError("A learned model needs distinct states, so use features=tiles, not rbf.")
+    low, high = _ranges(job, settings)
+    if kind == "tiles":
+        return _tiles(job, low, high, settings.resolution, tilings or 1)
+    return _bumps(sizes, low, high, settings.resolution)
+
+
+def _tiles(job: Job, low: Floats, high: Floats, resolution: int | None, tilings: int) -> Features:
+    sizes = job.problem.observations.columns.sizes
+    smooth = sizes == 0
+    finest = 8 if tilings > 1 else 40
+    resolution = resolution or int(np.clip(20_000 ** (1 / smooth.sum()) - 1, 1, finest))
+    counts = np.where(smooth, resolution + (tilings > 1), sizes)
+    count = tilings * math.prod(counts.tolist())
+    if count * int(job.problem.actions.columns.sizes[0]) > MAX_TABLE_CELLS:
+        raise UserError(
+            f"These tiles need {count:,} weights for each action, and the limit for all actions "
+            f"is {MAX_TABLE_CELLS:,}. Lower resolution or tilings, or use a deep agent."
+        )
+    # Offsets by odd multiples avoid diagonal artefacts (Miller and Glanz, 1996).
+    shifts = np.outer(np.arange(tilings), 2 * np.cumsum(smooth) - 1) % tilings / tilings
+    scale = np.where(smooth, resolution / (high - low), 1.0)
+    tiling = Tiling(low, scale, np.where(smooth, shifts, 0.5), counts)
+
+    def as_stage(weights: Floats) -> Stage:
+        return stage("tiles", **tiling._asdict(), values=weights / tilings)
+
+    return Features("tiles", active_tiles, tiling, count, tilings, as_stage)
+
+
+def _bumps(sizes: Integers, low: Floats, high: Floats, resolution: int | None) -> Features:
+    smooth = sizes == 0
+    resolution = max(2, resolution or int(min(256 ** (1 / smooth.sum()), 12)))
+    counts = np.where(smooth, resolution, sizes)
+    count = math.prod(counts.tolist())
+    if count > _MAX_BUMPS:
+        raise UserError(
+            f"These features need {count:,} bumps, and the limit is {_MAX_BUMPS:,}. "
+            "Lower resolution, or use features=tiles."
+        )
+    spacing = np.where(smooth, (high - low) / (resolution - 1), 1.0)
+    centres = low + np.arange(count)[:, None] // strides_of(counts) % counts * spacing
+    # Neighbours overlap on a continuous axis, and stay apart on a discrete one.
+    bumps = Bumps(low, high, centres, np.where(smooth, 2 / spacing, 8.0))
+
+    def as_stage(weights: Floats) -> Stage:
+        return stage("rbf", **bumps._asdict(), values=weights)
+
+    return Features("rbf", bump_heights, bumps, count, count, as_stage)
+
+
+def _ranges(job: Job, settings: Tabular) -> tuple[Floats, Floats]:
+    columns = job.problem.observations.columns
+    low, high = columns.low.copy(), columns.high.copy()
+    smooth = columns.sizes == 0
+    for bound, name in ((low, "low"), (high, "high")):
+        given = getattr(settings, name)
+        if given is not None and len(given) != len(bound):
+            raise UserError(f"The setting {name} needs {len(bound)} numbers, one for each axis.")
+        bound[smooth] = (bound if given is None else np.array(given))[smooth]
+    if (abs(np.array([low, high])) > 1e30).any():
+        seen = _random_observations(job)
+        margin = np.where(np.ptp(seen, axis=0) > 0, 0.0, 1.0)
+        low = np.where(abs(low) > 1e30, seen.min(axis=0) - margin, low)
+        high = np.where(abs(high) > 1e30, seen.max(axis=0) + margin, high)
+    if (low > high).any():
+        raise UserError("The setting low must be below high on every axis.")
+    return low, np.where(smooth & (low == high), low + 1, high)
+
+
+def _random_observations(job: Job, copies: int = 4, steps: int = 500) -> Floats:
+    """Where a random walk goes, for axes that the space leaves unbounded."""
+    policy, rng = random_policy(job.problem), np.random.default_rng(job.rng(1))
+    with closing(job.problem.env(copies)) as env:
+        frame = env.reset(rng.integers(2**63, size=copies).astype(np.uint64))
+        seen = []
+        for _ in range(steps):
+            seen.append(frame.observations.copy())
+            env.step(policy.decide(frame.observations, frame.masks, None, rng).actions)
+    return np.concatenate(seen)

@@ -1,0 +1,186 @@
+"""The Learner of every tabular agent: it picks the parts that the settings name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.tabular import exploration, learned_model, loop, recall, rules
+from rlapps.agents.tabular.features import build_features
+from rlapps.agents.tabular.memory import NOW, Constants, Memory, Ramp, Views
+from rlapps.agents.tabular.settings import Tabular
+from rlapps.compiled.jit import compiled, specialised
+from rlapps.policy.assembly import assemble
+from rlapps.policy.manifest import DiscreteHead
+from rlapps.policy.runtime import Policy
+from rlapps.problems.problem import Problem
+from rlapps.problems.state import State, copy_into, nested
+
+_RULES = {
+    "monte-carlo": rules.wait,
+    "q-learning": rules.q_learning,
+    "double-q": rules.double_q,
+    "sarsa": rules.sarsa,
+    "expected-sarsa": rules.expected_sarsa,
+    "qv-learning": rules.qv_learning,
+    "actor-critic": rules.actor_critic,
+    "small-backups": rules.wait,
+}
+_STEPS_BETWEEN_GROWTH = 65_536
+
+
+class TabularLearner:
+    def __init__(self, job: Job, settings: Tabular) -> None:
+        self.job, self.settings = job, settings
+        self.features = features = build_features(job, settings)
+        constants = _constants(job, settings)
+        actions = constants.actions
+        extra = {"double-q": actions, "qv-learning": 1, "actor-critic": 1}.get(settings.rule, 0)
+        shape = (features.count, actions + extra)
+        self._actor = settings.rule == "actor-critic"
+        start = settings.initial_value or 0.0
+        if settings.initial_value is None and settings.exploration == "optimistic":
+            start = _return_bound(job.problem, constants.gamma)
+        traced = features.count if constants.trace_decay else 0
+        store, remember = self._recall(constants, start)
+        self._now = np.zeros(1, NOW)
+        self.memory = Memory(
+            constants=constants,
+            now=self._now.view(np.recarray)[0],
+            rng=job.rng(),
+            views=_views(features.active, actions),
+            weights=np.full(shape, start),
+            visits=np.zeros(shape),
+            eligibility=np.zeros((traced, shape[1])),
+            eligible=np.zeros((traced * shape[1], 2), np.int64),
+            coder=features.coder,
+            drive=exploration.new_drive(features.count, actions, settings.exploration),
+            store=store,
+        )
+        self.memory.now.reward_scale = 1e-6  # Not 0, so that a bonus counts before any reward.
+        inner = exploration.INNER_REWARDS.get(settings.exploration)
+        drive = specialised(exploration.learn_drive, inner) if inner else exploration.no_drive
+        self._act = specialised(loop.act, features.encode, _RULES[settings.rule], drive, remember)
+        self.env = job.env(1)
+        self._begin()
+
+    def _recall(self, constants: Constants, start: float) -> tuple[Any, Callable[..., None]]:
+        settings, features, problem = self.settings, self.features, self.job.problem
+        if settings.planning in ("dyna", "sweeping"):
+            plan = learned_model.dyna if settings.planning == "dyna" else learned_model.sweep
+            return learned_model.new_counts(features.count, constants.actions, start), plan
+        if settings.rule == "monte-carlo":
+            capacity, remember = problem.max_steps, specialised(recall.monte_carlo, features.encode)
+        elif constants.planning_steps:
+            capacity = settings.model_dump()["buffer_size"]
+            remember = specialised(recall.replay, features.encode, _RULES[settings.rule])
+        else:
+            return (), recall.forget
+        capacity, width = min(capacity, self.job.steps), len(problem.observations.columns.sizes)
+        size = capacity * (16 * width + 24 + constants.actions)
+        require_memory(size, "The stored steps", "Lower buffer_size, or the time limit.")
+        return recall.new_steps(capacity, width, constants.actions), remember
+
+    def _begin(self) -> None:
+        if isinstance(self.memory.store, recall.Steps):
+            self.memory.store.present[:] = self.env.frame.observations[0]
+        compiled(loop.begin, self.features.encode)(self.memory, self.env.frame)
+
+    def advance(self, steps: int) -> Progress:
+        now = self.memory.now
+        for done in range(0, steps, _STEPS_BETWEEN_GROWTH):
+            count = min(steps - done, _STEPS_BETWEEN_GROWTH)
+            if isinstance(self.memory.store, learned_model.Counts):
+                grown = learned_model.with_room(self.memory.store, now.outcomes + count)
+                self.memory = self.memory._replace(store=grown)
+            self.env.run(self._act, self.memory, count)
+        metrics = (
+            {"training_return": float(now.total_return / now.episodes)} if now.episodes else {}
+        )
+        return Progress(int(now.step), metrics)
+
+    def policy(self) -> Policy:
+        memory = self.memory
+        actions, twin = memory.constants.actions, memory.constants.twin
+        values = (memory.weights[:, :actions] + memory.weights[:, twin : twin + actions]) / 2
+        if self.features.active == 1 and not self._actor:
+            # A start value is no evidence: rank an action that was never tried below the rest.
+            tried = memory.visits[:, :actions] + memory.visits[:, twin : twin + actions] > 0
+            worst = np.where(tried, values, values.max(axis=1, keepdims=True)).min(axis=1)[:, None]
+            known = tried | ~tried.any(axis=1, keepdims=True)
+            values = np.where(known, values, worst - 1 - abs(worst) / 100)
+        head = DiscreteHead(scores="logits" if self._actor else "values")
+        return assemble(self.job.problem, [self.features.stage(values)], head)
+
+    def state(self) -> State:
+        memory = self.memory
+        state = {"now": self._now, "rng": memory.rng}
+        state |= {
+            name: getattr(memory, name) for name in ("weights", "visits", "eligibility", "eligible")
+        }
+        for name in ("views", "drive", "store"):
+            if group := getattr(memory, name):
+                state |= nested(name, group._asdict())
+        return {k: v.view(np.uint8) if v.dtype.names else v for k, v in state.items()}
+
+    def restore(self, state: State, restarted: bool) -> None:
+        if isinstance(self.memory.store, learned_model.Counts):
+            outcomes = np.zeros_like(state["store/outcomes"]).view(learned_model.OUTCOME)
+            self.memory = self.memory._replace(store=self.memory.store._replace(outcomes=outcomes))
+        copy_into(self.state(), state)
+        if restarted:
+            self._begin()
+
+
+def _constants(job: Job, settings: Tabular) -> Constants:
+    values, method = settings.model_dump(), settings.exploration
+    actions = int(job.problem.actions.columns.sizes[0])
+    exploring = max(1, round(job.steps * settings.exploration_fraction))
+
+    def ramp(name: str, steps: int, used: bool = True) -> Ramp:
+        start = float(values.get(name, 0)) * used
+        end = values.get(f"{name}_final")
+        return Ramp(start, 0.0 if end is None else (end * used - start) / steps, steps)
+
+    sampling = method == "boltzmann" or settings.rule == "actor-critic"
+    return Constants(
+        actions=actions,
+        gamma=job.gamma(settings.gamma),
+        rate=ramp("learning_rate", job.steps),
+        epsilon=ramp("epsilon", exploring, method not in ("boltzmann", "optimistic")),
+        temperature=ramp("temperature", exploring, sampling),
+        bonus=ramp("bonus", exploring),
+        half_life=float(values.get("learning_rate_half_life") or 0),
+        trace_decay=float(values.get("trace_decay", 0)),
+        actor_rate=float(values.get("actor_rate", 0)),
+        twin=actions if settings.rule == "double-q" else 0,
+        planning_steps=values.get("planning_steps", values.get("replay_steps", 0)),
+        threshold=float(values.get("threshold", 0)),
+    )
+
+
+def _views(active: int, actions: int, count: int = 4) -> Views:
+    return Views(
+        features=np.zeros((count, active), np.int64),
+        activity=np.full((count, active), 1 / active),
+        shares=np.ones((count, active)),
+        legal=np.zeros((count, actions + 1), np.int64),
+        values=np.zeros((count, actions)),
+        chances=np.zeros((count, actions)),
+        legal_count=np.zeros(count, np.int64),
+    )
+
+
+def _return_bound(problem: Problem, gamma: float) -> float:
+    """No return is higher. Without a model, rewards are taken to be at most 1 a step."""
+    length = min(problem.max_steps, 1 / (1 - gamma)) if gamma < 1 else problem.max_steps
+    model = problem.model
+    if model is None:
+        return float(length)
+    pairs = np.repeat(np.arange(model.mask.size), np.diff(model.offsets))
+    chances = model.probabilities * ~model.ends
+    going_on = np.bincount(pairs, chances * model.rewards) / np.bincount(pairs, chances).clip(
+        1e-300
+    )
+    return float(going_on.max(initial=0) * length + model.rewards[model.ends].max(initial=0))

@@ -1,0 +1,1 @@
+"""Scoring policies beside their baselines."""

@@ -1,0 +1,56 @@
+"""Whether the evidence lets a candidate replace its rival."""
+
+from rlapps.evaluation.intervals import Estimate
+from rlapps.evaluation.scores import Measurement, difference
+from rlapps.plugin.descriptors import Task
+from rlapps.policy.runtime import Policy
+
+# With fewer, a few episodes that happen to agree give an interval far narrower than the truth.
+LEAST_EPISODES = 30
+
+
+def margin(task: Task, rival: Estimate) -> float:
+    return task.score.margin + task.score.relative_margin * abs(rival.mean)
+
+
+def interface_faults(candidate: Policy, holder: Policy) -> list[str]:
+    """What would break a client that works with the holder."""
+    faults = [
+        f"its {kind} differ from those of {holder.name}"
+        for kind in ("observations", "actions")
+        if getattr(candidate, kind).model_dump() != getattr(holder, kind).model_dump()
+    ]
+    if candidate.manifest.mask == "required" != holder.manifest.mask:
+        faults.append(f"it needs a mask, which clients of {holder.name} do not send")
+    if len(candidate.initial_state() or ()) != len(holder.initial_state() or ()):
+        faults.append(f"its state differs from the one that clients of {holder.name} send")
+    return faults
+
+
+def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: str) -> list[str]:
+    gap, allowed = difference(candidate, rival), margin(task, rival.score)
+    worst, best = (gap.low, gap.high) if task.score.higher_is_better else (-gap.high, -gap.low)
+    rounding = 1e-9 * (1 + abs(rival.score.mean))
+    beyond = f"the margin of {allowed:.4g}"
+    if candidate.samples is not None and len(candidate.samples) < LEAST_EPISODES:
+        return [f"the comparison is inconclusive: it needs at least {LEAST_EPISODES} episodes"]
+    if best < -allowed - rounding:
+        return [f"it is worse than {name} by {abs(gap.mean):.4g}, beyond {beyond}"]
+    if worst < -allowed - rounding:
+        return [
+            f"the comparison with {name} is inconclusive: it may lose {-worst:.4g}, beyond "
+            f"{beyond}; more --episodes may settle it"
+        ]
+    return []
+
+
+def limit_faults(task: Task, candidate: Measurement) -> list[str]:
+    values, faults = {task.score.name: candidate.score.mean} | candidate.metrics, []
+    for limit in task.limits:
+        value = values.get(limit.metric)
+        if value is None:
+            faults.append(f"the task limits {limit.metric}, which was not measured")
+        elif not limit.at_least <= value <= limit.at_most:
+            bound = limit.at_least if value < limit.at_least else limit.at_most
+            faults.append(f"its {limit.metric} of {value:.4g} breaks the task's limit of {bound:g}")
+    return faults

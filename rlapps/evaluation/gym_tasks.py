@@ -1,0 +1,83 @@
+"""The `gym:` family of tasks. This module declares it, like any plugin."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlapps.plugin.descriptors import Baseline, Recipe, Score, Task, TaskFamily, Tuning, load
+from rlapps.plugin.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from rlapps.policy.runtime import Policy
+    from rlapps.problems.problem import Problem
+
+FUNCTION_PREFIX = "function:"
+# Undiscounted plans dawdle until an environment's time limit cuts them off.
+_PLANNING_GAMMA = 0.99
+
+
+@hookimpl
+def rlapps_tasks() -> list[TaskFamily]:
+    return [TaskFamily("gym:", "Any Gymnasium environment, as in gym:CartPole-v1", gym_task)]
+
+
+def _problem(builder: str, source: Any, options: Any, data: Sequence[Path]) -> "Problem":
+    problem: Problem = load(f"rlapps.problems.gym_problem:{builder}")(source, options, data)
+    return problem
+
+
+def _plan(problem: "Problem") -> "Policy | None":
+    from rlapps.evaluation.baselines import optimal_policy
+
+    return optimal_policy(problem, _PLANNING_GAMMA)
+
+
+def _tuning(problem: "Problem") -> Tuning:
+    sizes = problem.observations.columns.sizes
+    fits = not any(map(problem.lacks, ("one discrete action", "a small observation")))
+    # A table shares nothing between states, so each needs many visits of its own.
+    small = fits and sizes.all() and sizes.prod() <= 5000
+    annealed = {
+        "epsilon": 0.5,
+        "epsilon_final": 0.02,
+        "learning_rate": 0.2,
+        "learning_rate_final": 0.002,
+    }
+    return Tuning(
+        "q-learning" if small else "ppo",
+        {
+            "tabular": Recipe(10_000_000 if problem.model else 500_000, annealed),
+            "planning": Recipe(settings={"gamma": _PLANNING_GAMMA}),
+        },
+    )
+
+
+def gym_task(id: str) -> Task:
+    env_id = id.removeprefix("gym:")
+    return Task(
+        id=id,
+        summary=f"The Gymnasium environment {env_id}",
+        problem=partial(_problem, "from_id", env_id),
+        options="rlapps.problems.gym_problem:GymOptions",
+        tuning=_tuning,
+        baselines=(
+            Baseline("random", "Any legal action", "rlapps.policy.assembly:random_policy"),
+            Baseline("plan", "Value iteration on its own table, at discount 0.99", _plan),
+        ),
+        score=Score(relative_margin=0.05),
+        runs_user_code=":" in env_id,
+    )
+
+
+def function_task(function: Callable[[], Any]) -> Task:
+    """The task for a function that makes a Gymnasium environment."""
+    name = getattr(function, "__name__", "").strip("<>_")
+    return replace(
+        gym_task("gym:"),
+        id=FUNCTION_PREFIX + (name if name.isascii() and name not in ("", "lambda") else "env"),
+        summary="A Gymnasium environment made by a function",
+        problem=partial(_problem, "from_function", function),
+        runs_user_code=True,
+    )

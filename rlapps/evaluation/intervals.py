@@ -1,0 +1,37 @@
+"""Means with 95% intervals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, stdtrit
+
+from rlapps.problems.spaces import Floats
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def exactly(value: float) -> Estimate:
+    return Estimate(value, value, value)
+
+
+def student(samples: Floats) -> Estimate:
+    mean, count = float(samples.mean()), len(samples)
+    if count < 2:
+        return Estimate(mean, -math.inf, math.inf)
+    half = float(stdtrit(count - 1, 0.975) * samples.std(ddof=1) / math.sqrt(count))
+    return Estimate(mean, mean - half, mean + half)
+
+
+def mean_of(samples: Floats) -> Estimate:
+    """Student's interval; for wins and losses, Clopper and Pearson's, which stays within 0 to 1."""
+    if not np.isin(samples, (0, 1)).all():
+        return student(samples)
+    wins, losses = samples.sum(), len(samples) - samples.sum()
+    low = float(betaincinv(wins, losses + 1, 0.025)) if wins else 0.0
+    high = float(betaincinv(wins + 1, losses, 0.975)) if losses else 1.0
+    return Estimate(float(samples.mean()), low, high)

@@ -1,0 +1,79 @@
+"""The pictures that a run records."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from rlapps.evaluation import exact
+from rlapps.evaluation.scores import Evaluation
+from rlapps.policy.runtime import Policy
+from rlapps.problems.problem import Grid, Problem
+
+_MOST_ARROWS = 4000
+
+
+def _plain(text: str) -> str:
+    return text.replace("$", r"\$")  # Between two of them, matplotlib would read mathematics.
+
+
+def learning_curve(
+    curve: Sequence[Mapping[str, float]], evaluation: Evaluation, agent: str, unit: str, kept: int
+) -> Figure:
+    task, figure = evaluation.task, Figure(figsize=(8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    steps, scores = ([point[key] for point in curve] for key in ("steps", "validation"))
+    axes.plot(steps, scores, marker=".", label=f"{agent}, on validation", zorder=3)
+    axes.plot([kept], [evaluation.measured.score.mean], "k*", ms=12, label="kept policy", zorder=4)
+    # A baseline far below would flatten the curve, so it stays in the legend alone.
+    shown = [*scores, evaluation.measured.score.mean]
+    reach = 5 * max(np.ptp(shown), abs(np.mean(shown)), 1)
+    for colour, (name, rival) in enumerate(evaluation.rivals.items(), 1):
+        mean = rival.score.mean
+        near = abs(mean - np.median(shown)) <= reach
+        label = _plain(f"{name}: {mean:,.4g}" + ("" if near else " (off the scale)"))
+        axes.axhline(mean if near else np.nan, color=f"C{colour}", linestyle="--", label=label)
+    axes.set(title=_plain(task.id), xlabel=unit, ylabel=_plain(task.score.heading))
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.25)
+    axes.legend()
+    if task.notice:
+        figure.supxlabel(_plain(task.notice), fontsize="small")
+    return figure
+
+
+def grid_picture(problem: Problem, grid: Grid, policy: Policy, title: str) -> Figure:
+    """What the policy earns from each cell, and its likeliest move there."""
+    assert problem.model is not None
+    chain = exact.chain_of(problem.model, policy)
+    height, width = grid.states.shape
+    figure = Figure(figsize=(9, np.clip(7.5 * height / width + 1, 2.5, 10)), layout="compressed")
+    axes = figure.subplots()
+    over = np.isin(grid.states, [state for state, mark in grid.marks.items() if mark in "CGH"])
+    values = np.where(
+        (grid.states < 0) | over, np.nan, exact.state_values(problem, chain)[grid.states]
+    )
+    axes.imshow(grid.states < 0, cmap="Greys", vmin=-0.1, vmax=1.3, interpolation="nearest")
+    image = axes.imshow(values, cmap="viridis", interpolation="nearest", alpha=0.75)
+    figure.colorbar(image, label="expected return of the policy")
+    if grid.states.size <= _MOST_ARROWS:
+        rows, columns = np.nonzero(~np.isnan(values))
+        moves = np.array(grid.moves)[chain.chances.argmax(axis=1)[grid.states[rows, columns]]]
+        style: dict[str, Any] = {
+            "angles": "xy",
+            "scale_units": "xy",
+            "scale": 1.9,
+            "units": "xy",
+            "width": 0.06,
+        }
+        axes.quiver(columns, rows, moves[:, 1], moves[:, 0], pivot="mid", **style)
+        for row, column in np.argwhere(np.isin(grid.states, list(grid.marks))):
+            mark, size = grid.marks[grid.states[row, column]], min(14, 330 / max(height, width))
+            aside = 0 if over[row, column] else 0.28
+            place: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "size": size}
+            axes.text(column - aside, row - aside, mark, color="crimson", **place)
+    axes.set(title=_plain(title), xticks=[], yticks=[])
+    return figure

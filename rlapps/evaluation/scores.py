@@ -1,0 +1,116 @@
+"""A policy's score on a task, and its comparison with others on the same episodes."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rlapps.compiled.rng import seeds
+from rlapps.errors import UserError
+from rlapps.evaluation import exact
+from rlapps.evaluation.episodes import play
+from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student
+from rlapps.plugin.descriptors import Task, load
+from rlapps.policy.runtime import Policy
+from rlapps.problems.problem import Problem
+from rlapps.problems.spaces import Floats, same_meaning
+
+# Streams of seeds. Training has 0 and 1.
+VALIDATION, TEST = 2, 3
+MAX_EPISODES = 10_000_000
+
+
+class Sample(NamedTuple):
+    """Which episodes to play."""
+
+    stream: int
+    seed: int
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Measurement:
+    score: Estimate
+    metrics: dict[str, float]
+    samples: Floats | None  # None for an exact score.
+
+
+def mismatch(problem: Problem, policy: Policy) -> str:
+    """Why the policy cannot act on the problem; empty if it can."""
+    for kind in ("observations", "actions"):
+        ours, theirs = getattr(policy, kind), getattr(problem, kind)
+        if not same_meaning(ours, theirs):
+            if ours.describe() == theirs.describe():
+                return f"its {kind} have other names, units or ranges"
+            return f"its {kind} are {ours.describe()}, not {theirs.describe()}"
+    return ""
+
+
+def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
+    if not 1 <= sample.episodes <= MAX_EPISODES:
+        raise UserError(f"The number of episodes must be from 1 to {MAX_EPISODES:,}.")
+    if sample.seed < 0:
+        raise UserError("The seed must not be negative.")
+    sign, model = 1 if task.score.higher_is_better else -1, problem.exact_model
+    if model and policy.initial_state() is None:
+        earned, length, timed_out = exact.expectations(problem, model, policy)
+        score, samples = exactly(sign * earned), None
+    else:
+        played = play(problem, policy, seeds(sample.episodes, sample.stream, sample.seed))
+        samples = sign * played.returns
+        length, timed_out = float(played.lengths.mean()), float(played.timed_out.mean())
+        score = mean_of(samples)
+    return Measurement(score, {task.length_metric: length, "timed_out": timed_out}, samples)
+
+
+def difference(first: Measurement, second: Measurement) -> Estimate:
+    """The first score minus the second, episode by episode where both were sampled."""
+    if first.samples is None and second.samples is None:
+        return exactly(first.score.mean - second.score.mean)
+    ours, theirs = (m.score.mean if m.samples is None else m.samples for m in (first, second))
+    gaps: Any = ours - theirs
+    return student(gaps)
+
+
+def baseline_policies(task: Task, problem: Problem) -> dict[str, Policy]:
+    policies = {baseline.id: load(baseline.policy)(problem) for baseline in task.baselines}
+    return {id: policy for id, policy in policies.items() if policy is not None}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A policy beside its task's baselines."""
+
+    task: Task
+    sample: Sample
+    measured: Measurement
+    rivals: dict[str, Measurement]
+
+    @property
+    def exact(self) -> bool:
+        return self.measured.samples is None
+
+    @property
+    def lead(self) -> tuple[str, Estimate] | None:
+        """The main baseline, and the policy's score minus that one's."""
+        for name, rival in self.rivals.items():
+            return name, difference(self.measured, rival)
+        return None
+
+    def as_json(self) -> dict[str, Any]:
+        lead = self.lead
+        return {
+            "task": self.task.id,
+            "score": {"name": self.task.score.name, **self.measured.score._asdict()},
+            "metrics": self.measured.metrics,
+            "baselines": {name: rival.score._asdict() for name, rival in self.rivals.items()},
+            "difference": lead and {"baseline": lead[0], **lead[1]._asdict()},
+            "exact": self.exact,
+            "episodes": None if self.exact else self.sample.episodes,
+        } | ({"notice": self.task.notice} if self.task.notice else {})
+
+
+def evaluation_of(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Evaluation:
+    measured = measure(task, problem, policy, sample)
+    rivals = baseline_policies(task, problem)
+    return Evaluation(
+        task, sample, measured, {id: measure(task, problem, p, sample) for id, p in rivals.items()}
+    )
