@@ -1,0 +1,1 @@
+"""Alembic migrations for the rlapps_ tables."""

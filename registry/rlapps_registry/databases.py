@@ -1,0 +1,45 @@
+"""Connections to SQLite and PostgreSQL, and a lock that every process on a database shares."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
+
+from rlapps_registry.errors import RegistryError
+from rlapps_registry.locations import sqlite_path
+
+
+def engine_for(url: sa.URL) -> sa.Engine:
+    # Commands are short and servers poll, so a pool would only hold on to dead connections.
+    waiting = {"timeout": 60} if sqlite_path(url) else {}
+    return sa.create_engine(url, poolclass=sa.NullPool, connect_args=waiting, hide_parameters=True)
+
+
+@contextmanager
+def connected(url: sa.URL) -> Iterator[sa.Connection]:
+    """A transaction. MLflow would retry a database that is down for 100 s; this says so at once."""
+    try:
+        with engine_for(url).connect() as connection:
+            yield connection
+            connection.commit()
+    except DBAPIError as error:
+        cause = str(error.orig).strip().splitlines()[0]
+        raise RegistryError(f"Cannot use the database {sqlite_path(url) or url}: {cause}") from None
+
+
+@contextmanager
+def exclusive(url: sa.URL, purpose: str) -> Iterator[None]:
+    """Both kinds of lock are let go when their process dies, however it dies."""
+    if path := sqlite_path(url):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.{purpose}.lock")):
+            yield
+    else:
+        with connected(url) as connection:
+            key = zlib.crc32(f"rlapps {purpose}".encode())
+            connection.execute(sa.select(sa.func.pg_advisory_lock(key)))
+            connection.commit()  # The lock belongs to the session; no transaction need stay open.
+            yield

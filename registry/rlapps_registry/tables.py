@@ -1,0 +1,39 @@
+"""Our tables. They hold what MLflow lacks, and have no foreign key into its own."""
+
+import sqlalchemy as sa
+
+PREFIX = "rlapps_"
+VERSION_TABLE = "rlapps_alembic_version"
+
+metadata = sa.MetaData()
+
+evaluations = sa.Table(
+    "rlapps_evaluations",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("name", sa.String(256), nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("purpose", sa.String(32), nullable=False),
+    sa.Column("held_out", sa.String(64), index=True),
+    sa.Column("earlier_uses", sa.Integer, nullable=False),
+    sa.Column("result", sa.JSON, nullable=False),
+    sa.Index("ix_rlapps_evaluations_policy", "name", "version"),
+)
+
+promotions = sa.Table(
+    "rlapps_promotions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("name", sa.String(256), nullable=False, index=True),
+    sa.Column("alias", sa.String(256), nullable=False),
+    sa.Column("action", sa.String(32), nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("previous", sa.Integer),
+    sa.Column("outcome", sa.String(32), nullable=False),
+    sa.Column("forced", sa.Boolean, nullable=False),
+    sa.Column("evidence", sa.JSON),
+)

@@ -1,0 +1,1 @@
+"""Training runs, and what happens to their policies afterwards."""

@@ -1,0 +1,90 @@
+"""Deleting runs, versions and checkpoints, by name or by age."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from rlapps.errors import UserError
+from rlapps.loading import parse, version_of
+from rlapps.training.folders import folder_of, status_of
+from rlapps_registry import deletion, promotions, runs, versions
+from rlapps_registry.store import Store
+
+
+@dataclass
+class Doomed:
+    policies: list[versions.Version] = field(default_factory=list)
+    records: list[runs.RunRecord] = field(default_factory=list)
+    checkpoints_only: bool = False
+
+    def listed(self) -> list[dict[str, str]]:
+        kind = "checkpoint" if self.checkpoints_only else "run"
+        named = [{"id": version.id, "kind": "version"} for version in self.policies]
+        return named + [{"id": run.id, "kind": kind} for run in self.records]
+
+
+def by_name(store: Store, references: Sequence[str], checkpoints_only: bool) -> Doomed:
+    """Everything is checked before anything is deleted."""
+    doomed = Doomed(checkpoints_only=checkpoints_only)
+    for reference in references:
+        if re.fullmatch(r"[0-9a-f]{4,32}", reference) or checkpoints_only:
+            doomed.records.append(runs.get(store, reference))
+        elif (parsed := parse(reference)).number is None and parsed.alias is None:
+            raise UserError(f"Give a run's id, or a version such as {parsed.name}:1.")
+        else:
+            doomed.policies.append(version_of(store, parsed))
+    doomed.policies = list({version.id: version for version in doomed.policies}.values())
+    doomed.records = list({run.id: run for run in doomed.records}.values())
+    for version in doomed.policies:
+        deletion.require_no_alias(version)
+    for run in doomed.records:
+        if status_of(store, run) == "running":
+            raise UserError(f"The run {run.id} is still running. Stop it first.")
+        if checkpoints_only and not folder_of(store, run).path.exists():
+            raise UserError(f"The run {run.id} has no checkpoint here.")
+        for version in [] if checkpoints_only else versions.of_run(store, run.id):
+            deletion.require_no_alias(version)
+            if version not in doomed.policies:
+                raise UserError(
+                    f"The run {run.id} is the record of {version.id}. "
+                    f"To delete both: rlapps delete {version.id} {run.id}"
+                )
+    return doomed
+
+
+def _needed(store: Store, every: list[versions.Version]) -> Iterator[str]:
+    """What a bare name, an alias or one rollback leads to."""
+    yield from {v.name: v.id for v in sorted(every, key=lambda v: v.number)}.values()
+    for version in every:
+        for alias in version.aliases:
+            yield version.id
+            if earlier := promotions.previous_holder(store, version.name, alias):
+                yield earlier.id
+
+
+def by_age(store: Store, days: float, checkpoints_only: bool) -> Doomed:
+    now = datetime.now(UTC)
+    old = [run for run in runs.newest_first(store) if now - run.started >= timedelta(days)]
+    old = [run for run in old if status_of(store, run) != "running"]
+    if checkpoints_only:
+        return Doomed([], [run for run in old if folder_of(store, run).path.exists()], True)
+    every = list(versions.every(store))
+    needed = set(_needed(store, every))
+    needed |= {version.id for version in every if now - version.created < timedelta(days)}
+    kept_runs = {version.run for version in every if version.id in needed}
+    return Doomed(
+        [version for version in every if version.id not in needed],
+        [run for run in old if run.id not in kept_runs],
+    )
+
+
+def delete(store: Store, doomed: Doomed) -> None:
+    for version in doomed.policies:
+        deletion.delete_version(store, version.name, version.number)
+    for run in doomed.records:
+        folder = folder_of(store, run)
+        with folder.held():
+            if not doomed.checkpoints_only:
+                deletion.delete_run(store, run.id)
+            folder.remove()

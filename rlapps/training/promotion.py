@@ -1,0 +1,128 @@
+"""Promoting a version to an alias on fresh evidence, and rolling back."""
+
+import logging
+import secrets
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from rlapps.errors import UserError
+from rlapps.evaluation import gate
+from rlapps.evaluation.scores import TEST, Evaluation, Sample, baseline_policies, measure, mismatch
+from rlapps.loading import fetch, parse, registry, version_of
+from rlapps.policy.runtime import Policy
+from rlapps.training.scoring import record_evaluation, setup_for
+from rlapps.training.setup import Paths, Setup, TaskLike
+from rlapps_registry import promotions, versions
+from rlapps_registry.store import Store
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 20
+
+
+class RefusedError(UserError):
+    """The evidence did not allow a promotion. `event` is its entry in the history."""
+
+    def __init__(self, event: promotions.Event) -> None:
+        reasons = "; and ".join((event.evidence or {})["faults"])
+        super().__init__(
+            f"{event.name}:{event.version} was not promoted to {event.alias}: {reasons}.\n"
+            "To promote it anyway, add --force."
+        )
+        self.event = event
+
+
+def _evidence(
+    store: Store,
+    version: versions.Version,
+    policy: Policy,
+    holder: int | None,
+    setup: Setup,
+    sample: Sample,
+) -> dict[str, Any]:
+    task, problem, faults = setup.task, setup.problem, []
+    rivals: dict[str, Policy] = {}
+    if holder is None:
+        rivals = dict(list(baseline_policies(task, problem).items())[:1])
+        if not rivals:
+            faults.append("the task has no baseline to compare it with")
+    else:
+        try:
+            held = fetch(store, versions.find(store, version.name, holder))
+        except UserError as error:
+            faults.append(f"the holder cannot be scored ({error})")
+        else:
+            faults = gate.interface_faults(policy, held)
+            if not mismatch(problem, held):
+                rivals = {held.name: held}
+            elif not faults:
+                faults.append(f"the holder does not fit {task.id}")
+    measured = measure(task, problem, policy, sample)
+    scored = {name: measure(task, problem, rival, sample) for name, rival in rivals.items()}
+    evaluation, margin = Evaluation(task, sample, measured, scored), None
+    for name, rival in scored.items():
+        faults += gate.score_faults(task, measured, rival, name)
+        margin = gate.margin(task, rival.score)
+    return evaluation.as_json() | {
+        "options": setup.options,
+        "data": [file.model_dump() for file in setup.data],
+        "seed": sample.seed,
+        "margin": margin,
+        "earlier_uses": record_evaluation(store, version, "promote", setup, evaluation),
+        "faults": faults + gate.limit_faults(task, measured),
+    }
+
+
+def promote(
+    policy: str,
+    to: str,
+    task: TaskLike | None = None,
+    *,
+    force: bool = False,
+    episodes: int | None = None,
+    seed: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    data: Paths = (),
+) -> promotions.Event:
+    """Move the alias `to` if the policy is shown to be no worse than its holder."""
+    with registry() as store:
+        versions.check_alias(to)
+        version = version_of(store, parse(policy))
+        candidate = fetch(store, version)  # Not even force promotes a file that does not load.
+        setup, obstacle = None, ""
+        try:
+            setup = setup_for(candidate, version, task, options, data)
+        except UserError as error:
+            if not force or task or options or data:
+                raise
+            obstacle = f"it could not be scored ({error})"
+        for attempt in range(_ATTEMPTS, 0, -1):
+            holder = versions.aliases_of(store, version.name).get(to)
+            evidence: dict[str, Any] = {"faults": [obstacle]}
+            if setup:
+                count = setup.task.episodes if episodes is None else episodes
+                sample = Sample(TEST, secrets.randbelow(2**48) if seed is None else seed, count)
+                evidence = _evidence(store, version, candidate, holder, setup, sample)
+            try:
+                passed = not evidence["faults"]
+                event = promotions.promote(
+                    store, version, to, holder, evidence, passed=passed, force=force
+                )
+                break
+            except promotions.HolderChangedError:
+                if attempt == 1:
+                    raise
+                log.warning("The alias moved meanwhile. Comparing with its new holder.")
+    if event.outcome == "refused":
+        raise RefusedError(event)
+    return event
+
+
+def rollback(reference: str) -> promotions.Event:
+    """Give `NAME@ALIAS` back to its previous holder."""
+    parsed = parse(reference)
+    if parsed.alias is None:
+        raise UserError(f"Say which alias to roll back, as in {parsed.name}@production.")
+    with registry() as store:
+        return promotions.rollback(store, parsed.name, parsed.alias, verify=partial(fetch, store))

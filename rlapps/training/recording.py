@@ -1,0 +1,149 @@
+"""What a run writes to the registry, while it trains and when it ends."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rlapps.errors import UserError
+from rlapps.evaluation.scores import TEST, Evaluation, Sample, evaluation_of
+from rlapps.files import sha256_of, write_atomically
+from rlapps.loading import registry_errors
+from rlapps.policy.runtime import Policy
+from rlapps.training.folders import HEARTBEAT_SECONDS, RunFolder
+from rlapps.training.plan import Plan
+from rlapps.training.results import TrainResult
+from rlapps.training.runner import Runner, Standing
+from rlapps.training.scoring import record_evaluation
+from rlapps_registry import runs, versions
+from rlapps_registry.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    def __init__(self, store: Store, run: str, folder: RunFolder, plan: Plan) -> None:
+        self.store, self.run, self.folder, self.plan = store, run, folder, plan
+        self._points_sent, self._warned = 0, False
+
+    def begin(self) -> None:
+        recipe = self.plan.recipe
+        parameters = {
+            **recipe.settings,
+            **{f"option.{name}": value for name, value in recipe.options.items()},
+            **{f"version.{name}": value for name, value in recipe.versions.items()},
+            **{f"data.{i}": f"{f.name} sha256:{f.sha256}" for i, f in enumerate(recipe.data)},
+            **recipe.model_dump(include={"task", "agent", "seed", "steps"}),
+            "device": self.plan.device,
+        }
+        runs.set_status(self.store, self.run, "running")
+        runs.log(self.store, self.run, parameters=parameters, tags={"heartbeat": str(time.time())})
+        self.store.mlflow.log_artifact(self.run, str(self.folder.plan))
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """Other machines cannot see the run's lock, so they go by its heartbeat."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                with suppress(UserError), registry_errors():
+                    runs.log(self.store, self.run, tags={"heartbeat": str(time.time())})
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _send(self, standing: Standing) -> None:
+        points = [(p.steps, p.time, p.metrics) for p in standing.curve[self._points_sent :]]
+        runs.log(self.store, self.run, points=points, tags={"steps": str(standing.steps)})
+        self._points_sent = len(standing.curve)
+
+    def curves(self, standing: Standing) -> None:
+        """Send the new points. They are in the checkpoint, so a failure need not stop training."""
+        try:
+            with registry_errors():
+                self._send(standing)
+        except UserError as error:
+            if not self._warned:
+                self._warned = True
+                log.warning("%s Training goes on, and will record its curves later.", error)
+
+    def end(self, status: str, cause: str = "") -> None:
+        """The registry may be the very thing that failed, and that error must not be hidden."""
+        with suppress(UserError), registry_errors():
+            runs.log(self.store, self.run, tags={"cause": cause})
+            runs.set_status(self.store, self.run, status)
+
+    def keep_best(self, runner: Runner) -> None:
+        write_atomically(self.folder.best, runner.best_file)
+
+    def publish(self, runner: Runner) -> TrainResult:
+        """Score the policy's file and register it. A resumed run may repeat any part of this."""
+        setup, standing = runner.setup, runner.standing
+        assert standing.best is not None
+        self.keep_best(runner)
+        policy = Policy.read(self.folder.best)
+        sample = Sample(TEST, 0, setup.task.episodes)
+        evaluation = evaluation_of(setup.task, setup.problem, policy, sample)
+        last = standing.curve[-1].metrics
+        reports = {name: last[name] for name in runner.agent.reports if name in last}
+
+        self._send(standing)
+        self._draw(runner, policy, evaluation)
+        score = evaluation.measured.score
+        final = {"score": score.mean, "score_low": score.low, "score_high": score.high}
+        final |= {f"baseline/{name}": rival.score.mean for name, rival in evaluation.rivals.items()}
+        final |= {f"test/{name}": value for name, value in evaluation.measured.metrics.items()}
+        final |= {"train_seconds": standing.train_seconds}
+        runs.log(self.store, self.run, points=[(standing.steps, standing.curve[-1].time, final)])
+
+        version = next(iter(versions.of_run(self.store, self.run)), None) or self._register(
+            evaluation
+        )
+        earlier_uses = record_evaluation(self.store, version, "train", setup, evaluation)
+        tags = {
+            "policy": version.id,
+            "score": repr(score.mean),
+            "score_name": setup.task.score.name,
+        }
+        runs.log(self.store, self.run, tags=tags)
+        return TrainResult(
+            version.id,
+            runner.agent.id,
+            evaluation,
+            earlier_uses,
+            run=self.run,
+            steps=standing.steps,
+            train_seconds=standing.train_seconds,
+            reports=reports,
+        )
+
+    def _draw(self, runner: Runner, policy: Policy, evaluation: Evaluation) -> None:
+        from rlapps.evaluation import plots
+
+        standing, agent, problem = runner.standing, runner.agent, runner.setup.problem
+        assert standing.best is not None
+        curve = [{"steps": point.steps, **point.metrics} for point in standing.curve]
+        figure = plots.learning_curve(
+            curve, evaluation, agent.id, agent.step_unit, standing.best.steps
+        )
+        self.store.mlflow.log_figure(self.run, figure, "learning_curve.png")
+        if problem.grid:
+            title = f"{agent.id} on {evaluation.task.id}"
+            figure = plots.grid_picture(problem, problem.grid, policy, title)
+            self.store.mlflow.log_figure(self.run, figure, "values_and_policy.png")
+
+    def _register(self, evaluation: Evaluation) -> versions.Version:
+        facts = self.plan.recipe.model_dump(mode="json", exclude={"steps"})
+        facts |= {"score": evaluation.as_json()["score"], "sha256": sha256_of(self.folder.best)}
+        facts |= {"paths": self.plan.paths}
+        tags = {key: v if isinstance(v, str) else json.dumps(v) for key, v in facts.items()}
+        loader, notice = "rlapps.serving.pyfunc", evaluation.task.notice
+        return versions.register(
+            self.store, self.plan.name, self.run, self.folder.best, loader, tags, notice
+        )

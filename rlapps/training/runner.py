@@ -1,0 +1,148 @@
+"""The runner: it advances a learner, validates it, keeps its best policy, and checkpoints."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
+
+from rlapps.agents.learner import Job, Learner
+from rlapps.compiled.jit import work_clock
+from rlapps.evaluation.scores import VALIDATION, Sample, measure
+from rlapps.plugin.descriptors import load
+from rlapps.plugin.settings import checked
+from rlapps.policy import sealed
+from rlapps.policy.runtime import Policy
+from rlapps.problems.state import nested, part
+from rlapps.training.plan import Plan, agent_of
+from rlapps.training.setup import Setup
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FORMAT = 1
+VALIDATIONS = 20
+_SLICE_SECONDS = 0.2
+
+
+class Point(BaseModel):
+    steps: int
+    time: float
+    metrics: dict[str, float]  # Always with "validation".
+
+
+class Standing(BaseModel):
+    """How far a run has come."""
+
+    format: int = CHECKPOINT_FORMAT
+    steps: int = 0
+    finished: bool = False
+    train_seconds: float = 0.0
+    curve: list[Point] = []
+    best: Point | None = None
+
+
+class Runner:
+    def __init__(self, setup: Setup, plan: Plan) -> None:
+        import scipy.linalg  # noqa: F401 (Kernels use its BLAS, which must be loaded to be limited.)
+
+        recipe = self.recipe = plan.recipe
+        self.setup, self.agent = setup, agent_of(setup, recipe.agent)
+        settings = checked(load(self.agent.settings), recipe.settings, "setting", self.agent.id)
+        self.job = Job(setup.problem, recipe.steps, recipe.seed, plan.device)
+        self.standing, self.best_file = Standing(), b""
+        self.seconds_left = 0.0
+        # Products this small are slower on several threads, and their sums would vary with them.
+        self._one_thread = threadpool_limits(1, "blas")
+        try:
+            self.learner: Learner = load(self.agent.learner)(self.job, settings)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._one_thread.restore_original_limits()
+        for env in self.job.envs:
+            env.close()
+
+    def slices(self) -> Iterator[None]:
+        """Train to the end, pausing several times a second where a checkpoint can be taken.
+
+        The slices' lengths follow the clock, but validation falls on fixed steps, so neither the
+        machine's speed nor an interruption changes which policy is kept.
+        """
+        standing, budget, size = self.standing, self.job.steps, 1
+        busy, advanced = 0.0, 0
+        while not standing.finished:
+            mark = -(-(standing.steps * VALIDATIONS // budget + 1) * budget // VALIDATIONS)
+            with work_clock() as worked:
+                progress = self.learner.advance(min(size, mark - standing.steps))
+                seconds, done = max(worked(), 1e-6), progress.steps - standing.steps
+                size = max(1, int(min(done * _SLICE_SECONDS / seconds, 16 * max(size, done))))
+                standing.steps = progress.steps
+                standing.train_seconds += seconds
+                standing.finished = progress.finished or progress.steps >= budget
+                if standing.finished or progress.steps >= mark:
+                    self._validate(dict(progress.metrics))
+                busy, advanced = busy + worked(), advanced + done
+            self.seconds_left = busy * (budget - standing.steps) / max(advanced, 1)
+            yield
+
+    def _validate(self, metrics: dict[str, float]) -> None:
+        task, standing, policy = self.setup.task, self.standing, self.learner.policy()
+        if task.explores is not None and policy.manifest.explores != task.explores:
+            if policy.manifest.explores:
+                log.warning(
+                    "%s chooses at random, but a policy for %s never does by default. This one "
+                    "takes its likeliest action, so its score differs from the baseline's.",
+                    self.agent.id, task.id,
+                )  # fmt: skip
+            policy = policy.amended(explores=task.explores)
+        sample = Sample(
+            VALIDATION, self.recipe.seed, min(task.episodes, max(16, task.episodes // 4))
+        )
+        score = measure(task, self.setup.problem, policy, sample).score.mean
+        for env in self.job.envs:
+            metrics |= env.episode_metrics()
+        point = Point(
+            steps=standing.steps, time=time.time(), metrics=metrics | {"validation": score}
+        )
+        standing.curve.append(point)
+        best = score if standing.best is None else standing.best.metrics["validation"]
+        # Of two that tie, the later has learned from more.
+        as_good = score >= best if task.score.higher_is_better else score <= best
+        if as_good or self.agent.improves_steadily:
+            standing.best, self.best_file = point, self._stamped(policy).to_bytes()
+
+    def _stamped(self, policy: Policy) -> Policy:
+        provenance = self.recipe.model_copy(update={"steps": self.standing.steps})
+        return policy.amended(provenance=provenance, notice=self.setup.task.notice)
+
+    def save(self, path: Path) -> None:
+        tensors = {"best": np.frombuffer(self.best_file, np.uint8)}
+        if not self.standing.finished:  # Only scoring and registering are left to resume.
+            tensors |= nested("learner", self.learner.state())
+            for index, env in enumerate(self.job.envs):
+                tensors |= nested(f"env{index}", env.state())
+        sealed.write(path, self.standing.model_dump(), tensors)
+
+    def restore(self, path: Path) -> None:
+        header, tensors, intact = sealed.read(path, "checkpoint", CHECKPOINT_FORMAT)
+        if not intact:
+            raise sealed.damaged(path, "checkpoint", "its contents do not match its checksum")
+        self.standing, self.best_file = Standing.model_validate(header), tensors["best"].tobytes()
+        if self.standing.finished:
+            return
+        exact = [env.restore(part(f"env{i}", tensors)) for i, env in enumerate(self.job.envs)]
+        self.learner.restore(part("learner", tensors), restarted=not all(exact))
+        if not all(exact):
+            log.warning(
+                "The environment cannot be saved, so its open episodes restart. Learning goes on "
+                "from the checkpoint, but will not match an uninterrupted run bit for bit."
+            )

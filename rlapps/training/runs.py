@@ -1,0 +1,176 @@
+"""Starting and resuming runs, and seeing each to a recorded end."""
+
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rlapps.errors import DivergedError, UserError
+from rlapps.files import write_atomically
+from rlapps.loading import registry, registry_errors
+from rlapps.training.folders import folder_named, folder_of, status_of
+from rlapps.training.plan import Plan, make_plan, package_versions
+from rlapps.training.recording import Recorder
+from rlapps.training.results import TrainResult
+from rlapps.training.runner import Runner
+from rlapps.training.setup import Paths, TaskLike, as_paths, describe_file, set_up, task_of
+from rlapps.training.signals import Interrupted, Stop, catching_signals
+from rlapps_registry import runs
+
+log = logging.getLogger(__name__)
+
+# Called when a run starts and several times a second after that, with its id and its runner.
+Watcher = Callable[[str, Runner], None]
+
+CHECKPOINT_SECONDS = 2.0
+_CHECKPOINT_SHARE = 0.02  # Of the time: a large checkpoint is taken less often.
+
+
+def train(
+    task: TaskLike,
+    agent: str | None = None,
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    name: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    data: Paths = (),
+    device: str = "cpu",
+    watch: Watcher | None = None,
+) -> TrainResult:
+    """Train on a task, or on a function that makes a Gymnasium environment; score and register."""
+    setup = set_up(task_of(task), options or {}, data)
+    plan = make_plan(setup, agent, steps, seed, name, settings or {}, device)
+    # The learner is built first, so that a mistake in the request leaves no run behind.
+    with Runner(setup, plan) as runner, registry() as store:
+        folder = folder_named(store, secrets.token_hex(16))
+        with folder.held(), catching_signals() as stop:
+            write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
+            tags = {"agent": runner.agent.id, "name": plan.name, "folder": folder.path.name}
+            tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
+            stop.deferred = True
+            run = runs.start(store, setup.task.id, f"{runner.agent.id}, seed {seed}", tags)
+            return _see_through(runner, Recorder(store, run, folder, plan), stop, watch)
+
+
+def resume(
+    run: str, task: TaskLike | None = None, *, data: Paths = (), watch: Watcher | None = None
+) -> TrainResult:
+    """Continue a run. Pass `task` if it was a function, and `data` if its files have moved."""
+    with registry() as store:
+        record = runs.get(store, run)
+        folder = folder_of(store, record)
+        if record.status == "finished":
+            raise UserError(f"That run has finished. Its policy is {record.tags.get('policy')}.")
+        if not folder.plan.exists():
+            if record.status == "failed":
+                raise UserError(f"That run cannot go on: {record.tags.get('cause')}")
+            state = "is running" if status_of(store, record) == "running" else "ran"
+            raise UserError(
+                f"That run has no checkpoint in {store.locations.home}. It {state} on "
+                f"{record.tags.get('host')}; resume it there, unless its checkpoint was deleted."
+            )
+        with folder.held():
+            plan = Plan.model_validate_json(folder.plan.read_bytes())
+            recipe, paths = plan.recipe, as_paths(data or plan.paths)
+            for path, then in zip(paths, recipe.data, strict=False):
+                if describe_file(path).sha256 != then.sha256:
+                    raise UserError(
+                        f"The data file {path} has changed since the run started. Put the original "
+                        "back, or name it with --data, or train anew."
+                    )
+            setup = set_up(task_of(task or recipe.task), recipe.options, paths)
+            if setup.task.id != recipe.task or len(paths) != len(recipe.data):
+                raise UserError(
+                    f"That run is on {recipe.task}, with {len(recipe.data)} data file(s)."
+                )
+            now = package_versions()
+            if changed := [name for name, was in recipe.versions.items() if now.get(name) != was]:
+                log.warning("Versions have changed since the run started: %s.", ", ".join(changed))
+            with Runner(setup, plan) as runner:
+                if folder.checkpoint.exists():
+                    runner.restore(folder.checkpoint)
+                with catching_signals() as stop:
+                    stop.deferred = True
+                    return _see_through(
+                        runner, Recorder(store, record.id, folder, plan), stop, watch
+                    )
+
+
+def _see_through(
+    runner: Runner, recorder: Recorder, stop: Stop, watch: Watcher | None
+) -> TrainResult:
+    run, folder = recorder.run, recorder.folder
+    go_on = f"Continue with: rlapps resume {run}"
+    try:
+        with registry_errors(), recorder.beating():
+            recorder.begin()
+            fault = _train(runner, recorder, stop, watch)
+            stop.deferred = False
+            diverged = isinstance(fault, DivergedError)
+            result = (
+                recorder.publish(runner) if runner.best_file and (diverged or not fault) else None
+            )
+            if result and not fault:
+                runs.log(recorder.store, run, tags={"cause": ""})
+                runs.set_status(recorder.store, run, "finished")
+                folder.remove()
+                return result
+            if runner.best_file and not result:
+                recorder.keep_best(runner)
+    except KeyboardInterrupt as error:
+        recorder.end("interrupted")
+        raise Interrupted(getattr(error, "signal_number", 2), f"Interrupted. {go_on}") from None
+    except (OSError, UserError) as error:
+        cause = (
+            f"Cannot write {error.filename}: {error.strerror}."
+            if isinstance(error, OSError)
+            else error
+        )
+        recorder.end("interrupted", str(cause))
+        raise UserError(f"{cause}\nNothing that was recorded is lost. {go_on}") from error
+    except Exception as error:
+        recorder.end("failed", f"{type(error).__name__}: {error}")
+        raise
+
+    message = str(fault)
+    if diverged:
+        message = (
+            f"Training diverged after {runner.standing.steps:,} {runner.agent.step_unit}: {fault}."
+        )
+        folder.remove()
+    recorder.end("failed", message)
+    if runner.best_file:
+        message += (
+            f"\nThe best policy before that is kept as {result.policy if result else folder.best}"
+        )
+    raise UserError(message) from fault
+
+
+def _train(
+    runner: Runner, recorder: Recorder, stop: Stop, watch: Watcher | None
+) -> UserError | None:
+    """Train to the end, or return what went wrong in the learner or its environment."""
+    slices, due = runner.slices(), time.monotonic() + CHECKPOINT_SECONDS
+    while True:
+        if watch:
+            watch(recorder.run, runner)
+        finished = runner.standing.finished
+        if finished or stop.received or time.monotonic() >= due:
+            began = time.monotonic()
+            runner.save(recorder.folder.checkpoint)
+            recorder.curves(runner.standing)
+            now = time.monotonic()
+            due = now + max(CHECKPOINT_SECONDS, (now - began) / _CHECKPOINT_SHARE)
+        if stop.received:
+            raise Interrupted(stop.received)
+        if finished:
+            return None
+        try:
+            next(slices)
+        except UserError as error:
+            recorder.curves(runner.standing)
+            return error

@@ -1,0 +1,65 @@
+"""A task with its options and data files, built into a problem."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlapps.errors import UserError
+from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
+from rlapps.files import sha256_of
+from rlapps.plugin.descriptors import Task, load
+from rlapps.plugin.host import host
+from rlapps.plugin.settings import checked
+from rlapps.policy.manifest import DataFile
+from rlapps.problems.problem import Problem
+
+TaskLike = str | Callable[[], Any]
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+
+
+@dataclass(frozen=True)
+class Setup:
+    task: Task
+    options: dict[str, Any]
+    paths: tuple[Path, ...]
+    data: tuple[DataFile, ...]
+    problem: Problem
+
+
+def task_of(task: TaskLike) -> Task:
+    if callable(task):
+        return function_task(task)
+    if not isinstance(task, str):
+        raise UserError("Give a task's id, or a function that makes a new environment each time.")
+    if task.startswith(FUNCTION_PREFIX):
+        raise UserError(
+            f"The environment of {task} came from a function. Pass it again, in Python."
+        )
+    return host().task(task)
+
+
+def as_paths(data: Paths) -> tuple[Path, ...]:
+    given = [data] if isinstance(data, str | os.PathLike) else data
+    return tuple(Path(path).expanduser().absolute() for path in given)
+
+
+def describe_file(path: Path) -> DataFile:
+    if not path.is_file():
+        raise UserError(f"There is no data file at {path}.")
+    return DataFile(name=path.name, sha256=sha256_of(path))
+
+
+def set_up(task: Task, options: Mapping[str, Any], data: Paths) -> Setup:
+    paths, wanted = as_paths(data), task.data
+    if len(paths) < wanted.at_least:
+        raise UserError(f"{task.id} needs --data: {wanted.summary}.")
+    if len(paths) > wanted.at_most:
+        most = f"at most {wanted.at_most} --data file(s)" if wanted.at_most else "no --data"
+        raise UserError(f"{task.id} takes {most}.")
+    chosen = checked(load(task.options), options, "option", task.id)
+    files = tuple(map(describe_file, paths))
+    problem = load(task.problem)(chosen, paths)
+    return Setup(task, chosen.model_dump(mode="json"), paths, files, problem)
