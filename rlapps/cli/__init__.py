@@ -1,0 +1,1 @@
+"""The command line. Each module parses and prints; the work is done below it."""

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from rlapps.cli.output import json_option, print_json
+from rlapps.errors import UserError, require_extra
+from rlapps.files import write_atomically
+from rlapps.plugin.descriptors import load
+
+_WRITERS = {
+    ".safetensors": "rlapps.policy.runtime:Policy.to_bytes",
+    ".onnx": "rlapps.policy.onnx_export:to_onnx",
+    ".csv": "rlapps.policy.csv_export:to_csv",
+}
+
+
+@click.command()
+@click.argument("policy")
+@click.option(
+    "-o", "--output", type=Path, required=True, metavar="FILE", help="Its ending picks the format."
+)
+@json_option
+def command(policy: str, output: Path, as_json: bool) -> None:
+    """Write POLICY as .safetensors, as an .onnx graph, or, if it is tabular, as a .csv table."""
+    from rlapps.loading import load_policy
+
+    ending = output.suffix.lower()
+    if ending not in _WRITERS:
+        raise UserError(f"The file's name must end in one of: {', '.join(_WRITERS)}.")
+    if ending == ".onnx":
+        require_extra("onnx", "onnx", "onnxruntime")
+    loaded = load_policy(policy)
+    contents = load(_WRITERS[ending])(loaded)
+    write_atomically(output, contents)
+    if as_json:
+        print_json({"policy": loaded.name, "file": str(output), "bytes": len(contents)})
+    else:
+        click.echo(f"Wrote {loaded.name} to {output} ({len(contents):,} bytes).")
+    if loaded.manifest.explores and ending != ".safetensors":
+        click.echo(
+            "Warning: this policy samples its actions; the export gives the likeliest.", err=True
+        )
+    if loaded.manifest.notice:
+        click.echo(loaded.manifest.notice, err=True)

@@ -1,0 +1,51 @@
+import json
+
+import click
+
+from rlapps.cli.output import json_option, print_json, print_table
+
+_FACTS = ("score", "seed", "settings", "options", "data", "versions")
+
+
+@click.command()
+@click.argument("name", required=False)
+@json_option
+def command(name: str | None, as_json: bool) -> None:
+    """List the registered versions of every policy, or of NAME."""
+    from rlapps.loading import parse, registry
+    from rlapps_registry.versions import every
+
+    with registry() as store:
+        found = sorted(every(store, name and parse(name).name), key=lambda v: (v.name, v.number))
+    rows = [
+        {
+            "id": v.id,
+            "name": v.name,
+            "version": v.number,
+            "aliases": v.aliases,
+            "created": v.created,
+        }
+        | {"run": v.run, "task": v.tags.get("task"), "agent": v.tags.get("agent")}
+        | {fact: json.loads(v.tags.get(fact, "null")) for fact in _FACTS}
+        for v in found
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        scores = [json.loads(v.tags.get("score", "{}")) for v in found]
+        print_table(
+            ["policy", "aliases", "task", "agent", "score", "created"],
+            [
+                [
+                    v.id,
+                    ", ".join(v.aliases),
+                    v.tags.get("task"),
+                    v.tags.get("agent"),
+                    s.get("mean"),
+                    v.created,
+                ]
+                for v, s in zip(found, scores, strict=True)
+            ],
+        )
+    else:
+        click.echo("No policies yet. Start with: rlapps train therapy/sepsis")

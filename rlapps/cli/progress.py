@@ -1,0 +1,75 @@
+"""Showing a run as it trains: a bar on a terminal, and an occasional line in a log."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from datetime import timedelta
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from rlapps.cli.output import number, print_json, program
+from rlapps.cli.scores import print_scores
+from rlapps.training.results import TrainResult
+from rlapps.training.runner import Runner
+from rlapps.training.runs import Watcher
+from rlapps.training.signals import Interrupted
+
+_LOG_SECONDS = 10
+
+
+class _Display:
+    def __init__(self, bar: Progress) -> None:
+        self.bar, self.row = bar, bar.add_task("", total=None)
+        self.announced, self.next_line = False, 0.0
+
+    def __call__(self, run: str, runner: Runner) -> None:
+        standing, budget, agent = runner.standing, runner.job.steps, runner.agent
+        now, status = time.monotonic(), "getting ready (the first run compiles)"
+        if not self.announced:
+            self.announced = True
+            span = f"for up to {budget:,} {agent.step_unit}" if budget > 1 else "as it is"
+            origin = f", from {standing.steps:,}" if standing.steps else ""
+            click.echo(f"Run {run}: {agent.id} on {runner.setup.task.id} {span}{origin}.", err=True)
+            if not self.bar.disable:
+                self.bar.start()
+        elif standing.finished:
+            status = "scoring and registering"
+        else:
+            status = f"{timedelta(seconds=round(min(runner.seconds_left, 1e10)))} left"
+            self.next_line = self.next_line or now + 1  # One slice is too little to judge by.
+            if standing.best:
+                best = number(standing.best.metrics["validation"])
+                status += f", best {runner.setup.task.score.name} {best}"
+            if self.bar.disable and now >= self.next_line:
+                self.next_line = now + _LOG_SECONDS
+                click.echo(f"{standing.steps / budget:.0%} done, {status}", err=True)
+        done = budget if standing.finished else standing.steps
+        self.bar.update(self.row, total=budget, completed=done, description=status)
+
+
+def watch_and_report(work: Callable[[Watcher], TrainResult], as_json: bool) -> None:
+    console = Console(stderr=True)
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    try:
+        try:
+            # An environment that prints must not spoil the result on stdout.
+            with redirect_stdout(sys.stderr):
+                result = work(_Display(bar))
+        finally:
+            if not bar.disable:
+                bar.stop()
+    except Interrupted as stop:
+        click.echo(str(stop) or "Interrupted.", err=True)
+        sys.exit(128 + stop.signal_number)
+    if as_json:
+        print_json(result.as_json())
+        return
+    click.echo(
+        f"Trained {result.agent} in {result.train_seconds:.1f} s, and registered {result.policy}."
+    )
+    print_scores(result)
+    click.echo(f"\nNext: {program()} serve {result.policy}")

@@ -1,0 +1,64 @@
+"""A policy beside its baselines, in words and in a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from rlapps.cli.output import interval, number, print_table
+from rlapps.training.results import Result
+
+
+def print_scores(result: Result) -> None:
+    evaluation = result.evaluation
+    score = evaluation.task.score
+    rows = [(result.policy, result.score), *result.baselines.items()]
+    spread = "" if evaluation.exact else "95% interval"
+    click.echo()
+    print_table(
+        ["", score.heading, spread],
+        [[name, s.mean, spread and interval(s.low, s.high)] for name, s in rows],
+        indent="  ",
+    )
+    click.echo()
+    how = f"on {evaluation.sample.episodes:,} held-out {score.sample}s, the same for all"
+    click.echo("Scored exactly, on the task's model." if evaluation.exact else f"Scored {how}.")
+    if lead := evaluation.lead:
+        name, gap = lead
+        better, worse = (gap.low > 1e-9, gap.high < -1e-9)[:: 1 if score.higher_is_better else -1]
+        bounds = "" if evaluation.exact else f" (difference {interval(gap.low, gap.high)})"
+        if better or worse:
+            click.echo(
+                f"{'Better' if better else 'WORSE'} than {name} by {number(abs(gap.mean))}{bounds}."
+            )
+        elif gap.high - gap.low < 1e-9:
+            click.echo(f"Equal to {name}.")
+        else:
+            click.echo(f"No clear difference from {name}{bounds}.")
+    click.echo(", ".join(f"{name} {number(value)}" for name, value in result.metrics.items()))
+    if evaluation.task.notice:
+        click.secho(evaluation.task.notice, bold=True)
+
+
+def reuse_note(earlier_uses: int) -> str:
+    return (
+        f"The same held-out data was used by {earlier_uses} earlier evaluation(s). "
+        "Choosing among policies on it flatters the winner."
+    )
+
+
+def evidence_in_words(evidence: Mapping[str, Any] | None) -> str:
+    """A promotion's evidence on one line."""
+    if not evidence:
+        return ""
+    parts = []
+    if "score" in evidence:
+        parts.append(f"{evidence['score']['name']} {number(evidence['score']['mean'])}")
+    if gap := evidence.get("difference"):
+        rival = evidence["baselines"][gap["baseline"]]["mean"]
+        how = f"difference {interval(gap['low'], gap['high'])} over {evidence['episodes']} episodes"
+        how = "exact" if evidence["exact"] else how
+        parts[0] += f" against {number(rival)} for {gap['baseline']} ({how})"
+    if evidence.get("earlier_uses"):
+        parts.append(f"held-out data used {evidence['earlier_uses']} time(s) before")
+    return "; ".join(parts + evidence["faults"])

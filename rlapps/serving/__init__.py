@@ -1,0 +1,1 @@
+"""The HTTP server, and the adapter for MLflow's own."""

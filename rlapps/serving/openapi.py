@@ -1,0 +1,155 @@
+"""The OpenAPI document, with each served policy's own shapes, names and ranges."""
+
+import math
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from rlapps.policy.heads import Chooser
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Box, Composite, Discrete, Space, example_row, plain
+from rlapps.serving.replies import MAX_BATCH
+
+Schema = dict[str, Any]
+
+_NULL, _TEXT = {"type": "null"}, {"type": "string"}
+_MOST_LISTED = 200  # Beyond this many elements or names, a schema describes them together.
+
+
+def example_request(policy: Policy) -> dict[str, Any]:
+    request = {"observation": plain(policy.observations.decode(example_row(policy.observations)))}
+    if policy.manifest.mask == "required":
+        request["mask"] = [True] * policy.head.width
+    return request | ({} if policy.initial_state() is None else {"start": True})
+
+
+def _object(properties: Mapping[str, Schema], required: list[str] | None = None) -> Schema:
+    wanted = list(properties) if required is None else required
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": wanted,
+        "additionalProperties": False,
+    }
+
+
+def _array(items: Schema | list[Schema], count: int) -> Schema:
+    kind = "prefixItems" if isinstance(items, list) else "items"
+    return {"type": "array", kind: items, "minItems": count, "maxItems": count}
+
+
+def _number(kind: str, low: float, high: float, unit: str = "") -> Schema:
+    bounds = {key: v for key, v in (("minimum", low), ("maximum", high)) if math.isfinite(v)}
+    return {"type": kind, **bounds} | ({"description": unit} if unit else {})
+
+
+def schema_of(space: Space) -> Schema:
+    if isinstance(space, Composite):
+        parts = [schema_of(part) for part in space.parts]
+        return (
+            _object(dict(zip(space.keys, parts, strict=True)))
+            if space.keys
+            else _array(parts, len(parts))
+        )
+    if isinstance(space, Discrete):
+        if not space.values:
+            return _number("integer", space.start, space.start + space.n - 1, space.name)
+        return (
+            {"enum": list(space.values)}
+            if space.n <= _MOST_LISTED
+            else {"type": ["string", "integer"]}
+        )
+    if isinstance(space, Box):
+        kind, lows, highs = "number", space.columns.low.tolist(), space.columns.high.tolist()
+    else:
+        kind, lows = "integer", list(space.start)
+        highs = [start + size - 1 for start, size in zip(space.start, space.sizes, strict=True)]
+    if len(space.shape) != 1 or len(lows) > _MOST_LISTED:
+        schema = _number(kind, min(lows), max(highs))
+        for length in reversed(space.shape):
+            schema = _array(schema, length)
+        return schema
+    units = getattr(space, "units", ()) or [""] * len(lows)
+    items = [_number(kind, *element) for element in zip(lows, highs, units, strict=True)]
+    if names := getattr(space, "names", ()):
+        return {"anyOf": [_array(items, len(items)), _object(dict(zip(names, items, strict=True)))]}
+    return _array(items, len(items))
+
+
+def _content(description: str, schema: Schema, **extra: Any) -> Schema:
+    return {
+        "description": description,
+        "content": {"application/json": {"schema": schema, **extra}},
+    }
+
+
+def _error(description: str) -> Schema:
+    return _content(description, _object({"detail": _TEXT}))
+
+
+def _many(items: Schema) -> Schema:
+    return {"type": "array", "items": items, "maxItems": MAX_BATCH}
+
+
+def _act(policy: Policy) -> Schema:
+    start = policy.initial_state()
+    state = _NULL if start is None else {"anyOf": [_array({"type": "number"}, len(start)), _NULL]}
+    given = {"observation": schema_of(policy.observations), "state": state}
+    if isinstance(policy.head, Chooser):
+        given["mask"] = _array({"enum": [True, False, 1, 0]}, policy.head.width)
+    needed = ["observation", "mask"] if policy.manifest.mask == "required" else ["observation"]
+    flags: dict[str, Schema] = {
+        "explore": {"type": ["boolean", "null"]},
+        "start": {"type": "boolean"},
+    }
+    single = _object(given | flags, needed)
+    batch = _object(
+        {f"{k}s": _many(v) for k, v in given.items()} | flags, [f"{k}s" for k in needed]
+    )
+
+    action, chance = schema_of(policy.actions), {"type": ["number", "null"]}
+    reply = {"action": action, "probability": chance, "state": state, "decision_id": _NULL}
+    replies = {"actions": _many(action), "probabilities": _many(chance), "states": _many(state)}
+    either = {"oneOf": [_object(fields | {"policy": _TEXT}) for fields in (reply, replies)]}
+    body = _content(
+        "One observation, or a batch", {"oneOf": [single, batch]}, example=example_request(policy)
+    )
+    return {
+        "summary": f"Decide with {policy.name}",
+        "description": policy.manifest.notice,
+        "requestBody": body | {"required": True},
+        "responses": {
+            "200": _content("The decision, or a batch of them", either),
+            "413": _error("The body is too large"),
+            "422": _error("The request does not fit the policy; detail says why"),
+        },
+    }
+
+
+def document(policies: Mapping[str, Policy], secured: bool) -> Schema:
+    def get(summary: str, kind: str = "object") -> Schema:
+        return {
+            "get": {"summary": summary, "responses": {"200": _content(summary, {"type": kind})}}
+        }
+
+    paths: dict[str, Schema] = {}
+    for name, policy in policies.items():
+        path = f"/v1/policies/{quote(name, safe='')}"
+        paths[f"{path}/act"] = {"post": _act(policy)}
+        paths[path] = get(f"Spaces, names, units and an example request for {policy.name}")
+    paths["/v1/policies"] = get("The policies that are served", "array")
+    text = {"description": "Prometheus text", "content": {"text/plain": {"schema": _TEXT}}}
+    paths["/metrics"] = {"get": {"summary": "Prometheus metrics", "responses": {"200": text}}}
+    security: Schema = {}
+    if secured:
+        for path_item in paths.values():
+            for operation in path_item.values():
+                operation["security"] = [{"token": []}]
+                operation["responses"]["401"] = _error("The bearer token is missing or wrong")
+        security = {
+            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+        }
+    paths["/health"] = get("Whether the server is up, and up to date")
+    info = {"title": "rlapps", "version": version("rlapps")}
+    return {"openapi": "3.1.0", "info": info, "paths": paths} | security

@@ -1,0 +1,50 @@
+"""What MLflow's `load_model` and `models serve` load. Stored versions name this module."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Discrete, plain
+from rlapps.serving.replies import reply_to
+
+
+class PolicyModel:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def predict(self, data: Any) -> Any:
+        """Actions for a batch of observations, or the reply to a request in the server's form."""
+        if isinstance(data, dict):
+            if data.keys() & {"observation", "observations"}:
+                reply = plain(reply_to(self.policy, plain(data)))
+                return {
+                    key: value
+                    for key, value in reply.items()
+                    if key not in ("policy", "decision_id")
+                }
+            data = pd.DataFrame({key: list(values) for key, values in data.items()})
+        masks = None
+        if isinstance(data, pd.DataFrame):
+            if "mask" in data:
+                masks, data = data["mask"].tolist(), data.drop(columns="mask")
+            if list(data) == ["observation"]:
+                data = data["observation"].tolist()
+            elif getattr(self.policy.observations, "keys", ()) or self._named(list(data)):
+                data = data.to_dict("records")
+            else:
+                data = data.to_numpy()
+        if isinstance(self.policy.observations, Discrete) and np.ndim(data) == 2:
+            data = np.squeeze(data, axis=1)
+        return np.array([decision.action for decision in self.policy.act_batch(list(data), masks)])
+
+    def _named(self, columns: list[Any]) -> bool:
+        """Columns that have names must have the features' names, in any order."""
+        names = getattr(self.policy.observations, "names", ())
+        return bool(names) and not all(str(column).isdigit() for column in columns)
+
+
+def _load_pyfunc(path: str) -> PolicyModel:
+    return PolicyModel(Policy.read(Path(path)))

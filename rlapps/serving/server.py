@@ -1,0 +1,96 @@
+"""Starting the server: its address, its policies and its workers."""
+
+import ipaddress
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from rlapps.errors import UserError
+from rlapps.loading import load_policy, parse
+from rlapps.policy.runtime import Policy
+from rlapps.serving.following import follow
+from rlapps.serving.shelf import Supplier
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        if (
+            not ipaddress.ip_address(address[0]).is_loopback
+            and not os.environ.get("RLAPPS_TOKEN", "").strip()
+        ):
+            raise UserError(
+                f"Other machines could reach a server on {host}, so it needs a bearer token. "
+                "Set RLAPPS_TOKEN to a long random text, or leave --host out."
+            )
+        bound = socket.socket(family, kind, protocol)
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        bound.bind(address)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UserError(
+            f"Cannot listen on {host}:{port}: {cause}. Try another --port or --host."
+        ) from error
+    return bound
+
+
+def serve(
+    references: Sequence[str],
+    host: str,
+    port: int,
+    workers: int,
+    max_body_bytes: int,
+    announce: Callable[[str, Mapping[str, Policy]], None],
+) -> None:
+    parsed = [parse(reference) for reference in references]
+    names = [reference.name for reference in parsed]
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"Two policies would be served as {name}. Give each its own server.")
+    with listen(host, port) as bound, tempfile.TemporaryDirectory(prefix="rlapps-") as folder:
+        supplier, stop = Supplier(Path(folder)), threading.Event()
+        policies = dict(zip(names, map(load_policy, references), strict=True))
+        for reference in parsed:
+            supplier.put(reference.name, policies[reference.name], reference.alias)
+        if followed := [reference for reference in parsed if reference.alias]:
+            threading.Thread(target=follow, args=(supplier, followed, stop), daemon=True).start()
+
+        settings = {"folder": folder, "supplier": os.getpid(), "max_body_bytes": max_body_bytes}
+        os.environ.update(RLAPPS_SERVER=json.dumps(settings), PROMETHEUS_MULTIPROC_DIR=folder)
+        config = uvicorn.Config(
+            "rlapps.serving.app:worker",
+            factory=True,
+            workers=workers,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=5,
+        )
+        # From here on a connection waits for a worker, and is not refused.
+        bound.listen(config.backlog)
+        address, port = bound.getsockname()[:2]
+        announce(f"http://{f'[{address}]' if ':' in address else address}:{port}", policies)
+        del policies
+        # uvicorn passes a signal on after it has stopped, and the folder must still be removed.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: sys.exit(0))
+        try:
+            if workers > 1:
+                Multiprocess(config, sockets=[bound]).run()
+            else:
+                uvicorn.Server(config).run([bound])
+        finally:
+            stop.set()

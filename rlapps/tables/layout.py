@@ -1,0 +1,91 @@
+"""Finding a table's header: its line, its separator, and which column plays which role."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from rlapps.errors import UserError, shown
+from rlapps.tables.text import fault_at, open_text
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 200
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that a reader wants. Case, spaces, punctuation and a bracketed unit do not count."""
+
+    role: str
+    kind: Literal["text", "number", "flag"] = "text"
+    also: tuple[str, ...] = ()
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class Layout:
+    line: int
+    separator: str
+    headings: list[str]
+    positions: dict[str, int]
+
+    @property
+    def dialect(self) -> dict[str, str | bool]:
+        return {"delimiter": self.separator, "skipinitialspace": True}
+
+
+def _key(heading: str) -> str:
+    plain = re.sub(r"\s*\[.*\]|\s+\(.*\)", "", heading.casefold())
+    return re.sub(r"[\W_]+", "", re.sub("['\u2019\u2032]$", "next", plain.strip()))
+
+
+def _matches(cells: list[str], columns: Sequence[Column]) -> dict[str, list[int]]:
+    """The columns that each role could be. Its own name goes before the others that it accepts."""
+    keys, matches = [_key(cell) for cell in cells], {}
+    for column in columns:
+        for names in ([column.role], column.also):
+            wanted = {_key(name) for name in names}
+            if found := [i for i, key in enumerate(keys) if key in wanted]:
+                matches[column.role] = found
+                break
+    return matches
+
+
+def find_layout(path: Path, columns: Sequence[Column]) -> Layout:
+    with open_text(path) as file:
+        lines = list(islice(iter(lambda: file.readline(100_000), ""), _HEADER_WITHIN))
+    required = [column.role for column in columns if column.required]
+    best: tuple[int, int, list[str], list[str]] = (0, 0, [], required)
+    for number, line in enumerate(lines, 1):
+        for separator in _SEPARATORS:
+            # A title that mentions the columns in a sentence is not a header split by spaces.
+            if separator == " " and any(other in line for other in _SEPARATORS[:-1]):
+                continue
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            matches = _matches(cells, columns)
+            missing = [role for role in required if role not in matches]
+            if not missing:
+                for role, found in matches.items():
+                    if len(found) > 1:
+                        both = " and ".join(shown(cells[i]) for i in found[:2])
+                        raise fault_at(
+                            path, number, f"{both} could each be the {role}. Rename one."
+                        )
+                return Layout(
+                    number, separator, cells, {r: found[0] for r, found in matches.items()}
+                )
+            if len(matches) > best[0]:
+                best = (len(matches), number, cells, missing)
+    _, number, cells, missing = best
+    if not number:
+        what = "has no header" if "".join(lines).strip() else "is empty"
+        raise UserError(
+            f"{path} {what}. It needs a row that names the columns: {', '.join(required)}."
+        )
+    has = ", ".join(shown(cell.strip()) for cell in cells[:20] if cell.strip())
+    raise fault_at(
+        path, number, f"there is no column for {', '.join(missing)}. The header has {has}."
+    )

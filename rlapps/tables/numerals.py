@@ -1,0 +1,50 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+
+_NOISE = re.compile(r"[\s'\u2019$\u20ac\u00a3\u00a5]")
+# One mark before exactly three digits could group thousands or start the decimals.
+_EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}[%)-]?")
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def _bare(text: str) -> str:
+    return _NOISE.sub("", text).replace("\u2212", "-").replace("\u2013", "-")
+
+
+def could_be_either(text: str) -> bool:
+    return bool(_EITHER.fullmatch(_bare(text)))
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that the first telling number uses, if there is one."""
+    for text in texts:
+        marks = re.findall("[.,]", text)
+        if marks and not could_be_either(text):
+            repeated = len(marks) > 1 and len(set(marks)) == 1
+            return str({".": ",", ",": "."}[marks[0]] if repeated else marks[-1])
+    return None
+
+
+def parse_number(text: str, mark: str) -> float | None:
+    """Also 12%, 1/3, $5, (5), 5- and 1 234,5. None if it is not a finite number."""
+    bare, scale = _bare(text), 1.0
+    if bare.startswith("(") and bare.endswith(")"):
+        bare, scale = bare[1:-1], -1.0
+    elif bare.endswith("-"):
+        bare, scale = bare[:-1], -1.0
+    if bare.endswith("%"):
+        bare, scale = bare[:-1], scale * 100
+    if fraction := re.fullmatch(r"([-+]?\d{1,15})/([1-9]\d{0,14})", text.strip()):
+        return int(fraction[1]) / int(fraction[2])
+    group = "," if mark == "." else "."
+    whole = re.split(r"[eE]", bare)[0].partition(mark)[0]
+    if group in bare and not re.fullmatch(
+        rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}}", whole
+    ):
+        return None
+    bare = whole.replace(group, "") + bare[len(whole) :].replace(mark, ".")
+    if not _PLAIN.fullmatch(bare) or abs(value := float(bare) / scale) == float("inf"):
+        return None
+    return value
