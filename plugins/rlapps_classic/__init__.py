@@ -1,0 +1,128 @@
+"""Textbook problems, and your own MDP, POMDP or maze from a file."""
+
+from rlapps.api import Baseline, DataFiles, Limit, Recipe, Score, Task, Tuning, hookimpl
+
+_RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
+_OPTIMUM = Baseline("optimum", "The best possible on this model", "rlapps.api:optimal_policy")
+_QMDP = Baseline(
+    "qmdp", "Acts on its belief, but never pays for information", "rlapps.api:qmdp_policy"
+)
+_RETURN = Score(relative_margin=0.05)
+_DISCOUNTED = Score("discounted_return", relative_margin=0.05)
+_ANNEALED = {
+    "epsilon": 0.5,
+    "epsilon_final": 0.02,
+    "learning_rate": 0.2,
+    "learning_rate_final": 0.002,
+}
+
+
+def _pomdp(id: str, summary: str, problem: str, data: DataFiles) -> Task:
+    return Task(
+        id=id,
+        summary=summary,
+        problem=f"rlapps_classic.pomdp:{problem}",
+        data=data,
+        tuning=Tuning("perseus"),
+        baselines=(_QMDP, _RANDOM),
+        score=_DISCOUNTED,
+        episodes=10_000,
+    )
+
+
+@hookimpl
+def rlapps_tasks() -> list[Task]:
+    return [
+        Task(
+            id="classic/cliff",
+            summary="Walk along a cliff, where SARSA and Q-learning part ways",
+            problem="rlapps_classic.cliff:problem",
+            tuning=Tuning("q-learning", {"tabular": Recipe(1_000_000)}),
+            baselines=(_RANDOM, _OPTIMUM),
+            score=_RETURN,
+            limits=(Limit("timed_out", at_most=0.01),),
+        ),
+        Task(
+            id="classic/cartpole",
+            summary="Balance a pole on a cart; a compiled CartPole-v1",
+            problem="rlapps_classic.cartpole:problem",
+            tuning=Tuning(
+                "ppo",
+                {
+                    "ppo": Recipe(
+                        80_000, {"n_envs": 64, "n_steps": 16, "batch_size": 256, "n_epochs": 4}
+                    )
+                },
+            ),
+            baselines=(
+                Baseline(
+                    "controller", "A linear feedback rule", "rlapps_classic.cartpole:controller"
+                ),
+                _RANDOM,
+            ),
+            score=_RETURN,
+        ),
+        Task(
+            id="classic/mountain-car",
+            summary="Rock a weak car up a hill; a compiled MountainCar-v0",
+            problem="rlapps_classic.mountain_car:problem",
+            tuning=Tuning(
+                "sarsa",
+                {
+                    "tabular": Recipe(
+                        2_000_000,
+                        {
+                            "gamma": 1.0,
+                            "epsilon": 0.0,
+                            "trace_decay": 0.9,
+                            "learning_rate_final": 0.0,
+                        },
+                    )
+                },
+            ),
+            baselines=(
+                Baseline(
+                    "momentum",
+                    "Push the way that the car is moving",
+                    "rlapps_classic.mountain_car:momentum",
+                ),
+                _RANDOM,
+            ),
+            score=_RETURN,
+            episodes=1000,
+        ),
+        Task(
+            id="classic/maze",
+            summary="Find the exit of a random, slippery maze, or of one that you draw",
+            problem="rlapps_classic.maze:problem",
+            options="rlapps_classic.maze:Options",
+            data=DataFiles("a drawing, with # wall, . floor, S start, G exit and ? noise"),
+            tuning="rlapps_classic.maze:tuning",
+            baselines=(_RANDOM, _OPTIMUM),
+            score=_DISCOUNTED,
+        ),
+        Task(
+            id="classic/mdp",
+            summary="Your own MDP, from a table of transitions",
+            problem="rlapps_classic.mdp_table:problem",
+            options="rlapps_classic.mdp_table:Options",
+            data=DataFiles(
+                "a table of state, action, next state, probability and reward", at_least=1
+            ),
+            tuning=Tuning("value-iteration", {"tabular": Recipe(10_000_000, _ANNEALED)}),
+            baselines=(_RANDOM, _OPTIMUM),
+            score=_DISCOUNTED,
+        ),
+        _pomdp(
+            "classic/tiger",
+            "Listen, then open the door with no tiger behind it",
+            "tiger",
+            DataFiles("", at_most=0),
+        ),
+        _pomdp(
+            "classic/pomdp",
+            "Your own POMDP, from a file in Cassandra's format",
+            "from_file",
+            DataFiles("a .pomdp file", at_least=1),
+        ),
+    ]
