@@ -15,6 +15,15 @@ _ANNEALED = {
     "learning_rate": 0.2,
     "learning_rate_final": 0.002,
 }
+_CARTPOLE_PPO = {
+    "n_envs": 32,
+    "n_steps": 16,
+    "batch_size": 128,
+    "n_epochs": 4,
+    "learning_rate": 3e-3,
+    "gae_lambda": 0.9,
+    "net_arch": (32, 32),
+}
 
 
 def _pomdp(id: str, summary: str, problem: str, data: DataFiles) -> Task:
@@ -48,11 +57,7 @@ def rlapps_tasks() -> list[Task]:
             problem="rlapps_classic.cartpole:problem",
             tuning=Tuning(
                 "ppo",
-                {
-                    "ppo": Recipe(
-                        80_000, {"n_envs": 64, "n_steps": 16, "batch_size": 256, "n_epochs": 4}
-                    )
-                },
+                {"ppo": Recipe(60_000, _CARTPOLE_PPO)},
             ),
             baselines=(
                 Baseline(

@@ -21,6 +21,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.extending import _Intrinsic
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,7 +46,7 @@ def kernel(function: F) -> F:
 
 
 def array_kernel(function: F) -> F:
-    """A kernel that may create arrays and call BLAS."""
+    """A kernel that may create arrays."""
     return _register(function, _nrt=True)
 
 
@@ -112,6 +113,8 @@ def _fingerprint(function: FunctionType) -> str:
                     visit(value.__globals__.get(name), used)
                 for cell in value.__closure__ or ():
                     visit(cell.cell_contents, used)
+        elif isinstance(value, _Intrinsic):
+            digest.update(_source_hash(inspect.getfile(inspect.unwrap(value))))
         elif isinstance(value, ModuleType):
             for name in names:
                 visit(vars(value).get(name), ())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled, kernel, specialised
+from rlapps.compiled.rows import copy_row
 from rlapps.problems.env import Env, Frame, Ledger, book, interact
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats
@@ -59,11 +60,9 @@ def _step_copy(
     )
     truncated = not terminated and ledger.lengths[i] + 1 >= ledger.max_steps
     frame.rewards[i], frame.terminated[i], frame.truncated[i] = reward, terminated, truncated
-    for column in range(len(observation)):
-        frame.final_observations[i, column] = observation[column]
-    for action in range(len(mask)):
-        frame.final_masks[i, action] = mask[action]
     if terminated or truncated:
+        copy_row(observation, frame.final_observations[i])
+        copy_row(mask, frame.final_masks[i])
         _reset_copy(reset, world, frame, i)
     return book(frame, ledger, i)
 

@@ -15,7 +15,7 @@ from rlapps.problems.state import State
 
 
 class Frame(NamedTuple):
-    """The latest step of each copy. `final_*` is what the step led to, before any reset."""
+    """The latest step of each copy. Where an episode ended, `final_*` is how it did."""
 
     observations: Floats
     masks: Booleans
@@ -89,6 +89,14 @@ def book(frame: Frame, ledger: Ledger, copy: int) -> bool:
             for action in range(frame.final_masks.shape[1]):
                 frame.final_masks[copy, action] = True
     return abs(frame.rewards[copy]) <= LARGEST and is_ready(frame, ledger, copy)
+
+
+@kernel
+def arrival(frame: Frame, copy: int) -> tuple[Floats, Booleans]:
+    """The observation and mask that a step led to, before any reset."""
+    if frame.terminated[copy] or frame.truncated[copy]:
+        return frame.final_observations[copy], frame.final_masks[copy]
+    return frame.observations[copy], frame.masks[copy]
 
 
 @kernel

@@ -119,10 +119,9 @@ class GymEnv(Env):
         frame.rewards[copy] = reward.item() if isinstance(reward, np.ndarray) else reward
         frame.terminated[copy], frame.truncated[copy] = terminated, truncated
         self._see(copy, seen, info, terminated or truncated)
-        frame.final_observations[copy] = frame.observations[copy]
-        if self.problem.masked:
-            frame.final_masks[copy] = frame.masks[copy]
         if terminated or truncated:
+            frame.final_observations[copy] = frame.observations[copy]
+            frame.final_masks[copy] = frame.masks[copy]
             self._begin_next(copy)
 
     def _step(self, active: Booleans) -> bool:

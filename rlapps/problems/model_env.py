@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import array_kernel, compiled, kernel
 from rlapps.compiled.rng import Rng, uniform
+from rlapps.compiled.rows import copy_row
 from rlapps.errors import UserError
 from rlapps.problems.compiled_env import Dynamics
 from rlapps.problems.env import Env
@@ -86,8 +87,7 @@ class Tables(NamedTuple):
 @kernel
 def _enter(tables: Tables, here: int, state: Floats, mask: Booleans) -> None:
     state[0] = here
-    for action in range(len(mask)):
-        mask[action] = tables.mask[here, action]
+    copy_row(tables.mask[here], mask)
 
 
 @kernel

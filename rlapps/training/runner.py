@@ -47,8 +47,6 @@ class Standing(BaseModel):
 
 class Runner:
     def __init__(self, setup: Setup, plan: Plan) -> None:
-        import scipy.linalg  # noqa: F401 (Kernels use its BLAS, which must be loaded to be limited.)
-
         recipe = self.recipe = plan.recipe
         self.setup, self.agent = setup, agent_of(setup, recipe.agent)
         settings = checked(load(self.agent.settings), recipe.settings, "setting", self.agent.id)

@@ -1,4 +1,4 @@
-"""Small dense networks without torch: one flat float32 buffer, BLAS products and fused loops.
+"""Small dense networks without torch: one flat float32 buffer, and fused loops.
 
 On networks this small, torch spends most of an update on dispatch and on its graph.
 """
@@ -9,13 +9,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rlapps.agents.deep.products import Singles, multiply
 from rlapps.compiled.jit import array_kernel, vector_kernel
 from rlapps.policy.assembly import Stage, stage
 from rlapps.problems.spaces import Integers
 
-Singles = NDArray[np.float32]
 f32 = np.float32
 
 ADAM_BETAS = (0.9, 0.999)
@@ -140,7 +139,7 @@ def forward(net: Dense, inputs: Singles) -> Singles:
         fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
         middle = start + fan_in * fan_out
         outputs = _batch(net.outputs, net.sizes, layer, len(inputs))
-        np.dot(inputs, net.parameters[start:middle].reshape(fan_in, fan_out), outputs)
+        multiply(inputs, net.parameters[start:middle].reshape(fan_in, fan_out), outputs)
         _add_bias(outputs, net.parameters[middle : middle + fan_out])
         if layer < last:
             activate(outputs.ravel(), net.relu)
@@ -164,11 +163,11 @@ def backward(net: Dense, inputs: Singles) -> None:
         start = middle - fan_in * fan_out
         deltas = _batch(net.deltas, net.sizes, layer, rows)
         below = _batch(net.outputs, net.sizes, layer - 1, rows) if layer else inputs
-        np.dot(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
+        multiply(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
         _column_sums(deltas, net.gradients[middle:end])
         if layer:
             earlier = _batch(net.deltas, net.sizes, layer - 1, rows)
-            np.dot(deltas, net.parameters[start:middle].reshape(fan_in, fan_out).T, earlier)
+            multiply(deltas, net.parameters[start:middle].reshape(fan_in, fan_out).T, earlier)
             _through_activation(earlier.ravel(), below.ravel(), net.relu)
         end = start
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rlapps.agents.deep.dense import Singles
+from rlapps.agents.deep.products import Singles
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, normal, uniform
 from rlapps.problems.spaces import Booleans, Floats, Integers

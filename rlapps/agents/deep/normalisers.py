@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.dense import Singles
+from rlapps.agents.deep.products import Singles
 from rlapps.compiled.jit import kernel
 from rlapps.policy.assembly import Stage, stage
 from rlapps.policy.operations import OneHot, normalised

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.dense import Adam, Singles, adam_step, backward, forward, output_deltas
+from rlapps.agents.deep.dense import Adam, adam_step, backward, forward, output_deltas
 from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI, softmax
+from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.rollouts import Networks, Rollout
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.problems.spaces import Booleans, Floats, Integers
@@ -98,7 +99,7 @@ def _discrete_deltas(
         sums[_ENTROPY] += entropy
         for j in range(logits.shape[1]):
             delta = -(slope * chances[j] + objective.ent_coef * spread[j]) * share
-            deltas[i, j] = delta if abs(delta) > 1e-20 else 0.0  # Subnormals slow BLAS down.
+            deltas[i, j] = delta if abs(delta) > 1e-20 else 0.0  # Subnormals slow products down.
 
 
 @kernel

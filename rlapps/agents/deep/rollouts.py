@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.dense import Dense, Singles, forward
+from rlapps.agents.deep.dense import Dense, forward
 from rlapps.agents.deep.distributions import sample_choices, sample_gaussian
 from rlapps.agents.deep.normalisers import Moments, observe, standardise
+from rlapps.agents.deep.products import Singles
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.compiled.rng import Rng
 from rlapps.problems.env import Frame

@@ -42,6 +42,20 @@ def new_drive(features: int, actions: int, method: str) -> Drive:
 
 
 @kernel
+def _exp(power: float) -> float:
+    """For a power of at most 0. The library's would take a third of a step's time.
+
+    A Taylor series at a 64th of the power, squared six times: within 1e-7 of the true value.
+    """
+    x = max(power, -40.0) / 64
+    square = x * x
+    value = (1 + x) + square * (1 / 2 + x * (1 / 6)) + square * square * (1 / 24 + x * (1 / 120))
+    for _ in range(6):
+        value *= value
+    return value if power > -40 else 0.0
+
+
+@kernel
 def choose(memory: Memory, view: int) -> int:
     """Fill in the view's values and chances, and draw a position in its list of legal actions."""
     views, now, twin = memory.views, memory.now, memory.constants.twin
@@ -55,11 +69,11 @@ def choose(memory: Memory, view: int) -> int:
         if len(memory.drive.values):
             value += now.bonus * now.reward_scale * read(memory.drive.values, views, view, action)
         views.chances[view, i], top = value, max(top, value)
-    total = 0.0
+    total, greedy, coldness = 0.0, now.temperature < 1e-300, 1 / now.temperature
     for i in range(count):
         # Measured from the best, no exponent overflows, however cold; at 0, ties share.
         gap = views.chances[view, i] - top
-        weight = math.exp(gap / now.temperature) if now.temperature > 0 else 1.0 * (gap == 0)
+        weight = 1.0 * (gap == 0) if greedy else _exp(gap * coldness)
         views.chances[view, i], total = weight, total + weight
     scale, floor = (1 - now.epsilon) / total, now.epsilon / count
     left, chosen = uniform(memory.rng), 0

@@ -62,6 +62,8 @@ class TabularLearner:
         inner = exploration.INNER_REWARDS.get(settings.exploration)
         drive = specialised(exploration.learn_drive, inner) if inner else exploration.no_drive
         self._act = specialised(loop.act, features.encode, _RULES[settings.rule], drive, remember)
+        for name in ("rate", "epsilon", "temperature", "bonus"):
+            self._now[name] = getattr(constants, name).start
         self.env = job.env(1)
         self._begin()
 
@@ -162,10 +164,10 @@ def _constants(job: Job, settings: Tabular) -> Constants:
 
 def _views(active: int, actions: int, count: int = 4) -> Views:
     return Views(
-        features=np.zeros((count, active), np.int64),
+        features=np.zeros((count, active), np.uint32),
         activity=np.full((count, active), 1 / active),
         shares=np.ones((count, active)),
-        legal=np.zeros((count, actions + 1), np.int64),
+        legal=np.zeros((count, actions + 1), np.uint32),
         values=np.zeros((count, actions)),
         chances=np.zeros((count, actions)),
         legal_count=np.zeros(count, np.int64),

@@ -7,7 +7,7 @@ from rlapps.agents.tabular.memory import Memory, Ramp, flow
 from rlapps.agents.tabular.recall import look
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
-from rlapps.problems.env import Frame
+from rlapps.problems.env import Frame, arrival
 
 
 @kernel
@@ -29,7 +29,6 @@ def _anneal(memory: Memory) -> None:
 def begin(encode: Callable[..., None], memory: Memory, frame: Frame) -> None:
     """Choose the first action of an episode."""
     now = memory.now
-    _anneal(memory)
     flow(memory, 0.0, 0.0, 0.0)
     now.episode_length, now.earned = 0, 0.0
     look(encode, memory, now.here, frame.observations[0], frame.masks[0])
@@ -47,12 +46,15 @@ def act(
 ) -> None:
     """Learn from the step that was just taken, and choose the next action."""
     now, reward, terminated = memory.now, frame.rewards[0], frame.terminated[0]
-    here, there, action = now.here, 1 - now.here, int(frame.actions[0, 0])
+    here = now.here & 1  # This tells the compiler that no index is negative.
+    there, action = 1 - here, int(frame.actions[0, 0])
     now.step, now.episode_length = now.step + 1, now.episode_length + 1
     now.earned, now.reward_scale = now.earned + reward, max(now.reward_scale, abs(reward))
-    _anneal(memory)
+    if now.step & 15 == 0:
+        _anneal(memory)
 
-    look(encode, memory, there, frame.final_observations[0], frame.final_masks[0])
+    observation, mask = arrival(frame, 0)
+    look(encode, memory, there, observation, mask)
     drive(memory, here, action, reward, there, terminated)
     choice = choose(memory, there)
     discount = 0.0 if terminated else memory.constants.gamma

@@ -7,6 +7,7 @@ A table is the case of one feature. The first columns are the actions'; a rule m
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng
@@ -44,10 +45,12 @@ class Constants(NamedTuple):
 class Views(NamedTuple):
     """Observations as the agent sees them, one in each row."""
 
-    features: Integers
+    features: NDArray[np.uint32]
     activity: Floats  # Adds up to 1.
     shares: Floats  # Adding these to the weights raises the value by 1.
-    legal: Integers  # The legal actions, packed to the left. The next two follow this order.
+    legal: NDArray[
+        np.uint32
+    ]  # The legal actions, packed to the left. The next two follow this order.
     values: Floats
     chances: Floats
     legal_count: Integers
@@ -92,13 +95,20 @@ def _step_size(memory: Memory, feature: int, column: int) -> float:
 
 
 @kernel
+def _nudge_one(memory: Memory, feature: int, column: int, error: float, share: float) -> None:
+    memory.weights[feature, column] += _step_size(memory, feature, column) * error * share
+    memory.visits[feature, column] += share
+
+
+@kernel
 def nudge(memory: Memory, view: int, column: int, error: float) -> None:
     """Move one value a step towards its target."""
     views = memory.views
+    if views.features.shape[1] == 1:
+        _nudge_one(memory, views.features[view, 0], column, error, 1.0)
+        return
     for i in range(views.features.shape[1]):
-        feature, share = views.features[view, i], views.shares[view, i]
-        memory.weights[feature, column] += _step_size(memory, feature, column) * error * share
-        memory.visits[feature, column] += share
+        _nudge_one(memory, views.features[view, i], column, error, views.shares[view, i])
 
 
 @kernel

@@ -10,7 +10,8 @@ from rlapps.agents.tabular.memory import RECALLED, RECALLED_NEXT, Memory, nudge,
 from rlapps.agents.tabular.rules import Step, expected_value
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import integer
-from rlapps.problems.env import Frame
+from rlapps.compiled.rows import copy_row
+from rlapps.problems.env import Frame, arrival
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 
@@ -43,10 +44,10 @@ def look(
 ) -> None:
     """Put an observation's features and legal actions in a view."""
     encode(memory.coder, observation, memory.views, view)
-    count = 0
+    count = np.uint64(0)
     for action in range(len(mask)):
         memory.views.legal[view, count] = action
-        count += mask[action]
+        count += np.uint64(mask[action])
     memory.views.legal_count[view] = count
 
 
@@ -54,12 +55,11 @@ def look(
 def _store(steps: Steps, row: int, step: Step, frame: Frame) -> None:
     steps.actions[row], steps.rewards[row] = step.action, step.reward
     steps.discounts[row] = step.discount
-    for column in range(len(steps.present)):
-        steps.observations[row, column] = steps.present[column]
-        steps.next_observations[row, column] = frame.final_observations[0, column]
-        steps.present[column] = frame.observations[0, column]
-    for action in range(steps.next_masks.shape[1]):
-        steps.next_masks[row, action] = frame.final_masks[0, action]
+    observation, mask = arrival(frame, 0)
+    copy_row(steps.present, steps.observations[row])
+    copy_row(observation, steps.next_observations[row])
+    copy_row(mask, steps.next_masks[row])
+    copy_row(frame.observations[0], steps.present)
 
 
 @kernel
