@@ -24,14 +24,14 @@ from rlapps.api import (
 from rlapps_classic.compass import COMPASS, MOVES
 from rlapps_classic.maze_drawing import EXIT, FLOOR, NOISE, START, WALL, Cells, read_drawing
 
-WALL_COST, EXIT_PAY, NOISE_SIZE = 1.0, 100.0, 10.0
+WALL_COST, EXIT_PAY, NOISE_SIZE = 1.0, 100.0, 1.0
 
 
 class Options(Settings):
     size: int = Field(20, ge=2, le=2000, description="Cells along each side of a random maze")
     walls: float = Field(0.2, ge=0, le=0.35, description="Share of its cells that are walls")
     layout: int = Field(0, ge=0, description="The seed of the random maze")
-    noise_cells: int = Field(0, ge=0, description="Its cells that pay +10 or -10 at random")
+    noise_cells: int = Field(0, ge=0, description="Its cells that pay +1 or -1 at random")
     slip: float | None = Field(
         None, ge=0, le=1, description="Chance of moving sideways; by default 0.1, or 0 in a drawing"
     )

@@ -17,6 +17,13 @@ def rlapps_tasks() -> list[Task]:
                 "q-learning",
                 {
                     "tabular": Recipe(20_000_000, by_visits),
+                    "actor-critic": Recipe(
+                        settings={
+                            "learning_rate": 0.05,
+                            "learning_rate_half_life": None,
+                            "actor_rate": 3.0,
+                        }
+                    ),
                     "deep": Recipe(2_000_000, {"gamma": 1.0}),
                 },
             ),

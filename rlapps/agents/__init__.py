@@ -23,7 +23,7 @@ def _planner(id: str, learner: str, settings: str, need: str, unit: str, summary
         summary=summary,
         learner=f"rlapps.agents.planning.{learner}",
         settings=f"rlapps.agents.planning.settings:{settings}",
-        steps=100_000,
+        steps=100_000 if unit == "sweeps" else 3000,
         needs=("a known model", need),
         family="planning",
         step_unit=unit,

@@ -39,17 +39,15 @@ def _tuning(problem: "Problem") -> Tuning:
     fits = not any(map(problem.lacks, ("one discrete action", "a small observation")))
     # A table shares nothing between states, so each needs many visits of its own.
     small = fits and sizes.all() and sizes.prod() <= 5000
-    annealed = {
-        "epsilon": 0.5,
-        "epsilon_final": 0.02,
-        "learning_rate": 0.2,
-        "learning_rate_final": 0.002,
-    }
+    annealed = {"epsilon": 0.3, "epsilon_final": 0.05, "learning_rate_final": 0.005}
+    continuous = not problem.lacks("continuous actions")
     return Tuning(
         "q-learning" if small else "ppo",
         {
             "tabular": Recipe(10_000_000 if problem.model else 500_000, annealed),
+            "monte-carlo": Recipe(settings={"epsilon": 0.1}),
             "planning": Recipe(settings={"gamma": _PLANNING_GAMMA}),
+            "ppo": Recipe(500_000 if continuous else 300_000),
         },
     )
 

@@ -1,10 +1,13 @@
 """Solving a Model's Bellman equations on its sparse arrays."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.errors import UserError
@@ -12,6 +15,7 @@ from rlapps.problems.model import Model
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 MAX_SWEEPS = 100_000
+TOLERANCE = 1e-7
 
 
 class Backups(NamedTuple):
@@ -110,27 +114,30 @@ def action_values(model: Model, gamma: float, values: Floats) -> Floats:
     return model.expected_rewards + gamma * ahead
 
 
-def steps_to_an_ending(model: Model, allowed: Booleans) -> Floats:
-    """For each allowed action, the fewest steps in which an episode can end after taking it."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import dijkstra
+def towards_an_ending(model: Model) -> Integers:
+    """For each state, an action that can lead closer to an ending, if one can be reached."""
+    count, actions = model.mask.shape
+    pairs = np.repeat(np.arange(model.mask.size, dtype=np.int32), np.diff(model.offsets))
+    targets = np.where(model.ends, np.int32(count), model.successors)
+    backwards = csr_array(
+        (np.ones(len(pairs)), (targets, pairs // actions)), (count + 1, count + 1)
+    )
+    distances = np.minimum(dijkstra(backwards, indices=count, unweighted=True), count + 1.0)
+    # Of the actions that can get closest, the one that stays closest on average.
+    closest = np.full(model.mask.size, np.inf)
+    np.minimum.at(closest, pairs, distances[targets])
+    average = np.bincount(pairs, model.probabilities * distances[targets], model.mask.size)
+    best: Integers = (closest + average / (count + 2)).reshape(count, actions).argmin(axis=1)
+    return best
 
-    count, actions = allowed.shape
-    pairs = np.repeat(np.arange(allowed.size), np.diff(model.offsets))
-    targets, used = np.where(model.ends, count, model.successors), allowed.ravel()[pairs]
-    edges = (targets[used].astype(np.int32), (pairs[used] // actions).astype(np.int32))
-    backwards = csr_array((np.ones(used.sum()), edges), (count + 1, count + 1))
-    distances = dijkstra(backwards, indices=count, unweighted=True)
-    steps = np.full(allowed.size, np.inf)
-    np.minimum.at(steps, pairs[used], distances[targets[used]])
-    return steps.reshape(allowed.shape)
 
-
-def quickest(model: Model, allowed: Booleans) -> Integers:
-    """An allowed action for each state that heads for an ending, where one can be reached."""
-    steps = np.minimum(steps_to_an_ending(model, allowed), len(allowed) + 1.0)
-    result: Integers = np.where(allowed, steps, np.inf).argmin(axis=1)
-    return result
+def _soonest_ending(model: Model, allowed: Booleans) -> Integers:
+    """For each state, the allowed action that ends the episode in the fewest steps on average."""
+    timed = replace(model, rewards=np.full(len(model.rewards), -1.0))
+    gamma = 1 - 1e-4  # Keeps the count finite where an episode cannot end.
+    values = Solver(backups(timed, gamma, allowed), gamma, 1e-2, np.zeros(len(allowed))).solve()
+    best: Integers = np.where(allowed, action_values(timed, gamma, values), -np.inf).argmax(axis=1)
+    return best
 
 
 def ranked(model: Model, gamma: float, values: Floats) -> Floats:
@@ -140,11 +147,12 @@ def ranked(model: Model, gamma: float, values: Floats) -> Floats:
         # Undiscounted, going round in circles can tie with finishing, and never pays.
         top = np.where(model.mask, scores, -np.inf).max(axis=1)
         slack = 1e-9 * (1 + abs(top))
-        chosen = quickest(model, model.mask & (scores >= (top - slack)[:, None]))
+        chosen = _soonest_ending(model, model.mask & (scores >= (top - slack)[:, None]))
         scores[np.arange(len(top)), chosen] = top + slack / 100
     return scores
 
 
 def optimal_scores(model: Model, gamma: float) -> Floats:
-    solver = Solver(backups(model, gamma, model.mask), gamma, 1e-8, np.zeros(len(model.start)))
+    start = model.solutions.get(gamma, np.zeros(len(model.start))).copy()
+    solver = Solver(backups(model, gamma, model.mask), gamma, TOLERANCE, start)
     return ranked(model, gamma, solver.solve())

@@ -1,6 +1,6 @@
 """A known model: sparse transitions and rewards, and emissions where the state is hidden."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -33,6 +33,9 @@ class Model:
     emissions: Floats | None = (
         None  # P(observation | action, next state), by action, next state and observation.
     )
+
+    # Optimal values by discount, once found, so that a baseline need not start from nothing.
+    solutions: dict[float, Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_outcomes(

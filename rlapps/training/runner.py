@@ -102,9 +102,8 @@ class Runner:
                     self.agent.id, task.id,
                 )  # fmt: skip
             policy = policy.amended(explores=task.explores)
-        sample = Sample(
-            VALIDATION, self.recipe.seed, min(task.episodes, max(16, task.episodes // 4))
-        )
+        episodes = min(task.episodes, max(16, task.episodes // 4), 256)
+        sample = Sample(VALIDATION, self.recipe.seed, episodes)
         score = measure(task, self.setup.problem, policy, sample).score.mean
         for env in self.job.envs:
             metrics |= env.episode_metrics()

@@ -64,7 +64,10 @@ class ValueIteration(Planner):
         self.solver = bellman.Solver(table, self.gamma, self.tolerance, self.values)
 
     def improve(self) -> bool:
-        return self.solver.sweep()
+        converged = self.solver.sweep()
+        if converged:
+            self.model.solutions[self.gamma] = self.values
+        return converged
 
     def state(self) -> State:
         return super().state() | {"last_change": self.solver.last_change}
@@ -74,7 +77,7 @@ class PolicyIteration(Planner):
     def __init__(self, job: Job, settings: Planning) -> None:
         super().__init__(job, settings)
         # A policy whose episodes end has finite values even when nothing is discounted.
-        self.actions = bellman.quickest(self.model, self.model.mask)
+        self.actions = bellman.towards_an_ending(self.model)
 
     def improve(self) -> bool:
         model, rows = self.model, np.arange(len(self.actions))

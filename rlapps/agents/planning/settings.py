@@ -8,7 +8,7 @@ from rlapps.plugin.settings import Settings
 class Planning(Settings):
     gamma: float | None = Field(None, ge=0, le=1, description="Discount; by default the score's")
     tolerance: float = Field(
-        1e-8, gt=0, description="Stop when the values are within this of their limit"
+        1e-7, gt=0, description="Stop when the values are within this of their limit"
     )
 
 

@@ -24,9 +24,9 @@ class Tabular(Settings):
     temperature: float = Field(1.0, ge=0, description="Of Boltzmann exploration; 0 is greedy")
     temperature_final: float | None = Field(None, ge=0, description="Anneal it to this")
     bonus: float = Field(
-        1.0, ge=0, description="Weight of counts, errors or curiosity, in largest rewards seen"
+        20.0, ge=0, description="Weight of counts, errors or curiosity, in largest rewards seen"
     )
-    bonus_final: float | None = Field(None, ge=0, description="Anneal it to this")
+    bonus_final: float | None = Field(0.0, ge=0, description="Anneal it to this, or none")
     exploration_fraction: float = Field(
         0.8, gt=0, le=1, description="Share of the budget over which exploration is annealed"
     )
