@@ -39,6 +39,8 @@ class _Display:
             status = "scoring and registering"
         else:
             status = f"{timedelta(seconds=round(min(runner.seconds_left, 1e10)))} left"
+            if agent.improves_steadily:  # A planner stops when it converges.
+                status = f"at most {status}"
             self.next_line = self.next_line or now + 1  # One slice is too little to judge by.
             if standing.best:
                 best = number(standing.best.metrics["validation"])

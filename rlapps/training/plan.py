@@ -108,6 +108,8 @@ def make_plan(
     tuning = tuning_of(setup)
     agent = agent_of(setup, tuning.agent if agent_id is None else agent_id)
     budget, tuned = recipe_for(tuning, agent)
+    # Whoever sets epsilon alone means that epsilon, not the start of the task's own schedule.
+    tuned = {key: v for key, v in tuned.items() if key.removesuffix("_final") not in settings}
     chosen = checked(load(agent.settings), {**tuned, **settings}, "setting", agent.id)
     name = default_name(setup.task.id) if name is None else name
     if not re.fullmatch(NAME, name, re.ASCII) or name.endswith(".safetensors"):
