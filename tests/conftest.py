@@ -37,7 +37,7 @@ def _empty_home(tmp_path_factory):
 @pytest.fixture
 def home(_empty_home, tmp_path, monkeypatch):
     """A home with an empty registry, and a name that needs quoting in a URL."""
-    path = shutil.copytree(_empty_home, tmp_path / "my home %20 #1")
+    path = shutil.copytree(_empty_home, tmp_path / "my hôme #1")
     monkeypatch.setenv("RLAPPS_HOME", str(path))
     return path
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from mlflow.entities import LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
@@ -139,6 +140,7 @@ def register(
         description.save(Path(folder, "MLmodel"))
         client.log_model_artifacts(logged.model_id, folder)
     client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run, [LoggedModelOutput(logged.model_id, step=0)])
     ours = {_TAG + key: value for key, value in {**tags, "model_id": logged.model_id}.items()}
     with store.locked():
         if _model(store, name) is None:

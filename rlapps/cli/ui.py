@@ -18,10 +18,8 @@ def command(port: int) -> None:
         click.echo(f"Your MLflow server has the UI: {redacted(locations.tracking)}")
         return
     listen("127.0.0.1", port).close()
-    click.echo(
-        f"MLflow's UI is starting on http://127.0.0.1:{port}/#/experiments. Ctrl-C stops it.",
-        err=True,
-    )
+    address = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
+    click.echo(f"MLflow's UI is starting on {address}\nCtrl-C stops it.", err=True)
     # The address goes by the environment, because any user can read a command line.
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": locations.tracking_uri,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter
 
 from rlapps.evaluation import exact
@@ -27,12 +28,12 @@ def learning_curve(
     steps, scores = ([point[key] for point in curve] for key in ("steps", "validation"))
     axes.plot(steps, scores, marker=".", label=f"{agent}, on validation", zorder=3)
     axes.plot([kept], [evaluation.measured.score.mean], "k*", ms=12, label="kept policy", zorder=4)
-    # A baseline far below would flatten the curve, so it stays in the legend alone.
+    # A baseline far behind would flatten the curve, so it stays in the legend alone.
     shown = [*scores, evaluation.measured.score.mean]
     reach = 5 * max(np.ptp(shown), abs(np.mean(shown)), 1)
     for colour, (name, rival) in enumerate(evaluation.rivals.items(), 1):
         mean = rival.score.mean
-        near = abs(mean - np.median(shown)) <= reach
+        near = (np.median(shown) - mean) * (1 if task.score.higher_is_better else -1) <= reach
         label = _plain(f"{name}: {mean:,.4g}" + ("" if near else " (off the scale)"))
         axes.axhline(mean if near else np.nan, color=f"C{colour}", linestyle="--", label=label)
     axes.set(title=_plain(task.id), xlabel=unit, ylabel=_plain(task.score.heading))
@@ -74,6 +75,7 @@ def grid_picture(problem: Problem, grid: Grid, policy: Policy, title: str) -> Fi
             mark, size = grid.marks[grid.states[row, column]], min(14, 330 / max(height, width))
             aside = 0 if over[row, column] else 0.28
             place: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "size": size}
-            axes.text(column - aside, row - aside, mark, color="crimson", **place)
+            halo = [withStroke(linewidth=size / 5, foreground="white")]
+            axes.text(column - aside, row - aside, mark, c="crimson", path_effects=halo, **place)
     axes.set(title=_plain(title), xticks=[], yticks=[])
     return figure

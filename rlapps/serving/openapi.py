@@ -44,7 +44,7 @@ def _number(kind: str, low: float, high: float, unit: str = "") -> Schema:
     return {"type": kind, **bounds} | ({"description": unit} if unit else {})
 
 
-def schema_of(space: Space) -> Schema:
+def schema_of(space: Space, by_element: bool = True) -> Schema:
     if isinstance(space, Composite):
         parts = [schema_of(part) for part in space.parts]
         return (
@@ -65,7 +65,7 @@ def schema_of(space: Space) -> Schema:
     else:
         kind, lows = "integer", list(space.start)
         highs = [start + size - 1 for start, size in zip(space.start, space.sizes, strict=True)]
-    if len(space.shape) != 1 or len(lows) > _MOST_LISTED:
+    if not by_element or len(space.shape) != 1 or len(lows) > _MOST_LISTED:
         schema = _number(kind, min(lows), max(highs))
         for length in reversed(space.shape):
             schema = _array(schema, length)
@@ -108,7 +108,7 @@ def _act(policy: Policy) -> Schema:
         {f"{k}s": _many(v) for k, v in given.items()} | flags, [f"{k}s" for k in needed]
     )
 
-    action, chance = schema_of(policy.actions), {"type": ["number", "null"]}
+    action, chance = schema_of(policy.actions, by_element=False), {"type": ["number", "null"]}
     reply = {"action": action, "probability": chance, "state": state, "decision_id": _NULL}
     replies = {"actions": _many(action), "probabilities": _many(chance), "states": _many(state)}
     either = {"oneOf": [_object(fields | {"policy": _TEXT}) for fields in (reply, replies)]}

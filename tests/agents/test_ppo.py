@@ -120,7 +120,7 @@ def test_it_takes_a_mask_for_each_element_and_binary_actions():
     )
     copy = lambda: envs.OneStep(
         spaces.MultiBinary(2), spaces.MultiBinary(2), lambda o, a: (o == a).mean()
-    )  # noqa: E731
+    )
     assert learn(copy, "ppo", 10_000).score == 1
 
 

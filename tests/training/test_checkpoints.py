@@ -1,0 +1,95 @@
+"""A run that is stopped, saved and restored ends with the bytes of one that never was."""
+
+import pytest
+
+from rlapps.errors import UserError
+from rlapps.plugin.host import host
+from rlapps.problems.problem import fitting
+from tests import envs
+from tests.harness import runner_for, setup_of
+
+# Every agent is tested on the first of these that it fits, so a new one needs no entry here.
+TASKS = ["gym:FrozenLake8x8-v1", "classic/tiger"]
+BUDGETS = {"steps": 6000, "sweeps": 40, "rounds": 40}
+
+
+def finish(runner):
+    """The kept policy, the last policy and the curve."""
+    for _ in runner.slices():
+        pass
+    curve = [(point.steps, point.metrics) for point in runner.standing.curve]
+    return runner.best_file, runner.learner.policy().to_bytes(), curve
+
+
+def stopped_and_resumed(tmp_path, *arguments, **settings):
+    with runner_for(*arguments, **settings) as whole:
+        expected = finish(whole)
+    with runner_for(*arguments, **settings) as first:
+        for _ in first.slices():
+            if first.standing.steps >= 0.43 * whole.standing.steps or first.standing.finished:
+                break
+            first.save(tmp_path / "checkpoint")
+    with runner_for(*arguments, **settings) as second:
+        second.restore(tmp_path / "checkpoint")
+        assert 0 < second.standing.steps < whole.standing.steps
+        return finish(second), expected
+
+
+@pytest.mark.parametrize("agent", host().agents.values(), ids=lambda agent: agent.id)
+def test_every_agent_resumes_bit_for_bit(agent, tmp_path):
+    task = next(task for task in TASKS if fitting(setup_of(task).problem, [agent]))
+    resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, BUDGETS[agent.step_unit])
+    assert resumed == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "agent", "settings"),
+    [
+        (
+            "classic/cliff",
+            "q-learning",
+            {"replay_steps": 2, "buffer_size": 300, "epsilon_final": 0},
+        ),
+        ("classic/maze", "q-learning", {"exploration": "curiosity"}),
+        ("classic/mountain-car", "sarsa", {}),
+        ("classic/cartpole", "ppo", {"update": "torch"}),
+        ("gym:CartPole-v1", "sarsa", {}),
+        ("gym:Pendulum-v1", "ppo", {"n_envs": 3, "n_steps": 70}),
+    ],
+)
+def test_schedules_buffers_and_outside_environments_resume_too(task, agent, settings, tmp_path):
+    resumed, expected = stopped_and_resumed(tmp_path, task, agent, 4000, **settings)
+    assert resumed == expected
+
+
+@pytest.mark.parametrize("agent", ["ppo", "sarsa"])
+def test_an_environment_that_cannot_be_saved_restarts_and_says_so(agent, tmp_path, caplog):
+    settings = {"n_envs": 2, "n_steps": 8} if agent == "ppo" else {}
+    resumed, expected = stopped_and_resumed(tmp_path, envs.Unrepeatable, agent, 800, **settings)
+    assert "cannot be saved, so its open episodes restart" in caplog.text
+    assert resumed[2][-1][0] == expected[2][-1][0]
+
+
+def test_the_seed_decides_the_weights():
+    def weights(seed):
+        with runner_for("classic/cartpole", steps=2000, seed=seed) as runner:
+            finish(runner)
+            return runner.learner.adam.parameters.tobytes()
+
+    assert weights(1) == weights(1) != weights(2)
+
+
+def test_the_best_policy_on_validation_is_kept_not_the_last():
+    with runner_for("gym:FrozenLake-v1", "q-learning", 200_000, learning_rate=1) as runner:
+        finish(runner)
+    scores = [point.metrics["validation"] for point in runner.standing.curve]
+    assert runner.standing.best.metrics["validation"] == max(scores) > scores[-1]
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    with runner_for("classic/cliff") as runner:
+        runner.save(tmp_path / "checkpoint")
+        (tmp_path / "checkpoint").write_bytes((tmp_path / "checkpoint").read_bytes()[:-1] + b"?")
+        with pytest.raises(UserError, match="damaged"):
+            runner.restore(tmp_path / "checkpoint")
