@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+import sqlalchemy as sa
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
+from rlapps_registry.databases import connected
 from rlapps_registry.errors import NotFoundError, RegistryError
 from rlapps_registry.store import Store, pages, who
 
@@ -30,17 +32,16 @@ class RunRecord:
     status: str  # As last recorded: a run that was killed outright still says "running".
     started: datetime
     tags: Mapping[str, str]
-    metrics: Mapping[str, float]
 
 
-def _record(run: Run) -> RunRecord:
-    return RunRecord(
-        run.info.run_id,
-        _FROM_MLFLOW.get(run.info.status, "running"),
-        datetime.fromtimestamp(run.info.start_time / 1000, UTC),
-        {k.removeprefix(_TAG): v for k, v in run.data.tags.items() if k.startswith(_TAG)},
-        run.data.metrics,
-    )
+def _record(id: str, status: str, start_ms: int, tags: Mapping[str, str]) -> RunRecord:
+    ours = {key.removeprefix(_TAG): value for key, value in tags.items() if key.startswith(_TAG)}
+    started = datetime.fromtimestamp(start_ms / 1000, UTC)
+    return RunRecord(id, _FROM_MLFLOW.get(status, "running"), started, ours)
+
+
+def _from_entity(run: Run) -> RunRecord:
+    return _record(run.info.run_id, run.info.status, run.info.start_time, run.data.tags)
 
 
 def _key(name: str) -> str:
@@ -106,11 +107,28 @@ def set_status(store: Store, run: str, status: str) -> None:
         store.mlflow.set_terminated(run, _TO_MLFLOW[status], int(time.time() * 1000))
 
 
-def newest_first(store: Store, page_size: int = 5000) -> Iterator[RunRecord]:
-    experiments = pages(store.mlflow.search_experiments, 1000, filter_string="name LIKE 'rlapps %'")
-    if ids := [experiment.experiment_id for experiment in experiments]:
-        found = pages(store.mlflow.search_runs, page_size, experiment_ids=ids)
-        yield from (record for record in map(_record, found) if "task" in record.tags)
+def _from_database(url: sa.URL) -> Iterator[RunRecord]:
+    """MLflow's own search also loads every parameter and metric, which is twenty times slower."""
+    query = sa.text(
+        "SELECT run_uuid, status, start_time, key, value FROM runs JOIN tags USING (run_uuid) "
+        "WHERE lifecycle_stage = 'active' AND key LIKE :ours ORDER BY start_time DESC, run_uuid"
+    )
+    with connected(url) as connection:
+        rows = connection.execute(query, {"ours": f"{_TAG}%"}).all()
+    for (id, status, start_ms), tags in itertools.groupby(rows, lambda row: row[:3]):
+        yield _record(id, status, start_ms, {row[3]: row[4] for row in tags})
+
+
+def _from_server(store: Store, page_size: int) -> Iterator[RunRecord]:
+    experiments = pages(store.mlflow.search_experiments, 1000)
+    if ids := [found.experiment_id for found in experiments if f"{_TAG}task" in found.tags]:
+        yield from map(_from_entity, pages(store.mlflow.search_runs, page_size, experiment_ids=ids))
+
+
+def newest_first(store: Store, page_size: int = 1000) -> Iterator[RunRecord]:
+    place = store.locations.tracking
+    found = _from_server(store, page_size) if isinstance(place, str) else _from_database(place)
+    return (run for run in found if "task" in run.tags)
 
 
 def get(store: Store, reference: str) -> RunRecord:
@@ -120,7 +138,7 @@ def get(store: Store, reference: str) -> RunRecord:
         try:
             run = store.mlflow.get_run(reference)
             if run.info.lifecycle_stage == "active" and f"{_TAG}task" in run.data.tags:
-                matches = [_record(run)]
+                matches = [_from_entity(run)]
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise

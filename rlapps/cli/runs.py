@@ -18,7 +18,7 @@ def command(limit: int | None, as_json: bool) -> None:
 
     limit = limit or (None if as_json else _SHOWN)
     with registry() as store:
-        found = list(islice(newest_first(store, min(limit or 5000, 5000) + 1), limit and limit + 1))
+        found = list(islice(newest_first(store, min(limit or 999, 999) + 1), limit and limit + 1))
         rows = [
             {
                 "id": run.id,

@@ -118,9 +118,12 @@ def test_it_takes_a_mask_for_each_element_and_binary_actions():
         ).score
         == 1
     )
-    copy = lambda: envs.OneStep(
-        spaces.MultiBinary(2), spaces.MultiBinary(2), lambda o, a: (o == a).mean()
-    )
+
+    def copy():
+        return envs.OneStep(
+            spaces.MultiBinary(2), spaces.MultiBinary(2), lambda o, a: (o == a).mean()
+        )
+
     assert learn(copy, "ppo", 10_000).score == 1
 
 

@@ -75,7 +75,7 @@ def test_loading_runs_nothing_that_a_file_names(policy, tmp_path, monkeypatch):
 
 
 def test_a_newer_format_asks_for_an_upgrade(policy, tmp_path):
-    with pytest.raises(rlapps.UserError, match="format 99.*Upgrade"):
+    with pytest.raises(rlapps.UserError, match=r"format 99.*Upgrade"):
         rlapps.load_policy(
             rewritten(policy, tmp_path / "p.safetensors", lambda m: m.update(format=99))
         )

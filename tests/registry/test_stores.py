@@ -227,7 +227,9 @@ def test_the_migrations_build_our_tables_and_autogenerate_leaves_mlflows_alone(c
     )
 
 
-def test_lists_go_past_mlflows_pages_and_leave_out_what_is_not_ours(cli, home):
+@pytest.mark.parametrize("backend", ["home", pytest.param("mlflow_server", marks=pytest.mark.slow)])
+def test_lists_go_past_mlflows_pages_and_leave_out_what_is_not_ours(cli, backend, request):
+    request.getfixturevalue(backend)
     with registry() as store:
         ids = [runs.start(store, f"task/{i % 3}", "", {}) for i in range(7)]
         store.mlflow.create_run("0")
@@ -235,7 +237,7 @@ def test_lists_go_past_mlflows_pages_and_leave_out_what_is_not_ours(cli, home):
         for i in range(105):
             store.mlflow.create_registered_model(f"m{i}")
             store.mlflow.create_model_version(
-                f"m{i}", "s", tags={"rlapps.sha256": "x"} if i else {}
+                f"m{i}", "s3://bucket/m", tags={"rlapps.sha256": "x"} if i else {}
             )
             store.mlflow.set_registered_model_alias(f"m{i}", "production", "1")
     listed = cli("policies", "--json").json
