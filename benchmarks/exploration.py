@@ -78,5 +78,5 @@ def mazes() -> None:
 
 
 if __name__ == "__main__":
-    PICTURES.mkdir(exist_ok=True)
+    PICTURES.mkdir(parents=True, exist_ok=True)
     run_parts(cliff, mazes)

@@ -25,7 +25,7 @@ from rlapps.plugin.hooks import hookimpl
 if TYPE_CHECKING:
     from rlapps.agents.learner import Job, Learner, Progress
     from rlapps.agents.planning.pomdp import qmdp_policy
-    from rlapps.compiled.jit import kernel
+    from rlapps.compiled.jit import compiled, kernel, specialised
     from rlapps.compiled.rng import Rng, integer, normal, uniform
     from rlapps.evaluation.baselines import optimal_policy
     from rlapps.plugin.settings import Settings
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from rlapps.problems.gym_problem import gym_problem
     from rlapps.problems.model import Model
     from rlapps.problems.model_env import horizon, model_problem
-    from rlapps.problems.problem import Grid, Problem
+    from rlapps.problems.problem import Film, Grid, Problem
     from rlapps.problems.spaces import (
         Booleans,
         Box,
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "agents.learner": "Job Learner Progress",
     "agents.planning.pomdp": "qmdp_policy",
-    "compiled.jit": "kernel",
+    "compiled.jit": "kernel specialised compiled",
     "compiled.rng": "Rng integer normal uniform",
     "evaluation.baselines": "optimal_policy",
     "plugin.settings": "Settings",
@@ -64,7 +64,7 @@ _LAZY = {
     "problems.gym_problem": "gym_problem",
     "problems.model": "Model",
     "problems.model_env": "horizon model_problem",
-    "problems.problem": "Grid Problem",
+    "problems.problem": "Film Grid Problem",
     "problems.spaces": "Booleans Box Composite Discrete Floats Integers MultiDiscrete",
     "tables.layout": "Column",
     "tables.reader": "Table Texts read_table",

@@ -103,6 +103,99 @@ class Counter(gymnasium.Env):
         return seen, reward, done and self.ends, done and not self.ends, {}
 
 
+class Cue(gymnasium.Env):
+    """Shows a bit, hides it for `wait` steps, then pays for repeating it."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def __init__(self, wait=2):
+        self.wait = wait
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit, self.count = self.np_random.integers(2), 0
+        return np.float32([2 * self.bit - 1]), {}
+
+    def step(self, action):
+        self.count += 1
+        done = self.count > self.wait
+        return np.float32([0]), float(done and action == self.bit), done, False, {}
+
+
+class Picture(OneStep):
+    """A bright patch on the left or the right of a noisy image says which action pays."""
+
+    def __init__(self, shape=(10, 12, 3), actions=None):
+        pixels = spaces.Box(0, 255, shape, np.uint8)
+        super().__init__(
+            pixels, actions or spaces.Discrete(2), lambda o, a: np.all((a > 0) == self.side)
+        )
+
+    def reset(self, *, seed=None, options=None):
+        self.seen, self.side = super().reset(seed=seed)[0] // 4, self.np_random.integers(2)
+        last = self.seen.ndim == 2 or self.seen.shape[2] <= self.seen.shape[0]
+        columns = np.moveaxis(self.seen, 1 if last else 2, 0)
+        columns[slice(-4, None) if self.side else slice(4)] += 150
+        return self.seen, {}
+
+
+class Goal(gymnasium.Env):
+    """A point in four dimensions, paid only very near its goal: chance never finds that."""
+
+    point = spaces.Box(-1, 1, (4,))
+    observation_space = spaces.Dict(
+        dict.fromkeys(["observation", "achieved_goal", "desired_goal"], point)
+    )
+    action_space = spaces.Box(-0.25, 0.25, (4,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.here, self.goal = self.np_random.uniform(-1, 1, (2, 4)).astype(np.float32)
+        self.count = 0
+        return self.seen(), {}
+
+    def seen(self):
+        return {"observation": self.here, "achieved_goal": self.here, "desired_goal": self.goal}
+
+    def compute_reward(self, achieved, desired, info):
+        return -1.0 * (np.linalg.norm(achieved - desired, axis=-1) > 0.2)
+
+    def step(self, action):
+        self.here, self.count = np.clip(self.here + action, -1, 1), self.count + 1
+        reward = self.compute_reward(self.here, self.goal, {})
+        return self.seen(), reward, False, self.count == 15, {"is_success": reward == 0}
+
+
+class Speeding(Counter):
+    """Speed pays, and costs its square. Over ten steps, a limit of 2.5 allows a speed of 0.5."""
+
+    action_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self):
+        super().__init__(length=10)
+
+    def step(self, action):
+        seen, _, terminated, truncated, _ = super().step(action)
+        return seen, action[0], terminated, truncated, {"cost": action[0] ** 2}
+
+
+class Corridor(gymnasium.Env):
+    """The prize is 25 steps right, and a step left goes back by two."""
+
+    observation_space, action_space = spaces.Discrete(26), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.here = self.count = 0
+        return 0, {}
+
+    def step(self, action):
+        # Which action goes right changes from cell to cell, so no constant policy wins by luck.
+        right = action == (self.here * self.here // 3) % 2
+        self.here, self.count = max(self.here + (1 if right else -2), 0), self.count + 1
+        return self.here, float(self.here == 25), self.here == 25, self.count == 50, {}
+
+
 class Unrepeatable(Counter):
     """Draws on the operating system's entropy, so no replay reaches the same state."""
 

@@ -28,9 +28,13 @@ def setup_of(task, data=(), **options):
     return set_up(task_of(task), options, data)
 
 
-def runner_for(task, agent=None, steps=None, seed=0, options=None, data=(), **settings):
+def runner_for(
+    task, agent=None, steps=None, seed=0, options=None, data=(), origin=None, **settings
+):
     setup = setup_of(task, data, **options or {})
-    return Runner(setup, make_plan(setup, agent, steps, seed, None, settings, "cpu"))
+    return Runner(
+        setup, make_plan(setup, agent, steps, seed, None, settings, "cpu", origin), origin
+    )
 
 
 def learn(*arguments, **keywords):

@@ -24,6 +24,18 @@ _CARTPOLE_PPO = {
     "gae_lambda": 0.9,
     "net_arch": (32, 32),
 }
+_T_MAZE_PPO = {
+    "network": "lstm",
+    "lstm_size": 32,
+    "net_arch": (32,),
+    "n_envs": 64,
+    "n_steps": 48,
+    "batch_size": 1536,
+    "n_epochs": 4,
+    "learning_rate": 5e-3,
+    "gamma": 0.98,
+    "ent_coef": 0.02,
+}
 
 
 def _pomdp(id: str, summary: str, problem: str, data: DataFiles) -> Task:
@@ -105,6 +117,16 @@ def rlapps_tasks() -> list[Task]:
             tuning="rlapps_classic.maze:tuning",
             baselines=(_RANDOM, _OPTIMUM),
             score=_DISCOUNTED,
+        ),
+        Task(
+            id="classic/t-maze",
+            summary="Remember a sign along a corridor, and turn the way that it said",
+            problem="rlapps_classic.t_maze:problem",
+            options="rlapps_classic.t_maze:Options",
+            tuning=Tuning("ppo", {"ppo": Recipe(300_000, _T_MAZE_PPO)}),
+            baselines=(_RANDOM,),
+            score=Score("success", measure="success", margin=0.05),
+            episodes=400,
         ),
         Task(
             id="classic/mdp",

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from rlapps.api import (
     Booleans,
@@ -13,6 +14,7 @@ from rlapps.api import (
     Discrete,
     DiscreteHead,
     Dynamics,
+    Film,
     Floats,
     Policy,
     Problem,
@@ -63,6 +65,15 @@ def step(
     return 1.0, abs(state[0]) > rig.track_limit_m or abs(state[2]) > rig.angle_limit_rad
 
 
+def draw(rig: Rig, state: Floats) -> Any:
+    picture = Image.new("RGB", (600, 240), "white")
+    pen, x = ImageDraw.Draw(picture), 300 + 120 * state[0]
+    pen.line([(0, 190), (600, 190)], "grey", 2)
+    pen.rectangle((x - 28, 174, x + 28, 202), "black")
+    pen.line([(x, 180), (x + 120 * math.sin(state[2]), 180 - 120 * math.cos(state[2]))], "peru", 9)
+    return np.asarray(picture)
+
+
 def problem(options: Settings, data: Sequence[Path]) -> Problem:
     rig = Rig()
     high = (2 * rig.track_limit_m, math.inf, 2 * rig.angle_limit_rad, math.inf)
@@ -74,7 +85,8 @@ def problem(options: Settings, data: Sequence[Path]) -> Problem:
         units=("m", "m/s", "rad", "rad/s"),
     )
     actions = Discrete(n=2, name="push", labels=("left", "right"))
-    return Problem(observations, actions, Dynamics(reset, step, rig, state_size=4), max_steps=500)
+    dynamics = Dynamics(reset, step, rig, state_size=4, draw=draw)
+    return Problem(observations, actions, dynamics, 500, film=Film(dynamics, 1 / rig.step_s))
 
 
 def controller(problem: Problem) -> Policy:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from rlapps.api import (
     Booleans,
@@ -13,6 +14,7 @@ from rlapps.api import (
     Discrete,
     DiscreteHead,
     Dynamics,
+    Film,
     Floats,
     Policy,
     Problem,
@@ -56,6 +58,18 @@ def step(
     return -1.0, position >= valley.goal and velocity >= 0
 
 
+def draw(valley: Valley, state: Floats) -> Any:
+    def place(position: float) -> tuple[float, float]:
+        return 20 + 310 * (position - valley.left_wall), 170 - 110 * math.sin(3 * position)
+
+    picture = Image.new("RGB", (600, 300), "white")
+    pen, (x, y), (flag_x, flag_y) = ImageDraw.Draw(picture), place(state[0]), place(valley.goal)
+    pen.line([place(p) for p in np.linspace(valley.left_wall, valley.right_edge, 80)], "grey", 2)
+    pen.line([(flag_x, flag_y), (flag_x, flag_y - 40)], "green", 4)
+    pen.circle((x, y - 10), 10, "black")
+    return np.asarray(picture)
+
+
 def problem(options: Settings, data: Sequence[Path]) -> Problem:
     valley = Valley()
     observations = Box(
@@ -65,9 +79,8 @@ def problem(options: Settings, data: Sequence[Path]) -> Problem:
         names=("position", "velocity"),
     )
     actions = Discrete(n=3, name="push", labels=("left", "none", "right"))
-    return Problem(
-        observations, actions, Dynamics(reset, step, valley, state_size=2), max_steps=200
-    )
+    dynamics = Dynamics(reset, step, valley, state_size=2, draw=draw)
+    return Problem(observations, actions, dynamics, max_steps=200, film=Film(dynamics, 30))
 
 
 def momentum(problem: Problem) -> Policy:

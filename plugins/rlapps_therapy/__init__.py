@@ -24,7 +24,8 @@ def rlapps_tasks() -> list[Task]:
                             "actor_rate": 3.0,
                         }
                     ),
-                    "deep": Recipe(2_000_000, {"gamma": 1.0}),
+                    "deep": Recipe(settings={"gamma": 1.0}),
+                    "ppo": Recipe(2_000_000),
                 },
             ),
             baselines=(

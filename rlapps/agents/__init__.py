@@ -32,9 +32,37 @@ def _planner(id: str, learner: str, settings: str, need: str, unit: str, summary
     )
 
 
+def _deep(
+    id: str, learner: str, settings: str, steps: int, needs: tuple[str, ...], summary: str
+) -> Agent:
+    return Agent(
+        id=id,
+        summary=summary,
+        learner=f"rlapps.agents.deep.{learner}",
+        settings=f"rlapps.agents.deep.settings:{settings}Settings",
+        steps=steps,
+        needs=needs,
+        family="deep",
+        devices=("cpu", "cuda"),
+    )
+
+
+def _evolution(id: str, learner: str, settings: str, summary: str) -> Agent:
+    module = "rlapps.agents.deep.evolution"
+    return Agent(
+        id,
+        summary,
+        f"{module}:{learner}",
+        1_000_000,
+        f"{module}:{settings}Settings",
+        family="evolution",
+    )
+
+
 @hookimpl
 def rlapps_agents() -> list[Agent]:
     visible, hidden = "a visible state", "a hidden state"
+    discrete, continuous = ("one discrete action",), ("continuous actions",)
     return [
         _planner(
             "value-iteration",
@@ -81,13 +109,55 @@ def rlapps_agents() -> list[Agent]:
             "PrioritizedSweeping",
             "Plans on a learned model, where values have changed most",
         ),
-        Agent(
-            id="ppo",
-            summary="Proximal policy optimisation, for discrete, masked or continuous actions",
-            learner="rlapps.agents.deep.ppo:Ppo",
-            settings="rlapps.agents.deep.settings:PpoSettings",
-            steps=500_000,
-            family="deep",
-            devices=("cpu", "cuda"),
+        _deep(
+            "ppo",
+            "on_policy:OnPolicy",
+            "Ppo",
+            500_000,
+            (),
+            "Proximal policy optimisation, for any actions; with memory or a cost limit",
+        ),
+        _deep(
+            "a2c",
+            "on_policy:OnPolicy",
+            "A2c",
+            500_000,
+            (),
+            "Advantage actor-critic: one gradient step for each short rollout",
+        ),
+        _deep(
+            "reinforce",
+            "on_policy:OnPolicy",
+            "Reinforce",
+            500_000,
+            (),
+            "The policy gradient from whole episodes, with a learned baseline",
+        ),
+        _deep("dqn", "dqn:Dqn", "Dqn", 100_000, discrete, "Deep Q-learning from replayed steps"),
+        _deep(
+            "rainbow",
+            "dqn:Dqn",
+            "Rainbow",
+            100_000,
+            discrete,
+            "DQN that is double, dueling, prioritised, n-step, distributional and noisy",
+        ),
+        _deep("sac", "sac:Sac", "Sac", 30_000, continuous, "Soft actor-critic: frugal with steps"),
+        _deep(
+            "td3",
+            "td3:Td3",
+            "Td3",
+            30_000,
+            continuous,
+            "Twin delayed deterministic policy gradient",
+        ),
+        _evolution(
+            "evolution-strategy",
+            "EvolutionStrategy",
+            "Strategy",
+            "Follows the gradient that random changes to the weights reveal",
+        ),
+        _evolution(
+            "genetic", "Genetic", "Genetic", "Breeds networks by selection, crossover and mutation"
         ),
     ]

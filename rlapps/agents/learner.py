@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class Job:
 
     def env(self, copies: int) -> Env:
         """A seeded environment, which the runner checkpoints, reports on and closes."""
-        env = self.problem.env(copies)
+        env = self.problem.env(copies, self.steps)
         self.envs.append(env)
         env.reset(seeds(copies, _ENV_STREAM, self.seed, len(self.envs)))
         return env
@@ -65,6 +65,12 @@ class Learner(Protocol):
 
     def restore(self, state: State, restarted: bool) -> None:
         """Return to a `state()`. If `restarted`, the environments are in new episodes."""
+
+
+@runtime_checkable
+class WarmStarting(Protocol):
+    def start_from(self, policy: Policy) -> None:
+        """Take the weights of a policy for the same spaces, or raise UserError."""
 
 
 def require_memory(size_bytes: float, what: str, advice: str) -> None:

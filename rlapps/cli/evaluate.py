@@ -1,5 +1,6 @@
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,10 +13,14 @@ from rlapps.cli.output import json_option, print_json
 @click.argument("policy")
 @scoring_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks the episodes.  [default: 0]")
+@click.option("--video", type=Path, metavar="FILE.gif", help="Film the first episode.")
+@click.option(
+    "--stress/--no-stress", default=True, help="Also score it on harder forms of the task."
+)
 @json_option
 def command(policy: str, as_json: bool, **choices: Any) -> None:
     """Score POLICY (NAME, NAME:3, NAME@ALIAS or a file) beside its task's baselines."""
-    from rlapps.cli.scores import print_scores, reuse_note
+    from rlapps.cli.scores import print_robustness, print_scores, reuse_note
     from rlapps.training.scoring import evaluate
 
     with redirect_stdout(sys.stderr):
@@ -25,5 +30,8 @@ def command(policy: str, as_json: bool, **choices: Any) -> None:
         return
     click.echo(f"{result.policy} on {result.task}")
     print_scores(result)
+    print_robustness(result)
+    if choices["video"]:
+        click.echo(f"Wrote {choices['video']}.")
     if result.earlier_uses > 1:  # The first was its own run's.
         click.echo(reuse_note(result.earlier_uses), err=True)

@@ -4,7 +4,7 @@ import click
 
 from rlapps.cli.output import json_option, print_json, print_table
 
-_FACTS = ("score", "seed", "settings", "options", "data", "versions")
+_FACTS = ("score", "seed", "settings", "options", "data", "versions", "origin")
 
 
 @click.command()

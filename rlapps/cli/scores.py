@@ -40,6 +40,22 @@ def print_scores(result: Result) -> None:
         click.secho(evaluation.task.notice, bold=True)
 
 
+def print_robustness(result: Result) -> None:
+    if result.robustness:
+        click.echo("\nAs the task gets harder, one option at a time:\n")
+        rows = [
+            [
+                f"{row['option']}={row['value']:g}",
+                row["score"]["mean"],
+                interval(row["score"]["low"], row["score"]["high"]),
+                *(rival["mean"] for rival in row["baselines"].values()),
+            ]
+            for row in result.robustness
+        ]
+        header = ["", result.evaluation.task.score.heading, "95% interval"]
+        print_table(header + list(result.robustness[0]["baselines"]), rows, indent="  ")
+
+
 def reuse_note(earlier_uses: int) -> str:
     return (
         f"The same held-out data was used by {earlier_uses} earlier evaluation(s). "

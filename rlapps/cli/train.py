@@ -16,6 +16,7 @@ _CONFIG_KEYS: dict[str, type | tuple[type, ...]] = {
     "seed": int,
     "name": str,
     "device": str,
+    "start_from": str,
     "data": (list, str),
     "settings": dict,
     "options": dict,
@@ -63,6 +64,7 @@ class _Count(click.ParamType[int]):
 @pairs_option("--set", "settings", "A setting of the agent.")
 @task_options
 @click.option("--config", type=Path, metavar="FILE.toml", help="Any of the above; flags go first.")
+@click.option("--from", "start_from", metavar="POLICY", help="Start from this policy's weights.")
 @click.option("--device", help="cpu or cuda.  [default: cpu]")
 @json_option
 def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None:

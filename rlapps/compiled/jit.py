@@ -34,6 +34,7 @@ def _register(function: F, **options: Any) -> F:
     if function not in _kernels:
         register_jitable(error_model="numpy", **options)(function)
         _kernels.add(function)
+        _source_hash(function.__code__.co_filename)  # Now, before the file can change on disk.
     return function
 
 

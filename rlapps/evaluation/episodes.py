@@ -15,17 +15,18 @@ class Episodes(NamedTuple):
     returns: Floats
     lengths: Floats
     timed_out: Floats
+    measures: dict[str, Floats]
 
 
 def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episodes:
     """Each seed gives the same start to every policy. Every episode counts, however long."""
     copies = min(len(seeds), problem.batch_limit)
     rng = np.random.default_rng(seeds[:1]) if policy.manifest.explores else None
-    played = np.zeros((3, len(seeds)))
+    played = np.zeros((3 + len(problem.measures), len(seeds)))
     with closing(problem.env(copies)) as env:
         for first in range(0, len(seeds), copies):
             wave = seeds[first : first + copies]
-            returns, lengths, timed_out = played[:, first : first + copies]
+            returns, lengths, timed_out = played[:3, first : first + copies]
             frame = env.reset(np.resize(wave, copies))
             active, actions = np.arange(copies) < len(wave), np.zeros(frame.actions.shape)
             states, weight = policy.initial_states(len(wave)), 1.0
@@ -36,9 +37,12 @@ def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episode
                 env.step(actions, active)
                 returns[live] += weight * frame.rewards[live]
                 lengths[live] += 1
+                played[3:, first + live] += frame.measures[live].T
                 timed_out[live] = frame.truncated[live]
                 active &= ~(frame.terminated | frame.truncated)
                 weight *= problem.discount
                 if states is not None:
                     states = states[active[live]]
-    return Episodes(*played)
+    return Episodes(
+        played[0], played[1], played[2], dict(zip(problem.measures, played[3:], strict=True))
+    )

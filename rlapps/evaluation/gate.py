@@ -1,8 +1,10 @@
 """Whether the evidence lets a candidate replace its rival."""
 
+from collections.abc import Sequence
+
 from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.scores import Measurement, difference
-from rlapps.plugin.descriptors import Task
+from rlapps.plugin.descriptors import Limit, Task
 from rlapps.policy.runtime import Policy
 
 # With fewer, a few episodes that happen to agree give an interval far narrower than the truth.
@@ -44,13 +46,13 @@ def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: s
     return []
 
 
-def limit_faults(task: Task, candidate: Measurement) -> list[str]:
+def limit_faults(task: Task, candidate: Measurement, promised: Sequence[Limit] = ()) -> list[str]:
     values, faults = {task.score.name: candidate.score.mean} | candidate.metrics, []
-    for limit in task.limits:
+    for limit in (*task.limits, *promised):
         value = values.get(limit.metric)
         if value is None:
-            faults.append(f"the task limits {limit.metric}, which was not measured")
-        elif not limit.at_least <= value <= limit.at_most:
+            faults.append(f"there is a limit on {limit.metric}, which was not measured")
+        elif limit.excess(value):
             bound = limit.at_least if value < limit.at_least else limit.at_most
-            faults.append(f"its {limit.metric} of {value:.4g} breaks the task's limit of {bound:g}")
+            faults.append(f"its {limit.metric} of {value:.4g} breaks the limit of {bound:g}")
     return faults

@@ -52,13 +52,15 @@ def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Mea
     sign, model = 1 if task.score.higher_is_better else -1, problem.exact_model
     if model and policy.initial_state() is None:
         earned, length, timed_out = exact.expectations(problem, model, policy)
-        score, samples = exactly(sign * earned), None
+        score, samples, others = exactly(sign * earned), None, {}
     else:
         played = play(problem, policy, seeds(sample.episodes, sample.stream, sample.seed))
-        samples = sign * played.returns
+        samples = played.measures.pop(task.score.measure, sign * played.returns)
+        others = {name: float(totals.mean()) for name, totals in played.measures.items()}
         length, timed_out = float(played.lengths.mean()), float(played.timed_out.mean())
         score = mean_of(samples)
-    return Measurement(score, {task.length_metric: length, "timed_out": timed_out}, samples)
+    metrics = {task.length_metric: length, "timed_out": timed_out, **others, **problem.findings}
+    return Measurement(score, metrics, samples)
 
 
 def difference(first: Measurement, second: Measurement) -> Estimate:

@@ -32,6 +32,7 @@ class Score:
     unit: str = ""
     higher_is_better: bool = True  # If not, the score is a cost: minus the sum of rewards.
     sample: str = "episode"
+    measure: str = ""  # One of the problem's measures, if that is the score and not the rewards.
     # A promotion tolerates a loss of `margin`, plus `relative_margin` of the rival's score.
     margin: float = 0.0
     relative_margin: float = 0.0
@@ -48,6 +49,9 @@ class Limit:
     metric: str
     at_least: float = float("-inf")
     at_most: float = float("inf")
+
+    def excess(self, value: float) -> float:
+        return max(self.at_least - value, value - self.at_most, 0.0)
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ class Task:
     limits: tuple[Limit, ...] = ()
     length_metric: str = "episode_length"
     episodes: int = 100
+    # Options that make it harder, with the values at which `evaluate` tries a policy.
+    stresses: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     # Whether served policies sample by default. With None, only mixed strategies do.
     explores: bool | None = None
     notice: str = ""

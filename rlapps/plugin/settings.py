@@ -1,15 +1,23 @@
 """Agents' settings and tasks' options: frozen, typed, and closed to unknown keys."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rlapps.errors import UserError, shown, unknown
+from rlapps.plugin.descriptors import Limit
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # With --from, these default to the values that the starting policy was trained with.
+    inherited: ClassVar[tuple[str, ...]] = ()
+
+    def limits(self) -> tuple[Limit, ...]:
+        """What these settings promise of the policy. The runner keeps one that holds to it."""
+        return ()
 
 
 S = TypeVar("S", bound=Settings)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.problems.spaces import Floats, Integers, Space
 
 _NO_ACTION = -1.0
 
@@ -19,7 +19,7 @@ class Belief:
         self.transitions, self.emissions = transitions, emissions
         self.initial_state = np.append(start, _NO_ACTION)
 
-    def check(self, state: Floats) -> None:
+    def check(self, state: Floats, observations: Space) -> None:
         belief, action = state[:-1], state[-1]
         if belief.min() < 0 or abs(belief.sum() - 1) > 1e-4:
             raise UserError("state does not hold a belief. Send back the last reply's state.")

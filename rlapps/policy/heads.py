@@ -68,7 +68,7 @@ class ActionScale:
             raise ValueError("a continuous head needs continuous actions")
         self.low, self.high = actions.columns.low, actions.columns.high
         # Gymnasium environments often write "unbounded" as the largest float.
-        bounded = (abs(self.low) < 1e30) & (abs(self.high) < 1e30)
+        self.bounded = bounded = (abs(self.low) < 1e30) & (abs(self.high) < 1e30)
         low, high = np.where(bounded, self.low, -1.0), np.where(bounded, self.high, 1.0)
         self.centre = np.clip((high + low) / 2, self.low, self.high)
         self.radius, self.whole = (high - low) / 2, actions.dtype == "int64"

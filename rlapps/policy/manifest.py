@@ -54,6 +54,7 @@ class Provenance(_Record):
     seed: int
     steps: int  # When this policy was taken, which may be before the run's end.
     versions: dict[str, str]
+    origin: DataFile | None = None  # The policy whose weights it started from.
 
 
 class Manifest(_Record):

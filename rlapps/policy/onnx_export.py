@@ -36,14 +36,22 @@ def to_onnx(policy: Policy) -> bytes:
     # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
     rows = scores = graph("Where", valid, rows, np.clip(0.0, *accepted))
 
-    for call, operation in zip(policy.manifest.operations, policy.operations, strict=True):
+    memories = []
+    for index, (call, operation) in enumerate(
+        zip(policy.manifest.operations, policy.operations, strict=True)
+    ):
         nodes = host().operations[f"{call.id}@{call.version}"].onnx
         if nodes is None:
             raise UserError(
                 f"ONNX cannot express this policy's operation {call.id}. "
                 "Export it as .safetensors, or serve it."
             )
-        scores = load(nodes)(graph, scores, operation)
+        if slot := policy.slots.get(index):
+            own = graph("Slice", graph("Cast", "state", to=DOUBLE), [slot.start], [slot.stop], [1])
+            scores, memory = load(nodes)(graph, scores, operation, own)
+            memories.append(memory)
+        else:
+            scores = load(nodes)(graph, scores, operation)
 
     head = policy.head
     if isinstance(head, Chooser):
@@ -81,6 +89,10 @@ def to_onnx(policy: Policy) -> bytes:
         helper.make_tensor_value_info("action", kind, shape),
         helper.make_tensor_value_info("valid", TensorProto.BOOL, ["batch"]),
     ]
+    if start := policy.initial_state():
+        graph.name(graph("Cast", graph("Concat", *memories, axis=1), to=FLOAT), "next_state")
+        inputs.append(helper.make_tensor_value_info("state", FLOAT, ["batch", len(start)]))
+        outputs.append(helper.make_tensor_value_info("next_state", FLOAT, ["batch", len(start)]))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -114,13 +126,14 @@ def _inward(bound: Floats, other: Floats) -> Floats:
 def _probes(policy: Policy, rng: np.random.Generator) -> Floats:
     """Rows across the whole space, and around where the policy's normaliser says data lie."""
     columns = policy.observations.columns
-    shape = (_CHECKED_ROWS, len(columns.sizes))
+    count = max(16, min(_CHECKED_ROWS, 500_000 // len(columns.sizes)))  # Fewer for images.
+    shape = (count, len(columns.sizes))
     low, high = columns.accepted
-    spread = rng.standard_normal(shape) * 10 ** rng.uniform(-2, 2, (_CHECKED_ROWS, 1))
+    spread = rng.standard_normal(shape) * 10 ** rng.uniform(-2, 2, (count, 1))
     for name, mean in policy.tensors.items():
         if name.endswith(".mean") and mean.shape == low.shape:
             spread = mean + spread / policy.tensors[name.replace("mean", "scale")] / 10
-    bounded = (high - low < 1e30) & (rng.random((_CHECKED_ROWS, 1)) < 0.5)
+    bounded = (high - low < 1e30) & (rng.random((count, 1)) < 0.5)
     rows = np.clip(
         np.where(bounded, rng.uniform(low, high, shape), spread), columns.low, columns.high
     )
@@ -146,11 +159,19 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
             masks[np.arange(len(rows)), rng.integers(part.start, part.stop, len(rows))] = True
         feed["mask"] = masks
     masks = policy.legal(rows, masks)
+    states = policy.initial_states(len(rows))
+    if states is not None:  # Half of the rows start an episode, and half continue one.
+        later = policy.scores(rows[::-1], states)[1]
+        assert later is not None
+        states[::2] = later[::2].astype(np.float32)
+        feed["state"] = states.astype(np.float32)
     session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
-    actions, valid = session.run(None, feed)
+    actions, valid, *memory = session.run(None, feed)
     actions = actions.reshape(len(rows), -1) - _starts(policy.actions)
 
-    scores, _ = policy.scores(rows)
+    scores, states = policy.scores(rows, states)
+    if states is not None:
+        valid &= np.isclose(memory[0], states, rtol=1e-4, atol=1e-4).all(axis=1)
     # float32 may order two nearly equal scores the other way, which is no disagreement.
     rounding = 1e-4 * (1 + abs(scores).max(axis=1, keepdims=True))
     expected = head.greedy(scores, masks)

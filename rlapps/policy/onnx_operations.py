@@ -4,7 +4,8 @@ import numpy as np
 
 from rlapps.policy.linear import RadialBasis, Table, Tiles
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
-from rlapps.policy.operations import Constant, Mlp, Normalise, OneHot
+from rlapps.policy.operations import ActionValues, Cnn, Constant, Mlp, Normalise, OneHot, Squash
+from rlapps.policy.recurrent import FrameStack, Lstm
 
 
 def one_hot(graph: Graph, rows: str, operation: OneHot) -> str:
@@ -56,3 +57,65 @@ def rbf(graph: Graph, rows: str, operation: RadialBasis) -> str:
     distances = graph("Mul", graph("Sub", inside, operation.centres), operation.sharpness)
     logs = graph("Mul", graph("ReduceSumSquare", distances, axes=[2], keepdims=0), -0.5)
     return graph("MatMul", graph("Softmax", logs, axis=1), operation.values)
+
+
+def _columns(graph: Graph, rows: str, first: int, last: int = 2**62) -> str:
+    return graph("Slice", rows, [first], [last], [1])
+
+
+def cnn(graph: Graph, rows: str, operation: Cnn) -> str:
+    values = graph(
+        "Reshape",
+        graph("Cast", graph("Mul", rows, operation.scale), to=FLOAT),
+        [-1, *operation.shape],
+    )
+    sides = operation.shape[1:3] if operation.channels_last else operation.shape[2:]
+    if operation.channels_last:
+        values = graph("Transpose", values, perm=[0, 1, 4, 2, 3])
+    values = graph("Reshape", values, [0, -1, *sides])
+    for weight, bias, stride in operation.layers:
+        values = graph("Relu", graph("Conv", values, weight, bias, strides=[stride, stride]))
+    return graph("Cast", graph("Flatten", values), to=DOUBLE)
+
+
+def action_values(graph: Graph, rows: str, operation: ActionValues) -> str:
+    values = graph(
+        "ReduceMean", graph("Reshape", rows, [0, -1, operation.quantiles]), axes=[2], keepdims=0
+    )
+    if not operation.dueling:
+        return values
+    advantages = _columns(graph, values, 0, -1)
+    level = graph("Sub", _columns(graph, values, -1), graph("ReduceMean", advantages, axes=[1]))
+    return graph("Add", advantages, level)
+
+
+def squash(graph: Graph, rows: str, operation: Squash) -> str:
+    return graph("Tanh", _columns(graph, rows, 0, operation.width))
+
+
+# An operation with memory also takes its part of the state, and returns the next.
+
+
+def frame_stack(graph: Graph, rows: str, operation: FrameStack, states: str) -> tuple[str, str]:
+    flag = _columns(graph, states, 0, 1)
+    repeated = graph("Tile", rows, [1, operation.frames - 1])
+    earlier = graph("Where", graph("Greater", flag, 0.0), _columns(graph, states, 1), repeated)
+    stacked = graph("Concat", earlier, rows, axis=1)
+    return stacked, graph(
+        "Concat", graph("Max", flag, 1.0), _columns(graph, stacked, operation.width), axis=1
+    )
+
+
+def lstm(graph: Graph, rows: str, operation: Lstm, states: str) -> tuple[str, str]:
+    size = operation.size
+    both = graph("Concat", rows, _columns(graph, states, 0, size), axis=1)
+    sums = graph("Gemm", both, np.vstack([operation.weight, operation.recurrent]), operation.bias)
+    entry, forget, candidate, leave = (
+        graph("Tanh" if i == 2 else "Sigmoid", _columns(graph, sums, i * size, (i + 1) * size))
+        for i in range(4)
+    )
+    cell = graph(
+        "Add", graph("Mul", forget, _columns(graph, states, size)), graph("Mul", entry, candidate)
+    )
+    output = graph("Mul", leave, graph("Tanh", cell))
+    return output, graph("Concat", output, cell, axis=1)

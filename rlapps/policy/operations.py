@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rlapps.problems.spaces import Floats
@@ -75,3 +76,54 @@ class Constant:
 
     def __call__(self, rows: Floats) -> Floats:
         return np.broadcast_to(self.values, (*rows.shape[:-1], len(self.values)))
+
+
+class Cnn:
+    """Convolutions, each followed by ReLU. `shape` is frames, then the image's own axes."""
+
+    def __init__(
+        self,
+        shape: list[int],
+        channels_last: bool,
+        scale: float,
+        strides: list[int],
+        **arrays: NDArray[Any],
+    ) -> None:
+        self.shape, self.channels_last, self.scale = shape, channels_last, scale
+        self.layers = [(arrays[f"weight{i}"], arrays[f"bias{i}"], s) for i, s in enumerate(strides)]
+
+    def __call__(self, rows: Floats) -> Floats:
+        values = (rows * self.scale).reshape(-1, *self.shape)
+        values = values.transpose(0, 1, 4, 2, 3) if self.channels_last else values
+        values = values.reshape(len(values), -1, *values.shape[3:])
+        for weight, bias, stride in self.layers:
+            windows = sliding_window_view(values, weight.shape[2:], (2, 3))[
+                :, :, ::stride, ::stride
+            ]
+            sums = np.tensordot(windows, weight, ((1, 4, 5), (1, 2, 3))) + bias
+            values = np.maximum(sums, 0).transpose(0, 3, 1, 2)
+        return values.reshape(*rows.shape[:-1], -1)
+
+
+class ActionValues:
+    """The mean of each action's quantiles. If `dueling`: advantages, then a state value."""
+
+    def __init__(self, dueling: bool, quantiles: int) -> None:
+        self.dueling, self.quantiles = dueling, quantiles
+
+    def __call__(self, rows: Floats) -> Floats:
+        values: Floats = rows.reshape(*rows.shape[:-1], -1, self.quantiles).mean(axis=-1)
+        if self.dueling:
+            advantages = values[..., :-1]
+            values = advantages + values[..., -1:] - advantages.mean(axis=-1, keepdims=True)
+        return values
+
+
+class Squash:
+    """The tanh of the first `width` columns. Any others served only for exploring in training."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.tanh(rows[..., : self.width])

@@ -14,7 +14,7 @@ from rlapps.plugin.host import host
 from rlapps.policy import file
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import DiscreteHead, Manifest
-from rlapps.problems.spaces import LARGEST, Booleans, Discrete, Floats, example_row, numbers
+from rlapps.problems.spaces import LARGEST, Booleans, Discrete, Floats, Space, example_row, numbers
 
 
 class Decision(NamedTuple):
@@ -37,7 +37,7 @@ class Remembering(Protocol):
 
     initial_state: Floats
 
-    def check(self, state: Floats) -> None:
+    def check(self, state: Floats, observations: Space) -> None:
         """Raise UserError for a state that it cannot have made."""
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
@@ -62,7 +62,7 @@ class Policy:
             else Scaler(head, self.actions)
         )
         self.stored_mask: Booleans | None = tensors["mask"] if manifest.mask == "stored" else None
-        self._slots: dict[int, slice] = {}
+        self.slots: dict[int, slice] = {}
         self._start = np.zeros(0)
         for index, operation in enumerate(self.operations):
             if isinstance(operation, Remembering):
@@ -70,16 +70,23 @@ class Policy:
                     len(self._start),
                     np.append(self._start, operation.initial_state),
                 )
-                self._slots[index] = slice(first, len(self._start))
+                self.slots[index] = slice(first, len(self._start))
         self._rng: np.random.Generator | None = None
         self._try_out()
 
+    def _arrays_at(self, index: int) -> dict[str, NDArray[Any]]:
+        prefix = f"{index}."
+        return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+
+    def arrays_of(self, operation: str) -> dict[str, NDArray[Any]]:
+        """The arrays of its first operation with this id; none if it has no such operation."""
+        ids = [call.id for call in self.manifest.operations]
+        return self._arrays_at(ids.index(operation)) if operation in ids else {}
+
     def _build(self, index: int) -> Any:
-        call, prefix = self.manifest.operations[index], f"{index}."
-        arrays = {
-            k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)
-        }
-        return load(host().operations[f"{call.id}@{call.version}"].build)(**call.config, **arrays)
+        call = self.manifest.operations[index]
+        build = load(host().operations[f"{call.id}@{call.version}"].build)
+        return build(**call.config, **self._arrays_at(index))
 
     def _try_out(self) -> None:
         scores, _ = self.scores(example_row(self.observations)[None], self.initial_states(1))
@@ -118,7 +125,7 @@ class Policy:
 
     def initial_state(self) -> list[float] | None:
         """The state at the start of an episode; None for a policy with no memory."""
-        return self._start.tolist() if self._slots else None
+        return self._start.tolist() if self.slots else None
 
     def act(
         self,
@@ -135,7 +142,7 @@ class Policy:
         legal = self._checked_mask(row, mask)
         if explore is None:
             explore = self.manifest.explores
-        if explore or self._slots or state is not None:
+        if explore or self.slots or state is not None:
             return self._finish([row], [legal], [self._checked_state(state, start)], explore, rng)[
                 0
             ]
@@ -182,7 +189,7 @@ class Policy:
         legal = None
         if any(mask is not None for mask in masks):
             legal = np.array([np.ones(self.head.width, bool) if m is None else m for m in masks])
-        memories = np.array(states) if self._slots else None
+        memories = np.array(states) if self.slots else None
         batch = self.decide(np.array(rows), legal, memories, rng if explore else None)
         return [
             Decision(
@@ -218,7 +225,7 @@ class Policy:
         return legal
 
     def _checked_state(self, state: Any, start: bool) -> Floats | None:
-        if not self._slots:
+        if not self.slots:
             if state is not None:
                 raise UserError("state does not apply: this policy has no memory.")
             return None
@@ -234,21 +241,21 @@ class Policy:
         memory = numbers(state, self._start.shape, "state")
         if not (abs(memory) <= LARGEST).all():
             raise UserError("state holds a number that is not finite.")
-        for index, slot in self._slots.items():
-            self.operations[index].check(memory[slot])
+        for index, slot in self.slots.items():
+            self.operations[index].check(memory[slot], self.observations)
         return memory
 
     # What follows takes batches in flat form, and checks nothing.
 
     def initial_states(self, count: int) -> Floats | None:
-        return np.tile(self._start, (count, 1)) if self._slots else None
+        return np.tile(self._start, (count, 1)) if self.slots else None
 
     def scores(self, rows: Floats, states: Floats | None = None) -> tuple[Floats, Floats | None]:
         """The last operation's output, and the new states."""
         states = None if states is None else states.copy()
         for index, operation in enumerate(self.operations):
-            if states is not None and index in self._slots:
-                slot = self._slots[index]
+            if states is not None and index in self.slots:
+                slot = self.slots[index]
                 rows, states[:, slot] = operation.step(rows, states[:, slot])
             else:
                 rows = operation(rows)
@@ -269,7 +276,7 @@ class Policy:
         else:
             actions, probabilities = self.head.sample(scores, masks, rng)
         if states is not None:
-            for index, slot in self._slots.items():
+            for index, slot in self.slots.items():
                 self.operations[index].remember(states[:, slot], actions)
         return Decisions(actions, probabilities, states)
 

@@ -9,18 +9,26 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled, kernel, specialised
 from rlapps.compiled.rows import copy_row
-from rlapps.problems.env import Env, Frame, Ledger, book, interact
+from rlapps.problems.env import Env, Ledger, book, interact
+from rlapps.problems.frame import Frame
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats
 from rlapps.problems.state import State, copy_into
 
 
+@kernel
+def _no_measures(parameters: Any, state: Floats, measures: Floats) -> None:
+    """For a problem whose reward says it all."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """One copy of a simulator. Both kernels write `state`, `observation` and `mask` in place.
+    """One copy of a simulator. Its kernels write `state`, `observation` and `mask` in place.
 
         reset(parameters, state, rng, observation, mask) -> None
         step(parameters, state, rng, action, observation, mask) -> (reward, terminated)
+        measure(parameters, state, measures) -> None, after each step, if the problem has measures
+        draw(parameters, state) -> an RGB array; plain Python, if the problem has a film
 
     A mask starts out allowing everything. A Dynamics is a Problem's `make_env`.
     """
@@ -29,8 +37,10 @@ class Dynamics:
     step: Callable[..., tuple[float, bool]]
     parameters: Any
     state_size: int
+    measure: Callable[..., None] = _no_measures
+    draw: Callable[..., NDArray[np.uint8]] | None = None
 
-    def __call__(self, problem: Problem, copies: int) -> Env:
+    def __call__(self, problem: Problem, copies: int, steps: int) -> Env:
         return CompiledEnv(self, problem, copies)
 
 
@@ -49,6 +59,7 @@ def _reset_copy(reset: Callable[..., None], world: World, frame: Frame, i: int) 
 def _step_copy(
     reset: Callable[..., None],
     step: Callable[..., tuple[float, bool]],
+    measure: Callable[..., None],
     world: World,
     frame: Frame,
     ledger: Ledger,
@@ -58,6 +69,7 @@ def _step_copy(
     reward, terminated = step(
         world.parameters, world.states[i], world.rngs[i], frame.actions[i], observation, mask
     )
+    measure(world.parameters, world.states[i], frame.measures[i])
     truncated = not terminated and ledger.lengths[i] + 1 >= ledger.max_steps
     frame.rewards[i], frame.terminated[i], frame.truncated[i] = reward, terminated, truncated
     if terminated or truncated:
@@ -89,8 +101,9 @@ class CompiledEnv(Env):
         super().__init__(problem, copies)
         states, rngs = np.zeros((copies, dynamics.state_size)), np.zeros((copies, 1), np.uint64)
         self.world = World(dynamics.parameters, states, rngs)
+        self._draw = dynamics.draw
         self._reset_all = compiled(_reset_all, dynamics.reset)
-        self._step_copy = specialised(_step_copy, dynamics.reset, dynamics.step)
+        self._step_copy = specialised(_step_copy, dynamics.reset, dynamics.step, dynamics.measure)
         self._step_all = compiled(_step_all, self._step_copy)
 
     def _reset(self, seeds: NDArray[np.uint64]) -> None:
@@ -103,6 +116,10 @@ class CompiledEnv(Env):
     def _run(self, act: Callable[..., None], agent: Any, steps: int) -> bool:
         loop = compiled(interact, self._step_copy, act)
         return bool(loop(self.world, self.frame, self.ledger, agent, steps))
+
+    def picture(self) -> NDArray[np.uint8]:
+        assert self._draw is not None
+        return self._draw(self.world.parameters, self.world.states[0])
 
     def state(self) -> State:
         return super().state() | {"states": self.world.states, "rngs": self.world.rngs}

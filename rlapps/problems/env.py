@@ -9,22 +9,10 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.errors import UserError
+from rlapps.problems.frame import Frame, new_frame
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import LARGEST, Booleans, Floats, Integers
 from rlapps.problems.state import State
-
-
-class Frame(NamedTuple):
-    """The latest step of each copy. Where an episode ended, `final_*` is how it did."""
-
-    observations: Floats
-    masks: Booleans
-    actions: Floats
-    rewards: Floats
-    terminated: Booleans
-    truncated: Booleans
-    final_observations: Floats
-    final_masks: Booleans
 
 
 class Ledger(NamedTuple):
@@ -88,6 +76,9 @@ def book(frame: Frame, ledger: Ledger, copy: int) -> bool:
             # Nobody acts on it, but a cut episode bootstraps from its best action.
             for action in range(frame.final_masks.shape[1]):
                 frame.final_masks[copy, action] = True
+    for column in range(frame.measures.shape[1]):
+        if not abs(frame.measures[copy, column]) <= LARGEST:
+            return False
     return abs(frame.rewards[copy]) <= LARGEST and is_ready(frame, ledger, copy)
 
 
@@ -113,16 +104,7 @@ class Env(ABC):
     def __init__(self, problem: Problem, copies: int) -> None:
         self.problem = problem
         observed, acted = problem.observations.columns.sizes, problem.actions.columns.sizes
-        self.frame = Frame(
-            observations=np.zeros((copies, len(observed))),
-            masks=np.ones((copies, acted.sum()), bool),
-            actions=np.zeros((copies, len(acted))),
-            rewards=np.zeros(copies),
-            terminated=np.zeros(copies, bool),
-            truncated=np.zeros(copies, bool),
-            final_observations=np.zeros((copies, len(observed))),
-            final_masks=np.ones((copies, acted.sum()), bool),
-        )
+        self.frame = new_frame(copies, len(observed), acted, len(problem.measures))
         lengths, returns = np.zeros(copies, np.int64), np.zeros(copies)
         self.ledger = Ledger(problem.max_steps, observed, acted, lengths, returns, np.zeros(3))
         self._everyone = np.ones(copies, bool)
@@ -167,6 +149,10 @@ class Env(ABC):
         """Return to a `state()`. False means that the open episodes had to start again."""
 
     @abstractmethod
+    def picture(self) -> NDArray[np.uint8]:
+        """The first copy, in RGB. Only the environment of a Problem's `film` need manage it."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
@@ -183,6 +169,8 @@ class Env(ABC):
         what = "an action mask that allows nothing, in an episode that has not ended"
         for reward in frame.rewards[~(abs(frame.rewards) <= LARGEST)]:
             what = f"a reward of {_spelled(reward)}"
+        for copy, column in np.argwhere(~(abs(frame.measures) <= LARGEST)):
+            what = f"a {self.problem.measures[column]} of {_spelled(frame.measures[copy, column])}"
         for rows in (frame.observations, frame.final_observations):
             chosen = (rows >= 0) & (rows <= columns.high)
             for copy, column in np.argwhere(~np.where(columns.sizes, chosen, abs(rows) <= LARGEST)):

@@ -1,39 +1,30 @@
-"""An Env over plain Gymnasium environments, stepped one after another in Python."""
+"""An Env over plain Gymnasium environments. Slow ones are shared out among worker processes."""
 
 import logging
-import traceback
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.errors import UserError
-from rlapps.problems.env import Env, Frame, Ledger, book, interact
-from rlapps.problems.gym_spaces import flattener, unflattener
+from rlapps.problems.env import Env, Ledger, book, interact
+from rlapps.problems.frame import Frame
+from rlapps.problems.gym_copies import Copies, MakeGym, Rules, raised_by_environment
+from rlapps.problems.gym_worker import Worker
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats
 from rlapps.problems.state import State, copy_into, packed, unpacked
 
 log = logging.getLogger(__name__)
 
-MakeGym = Callable[[], gymnasium.Env[Any, Any]]
-
 _VALID, _OUT_OF_RANGE, _INVALID = range(3)
-
-
-def raised_by_environment(error: Exception) -> UserError:
-    """One message, with the place, for an exception in code that is not ours."""
-    if isinstance(error, UserError):
-        return error
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return UserError(
-        f"The environment raised {type(error).__name__}: {error} "
-        f"({place.filename}, line {place.lineno})"
-    )
+_LEAST_SHARE_SECONDS = 300e-6  # A round trip to a worker costs about half of this.
+_LEAST_RUN_SECONDS = 10.0  # Starting one costs about a tenth of this.
 
 
 @kernel
@@ -43,94 +34,76 @@ def _book_all(frame: Frame, ledger: Ledger, active: Booleans, accepted: Floats) 
         if active[copy]:
             if not book(frame, ledger, copy):
                 return _INVALID
-            for column in range(accepted.shape[1]):
-                if (
-                    not accepted[0, column]
-                    <= frame.observations[copy, column]
-                    <= accepted[1, column]
-                ):
+            for column, value in enumerate(frame.observations[copy]):
+                if not accepted[0, column] <= value <= accepted[1, column]:
                     verdict = _OUT_OF_RANGE
     return verdict
 
 
-@dataclass
-class _Episode:
-    """Enough to play an open episode again: its seed, or the generator before it, and actions."""
+@dataclass(frozen=True)
+class Gym:
+    """A Problem's `make_env`, for a function that makes a Gymnasium environment."""
 
-    origin: int | dict[str, Any]
-    actions: list[list[float]] = field(default_factory=list)
+    make: MakeGym
+    step_seconds: float = 0.0
+
+    def processes(self, copies: int, steps: int) -> int:
+        """How many should share the work, this one included. It never changes a result."""
+        if not steps:
+            return 1
+        if (chosen := os.environ.get("RLAPPS_WORKERS", "")).isdecimal():
+            return max(1, min(int(chosen), copies))
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        worthwhile = int(copies * self.step_seconds / _LEAST_SHARE_SECONDS)
+        long_enough = steps * self.step_seconds >= _LEAST_RUN_SECONDS
+        return max(1, min(cores or 1, copies, worthwhile)) if long_enough else 1
+
+    def __call__(self, problem: Problem, copies: int, steps: int) -> Env:
+        return GymEnv(self.make, problem, copies, self.processes(copies, steps))
 
 
 class GymEnv(Env):
-    def __init__(self, make: MakeGym, problem: Problem, copies: int) -> None:
+    def __init__(self, make: MakeGym, problem: Problem, copies: int, processes: int) -> None:
         super().__init__(problem, copies)
-        self._envs = [make() for _ in range(copies)]
-        if len({id(env.unwrapped) for env in self._envs}) < copies:
-            raise UserError("The function must make a new environment each time it is called.")
-        self._generators = [env.unwrapped for env in self._envs]
-        self._episodes = [_Episode(0) for _ in range(copies)]
-        self._flatten = flattener(self._envs[0].observation_space)
-        self._unflatten = unflattener(self._envs[0].action_space)
-        self._book_all = compiled(_book_all)
-        self._accepted = problem.observations.columns.accepted
+        rules = Rules(make, problem.max_steps, problem.masked, problem.measures)
+        self._shares = [
+            slice(*ends) for ends in pairwise(np.linspace(0, copies, processes + 1, dtype=int))
+        ]
+        self.workers: list[Worker] = []
+        try:
+            for share in self._shares[1:]:
+                self.workers.append(Worker(rules, self._rows(share)))
+            for worker in self.workers:
+                worker.receive()
+        except Exception as error:
+            log.warning("The environment does not run in a worker, so it steps here: %s", error)
+            self._close_workers()
+            self._shares = [slice(0, copies)]
+        self._local = Copies(rules, self._rows(self._shares[0]))
+        self._book_all, self._accepted = compiled(_book_all), problem.observations.columns.accepted
         self._in_range = True
 
-    def _see(self, copy: int, observation: Any, info: dict[str, Any], ended: bool = False) -> None:
+    def _rows(self, share: slice) -> Frame:
+        return Frame._make(array[share] for array in self.frame)
+
+    def _call(self, method: str, items: list[Any]) -> list[Any]:
+        """Every process's result, in the order of the copies."""
         try:
-            self.frame.observations[copy] = self._flatten(observation)
-        except (ValueError, TypeError, LookupError) as error:
-            wanted = self.problem.observations.describe()
-            raise UserError(f"The environment's observation is not {wanted}: {error}") from error
-        mask = info.get("action_mask")
-        if (mask is not None) != self.problem.masked and not ended:
-            raise UserError(
-                'The environment must give info["action_mask"] on reset and on every step, '
-                "or never."
-            )
-        if mask is not None and self.problem.masked:
-            # For MultiDiscrete, Gymnasium's own form is a tuple with one mask for each element.
-            flat = np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask)
-            if len(flat) != self.frame.masks.shape[1]:
-                raise UserError(
-                    f"The environment's action mask has {len(flat)} entries, "
-                    f"for {self.frame.masks.shape[1]} discrete actions."
-                )
-            self.frame.masks[copy] = flat
-
-    def _begin(self, copy: int, origin: int | dict[str, Any]) -> None:
-        self._episodes[copy] = _Episode(origin)
-        self._see(copy, *self._envs[copy].reset(seed=origin if isinstance(origin, int) else None))
-
-    def _begin_next(self, copy: int) -> None:
-        self._begin(copy, dict(self._generators[copy].np_random.bit_generator.state))
+            for index, worker in enumerate(self.workers, 1):
+                worker.send(method, items[self._shares[index]])
+            try:
+                results = [getattr(self._local, method)(items[self._shares[0]])]
+            except Exception as error:
+                raise raised_by_environment(error) from error
+            return results + [worker.receive() for worker in self.workers]
+        except (EOFError, OSError) as error:
+            raise UserError("A process that ran the environment has died.") from error
 
     def _reset(self, seeds: NDArray[np.uint64]) -> None:
-        try:
-            for copy, seed in enumerate(seeds.tolist()):
-                self._begin(copy, seed % 2**31)  # Many simulators take only a 32-bit seed.
-        except Exception as error:
-            raise raised_by_environment(error) from error
-
-    def _step_copy(self, copy: int) -> None:
-        frame, row, taken = self.frame, self.frame.actions[copy], self._episodes[copy].actions
-        taken.append(row.tolist())
-        seen, reward, terminated, truncated, info = self._envs[copy].step(self._unflatten(row))
-        truncated = not terminated and (truncated or len(taken) >= self.problem.max_steps)
-        frame.rewards[copy] = reward.item() if isinstance(reward, np.ndarray) else reward
-        frame.terminated[copy], frame.truncated[copy] = terminated, truncated
-        self._see(copy, seen, info, terminated or truncated)
-        if terminated or truncated:
-            frame.final_observations[copy] = frame.observations[copy]
-            frame.final_masks[copy] = frame.masks[copy]
-            self._begin_next(copy)
+        self._call("reset", (seeds % 2**31).tolist())  # Many simulators take only a 32-bit seed.
 
     def _step(self, active: Booleans) -> bool:
-        try:
-            for copy, wanted in enumerate(active.tolist()):
-                if wanted:
-                    self._step_copy(copy)
-        except Exception as error:
-            raise raised_by_environment(error) from error
+        self._call("step", active.tolist())
         verdict = self._book_all(self.frame, self.ledger, active, self._accepted)
         if verdict == _OUT_OF_RANGE and self._in_range:
             self._in_range = False
@@ -146,47 +119,35 @@ class GymEnv(Env):
 
         return interact(step, compiled(act), None, self.frame, self.ledger, agent, steps)
 
+    def picture(self) -> NDArray[np.uint8]:
+        try:
+            return np.asarray(self._local.envs[0].render(), np.uint8)
+        except Exception as error:
+            raise raised_by_environment(error) from error
+
     def state(self) -> State:
-        episodes = [[episode.origin, episode.actions] for episode in self._episodes]
-        return super().state() | {"episodes": packed(episodes)}
+        shares = self._call("episodes", [None] * len(self._everyone))
+        return super().state() | {"episodes": packed([e for share in shares for e in share])}
 
     def restore(self, state: State) -> bool:
         """Play each open episode again, and check that it leads to the same place."""
-        try:
-            episodes = unpacked(state["episodes"])
-            exact = all(
-                self._replay(copy, origin, actions, state)
-                for copy, (origin, actions) in enumerate(episodes)
-            )
-            if exact:
-                copy_into(super().state(), state)
-            else:
-                self.ledger.lengths[:], self.ledger.returns[:] = 0, 0.0
-                for copy in range(len(episodes)):
-                    self._begin_next(copy)
-        except Exception as error:
-            raise raised_by_environment(error) from error
+        earned = np.concatenate(self._call("replay", unpacked(state["episodes"])))
+        exact = (
+            np.array_equal(earned, state["returns"])
+            and np.array_equal(self.frame.observations, state["observations"])
+            and np.array_equal(self.frame.masks, state["masks"])
+        )
+        if exact:
+            copy_into(super().state(), state)
+        else:
+            self.ledger.lengths[:], self.ledger.returns[:] = 0, 0.0
+            self._call("reset", [None] * len(self._everyone))
         return exact
 
-    def _replay(
-        self, copy: int, origin: int | dict[str, Any], actions: list[list[float]], state: State
-    ) -> bool:
-        if isinstance(origin, dict):
-            self._generators[copy].np_random.bit_generator.state = origin
-        self._begin(copy, origin)
-        earned = 0.0
-        for action in actions:
-            self.frame.actions[copy] = action
-            self._step_copy(copy)
-            earned += self.frame.rewards[copy]
-            if self.frame.terminated[copy] or self.frame.truncated[copy]:
-                return False
-        return (
-            earned == state["returns"][copy]
-            and np.array_equal(self.frame.observations[copy], state["observations"][copy])
-            and np.array_equal(self.frame.masks[copy], state["masks"][copy])
-        )
+    def _close_workers(self) -> None:
+        while self.workers:
+            self.workers.pop().close()
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self._close_workers()
+        self._local.close()

@@ -1,10 +1,12 @@
 """Any Gymnasium environment as a Problem. Gymnasium's own toy-text tables become Models."""
 
+import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,13 @@ from pydantic import ConfigDict, Field
 
 from rlapps.errors import UserError, unknown
 from rlapps.plugin.settings import Settings
-from rlapps.problems.gym_env import GymEnv, MakeGym, raised_by_environment
+from rlapps.problems.gym_copies import MakeGym, raised_by_environment
+from rlapps.problems.gym_env import Gym
 from rlapps.problems.gym_spaces import from_gymnasium, unflattener
 from rlapps.problems.model import Model
 from rlapps.problems.model_env import model_problem
-from rlapps.problems.problem import Grid, Problem
-from rlapps.problems.spaces import Discrete
+from rlapps.problems.problem import Film, Goals, Grid, Problem
+from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space
 
 # For an environment that declares no time limit, so that a policy that loops can be scored.
 FALLBACK_MAX_STEPS = 10_000
@@ -42,10 +45,10 @@ def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
         sys.path.append(str(Path.cwd()))  # As `python -m` would find the user's module.
     arguments = options.model_dump()
 
-    def make() -> gymnasium.Env[Any, Any]:
+    def make(**drawing: str) -> gymnasium.Env[Any, Any]:
         try:
             # Our own checks run on every step, and give one message where Gymnasium's give many.
-            return gymnasium.make(env_id, **{"disable_env_checker": True, **arguments})
+            return gymnasium.make(env_id, **{"disable_env_checker": True, **arguments, **drawing})
         except (gymnasium.error.NameNotFound, gymnasium.error.NamespaceNotFound) as error:
             see = "An environment from another package is written gym:MODULE:ID."
             name = env_id.rpartition(":")[2]
@@ -57,33 +60,69 @@ def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
                 raise UserError(f"{env_id} has no option {wrong[1]}.") from error
             raise
 
-    return gym_problem(make, options.max_episode_steps)
+    return gym_problem(make, options.max_episode_steps, partial(make, render_mode="rgb_array"))
 
 
 def from_function(function: MakeGym, options: GymOptions, data: Sequence[Path]) -> Problem:
     return gym_problem(partial(function, **options.model_extra or {}), options.max_episode_steps)
 
 
-def gym_problem(function: MakeGym, max_steps: int | None = None) -> Problem:
-    """The problem for a function that makes a new Gymnasium environment each time."""
+def _checked(function: MakeGym) -> gymnasium.Env[Any, Any]:
+    try:
+        env = function()
+    except Exception as error:
+        raise raised_by_environment(error) from error
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
+    return env
 
-    def make() -> gymnasium.Env[Any, Any]:
-        try:
-            env = function()
-        except Exception as error:
-            raise raised_by_environment(error) from error
-        if not isinstance(env, gymnasium.Env):
-            raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
-        return env
 
+def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    return _checked(function)
+
+
+def _try_out(env: gymnasium.Env[Any, Any]) -> tuple[bool, dict[str, Any], float]:
+    """Whether it has masks, what a step's info holds, and how long a step takes."""
+    info: dict[str, Any] = env.reset(seed=0)[1]
+    masked, fastest = info.get("action_mask") is not None, np.inf
+    env.action_space.seed(0)
+    for _ in range(3):
+        action, mask = env.action_space.sample(), info.get("action_mask")
+        if mask is not None:
+            space = from_gymnasium(env.action_space)
+            sizes, flat = (
+                space.columns.sizes,
+                np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask),
+            )
+            if not sizes.all() or len(flat) != sizes.sum() or not flat.any():
+                break  # The first real reset will say what is wrong with it.
+            first = [part.argmax() for part in np.split(flat, sizes.cumsum()[:-1])]
+            action = unflattener(env.action_space)(np.array(first))
+        began = time.perf_counter()
+        _, _, terminated, truncated, info = env.step(action)
+        fastest = min(fastest, time.perf_counter() - began)
+        if terminated or truncated:
+            break
+    return masked, info, float(np.nan_to_num(fastest, posinf=0))
+
+
+def gym_problem(
+    function: MakeGym,
+    max_steps: int | None = None,
+    drawing: MakeGym | None = None,
+    measures: Sequence[str] = (),
+) -> Problem:
+    """The problem for a function that makes a new Gymnasium environment each time.
+
+    `drawing` makes one that renders RGB arrays. `measures` are keys of `info` to add up, beside
+    "cost" and success, which are found by themselves.
+    """
+    make = partial(_checked, function)
     with closing(make()) as env:
         observations, actions = map(from_gymnasium, (env.observation_space, env.action_space))
         unflattener(env.action_space)
-        try:
-            _, info = env.reset(seed=0)
-            masked = info.get("action_mask") is not None
-        except Exception as error:
-            raise raised_by_environment(error) from error
         layers = _wrappers(env)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         max_steps = max_steps or min(limits, default=FALLBACK_MAX_STEPS)
@@ -92,8 +131,50 @@ def gym_problem(function: MakeGym, max_steps: int | None = None) -> Problem:
             model, grid = _table(env.unwrapped), _grid(env.unwrapped)
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
-    make_env = partial(GymEnv, make)
-    return Problem(observations, actions, make_env, max_steps, masked=masked, batch_limit=16)
+        try:
+            masked, info, seconds = _try_out(env)
+        except Exception as error:
+            raise raised_by_environment(error) from error
+        found = {"cost": "cost" in info, "success": bool({"success", "is_success"} & info.keys())}
+        drawing, film = function if env.render_mode == "rgb_array" else drawing, None
+        if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
+            film = Film(Gym(partial(_headless, drawing)), env.metadata.get("render_fps", 25))
+        return Problem(
+            observations,
+            actions,
+            Gym(make, seconds),
+            max_steps,
+            masked=masked,
+            batch_limit=16,
+            measures=(*(name for name, present in found.items() if present), *measures),
+            goals=_goals(make, observations) if hasattr(env.unwrapped, "compute_reward") else None,
+            film=film,
+        )
+
+
+def _goals(make: MakeGym, space: Space) -> Goals | None:
+    if not (isinstance(space, Composite) and {"achieved_goal", "desired_goal"} <= set(space.keys)):
+        return None
+    ends = np.cumsum([0, *(len(part.columns.sizes) for part in space.parts)]).tolist()
+    achieved, desired = (space.keys.index(key) for key in ("achieved_goal", "desired_goal"))
+    shape, referee = getattr(space.parts[achieved], "shape", ()), cache(lambda: make().unwrapped)
+
+    def judge(reached: Floats, wanted: Floats) -> tuple[Floats, Booleans | None]:
+        core: Any = referee()
+        pair = reached.reshape(-1, *shape), wanted.reshape(-1, *shape)
+        try:
+            rewards = np.reshape(
+                core.compute_reward(*pair, np.full(len(reached), {})), len(reached)
+            )
+            if not hasattr(core, "compute_terminated"):
+                return rewards, None
+            return rewards, np.array(
+                [core.compute_terminated(*row, {}) for row in zip(*pair, strict=True)]
+            )
+        except Exception as error:
+            raise raised_by_environment(error) from error
+
+    return Goals(slice(*ends[achieved : achieved + 2]), slice(*ends[desired : desired + 2]), judge)
 
 
 def _wrappers(env: gymnasium.Env[Any, Any]) -> list[gymnasium.Env[Any, Any]]:

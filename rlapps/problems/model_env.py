@@ -153,8 +153,8 @@ def model_problem(
         )
         return Dynamics(_reset, _step, tables, state_size=1)
 
-    def make_env(problem: Problem, copies: int) -> Env:
-        return dynamics()(problem, copies)
+    def make_env(problem: Problem, copies: int, steps: int) -> Env:
+        return dynamics()(problem, copies, steps)
 
     masked = not model.mask.all()
     return Problem(observations, actions, make_env, max_steps, discount, masked, model, grid)

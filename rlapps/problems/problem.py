@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rlapps.errors import UserError
 from rlapps.plugin.descriptors import Agent
-from rlapps.problems.spaces import Booleans, Integers, Space
+from rlapps.problems.spaces import Booleans, Floats, Integers, Space
 
 if TYPE_CHECKING:
     from rlapps.problems.env import Env
@@ -25,20 +25,46 @@ class Grid:
     moves: tuple[tuple[int, int], ...]  # Each action's step, as (down, right).
 
 
+# It takes the number of copies, and how many steps they will take in all, or 0 if only a few.
+MakeEnv = Callable[["Problem", int, int], "Env"]
+
+
+@dataclass(frozen=True)
+class Film:
+    """An environment that can draw itself."""
+
+    make_env: MakeEnv
+    steps_per_second: float
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Where the goals lie in an observation, and how another goal would have judged a step."""
+
+    achieved: slice
+    desired: slice
+    # From rows of achieved and desired goals to rewards, and to endings if goals decide those.
+    judge: Callable[[Floats, Floats], tuple[Floats, Booleans | None]]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     observations: Space
     actions: Space
-    make_env: Callable[["Problem", int], "Env"]  # Takes the number of copies.
+    make_env: MakeEnv
     max_steps: int
     discount: float = 1.0  # Of the score. A learner's own discount is its setting `gamma`.
     masked: bool = False
     model: "Model | None" = None
     grid: Grid | None = None
     batch_limit: int = 1024  # The most copies that are worth making to run many episodes.
+    measures: tuple[str, ...] = ()  # Added up over an episode, and reported beside the score.
+    findings: Mapping[str, float] = field(default_factory=dict)  # From fitting it to data.
+    goals: Goals | None = None
+    film: Film | None = None
 
-    def env(self, copies: int) -> "Env":
-        return self.make_env(self, copies)
+    def env(self, copies: int, steps: int = 0) -> "Env":
+        return self.make_env(self, copies, steps)
 
     @property
     def exact_model(self) -> "Model | None":

@@ -3,6 +3,7 @@
 import hmac
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -11,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
@@ -22,6 +22,7 @@ from rlapps.serving.replies import reply_to
 from rlapps.serving.shelf import Shelf
 
 _REFRESH_SECONDS = 0.1
+_ACT = re.compile("/v1/policies/([^/]+)/act")
 _OPEN_PATHS = ("/health", "/docs")  # Neither says anything about the policies.
 
 
@@ -34,13 +35,15 @@ def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None
     return Response(body, status, headers, "application/json")
 
 
-async def _parsed_body(request: Request, limit: int) -> Any:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limit:
+async def _parsed_body(scope: Scope, receive: Receive, limit: int) -> Any:
+    declared = dict(scope["headers"]).get(b"content-length", b"")
+    if declared.isdigit() and int(declared) > limit:
         raise _TooLargeError
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
+    body, more = bytearray(), True
+    while more:
+        message = await receive()  # A client that has gone leaves a body that does not parse.
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
         if len(body) > limit:
             raise _TooLargeError
     try:
@@ -55,52 +58,62 @@ async def _parsed_body(request: Request, limit: int) -> Any:
         ) from None
 
 
-class _RequireToken:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self.app, self.token = app, token.encode()
+def _not_served(shelf: Shelf, name: str) -> Response:
+    served = ", ".join(shelf.policies)
+    return _json({"detail": f"{shown(name)} is not served here. Served: {served}."}, 404)
+
+
+class Front:
+    """Checks the token, and answers decisions itself: FastAPI's layers cost more than a policy."""
+
+    def __init__(self, shelf: Shelf, token: str, max_body_bytes: int) -> None:
+        self.shelf, self.token, self.max_body_bytes = shelf, token.encode(), max_body_bytes
+        self.rest = _other_routes(shelf, secured=bool(token))
+
+    def _admits(self, scope: Scope) -> bool:
+        if not self.token or scope["path"] in _OPEN_PATHS:
+            return True
+        scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        return scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self.token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self.app
-        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS:
-            scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-            if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self.token)):
-                detail = "Send the server's RLAPPS_TOKEN as the header Authorization: Bearer TOKEN."
-                answer = _json({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        answer: ASGIApp = self.rest
+        if scope["type"] != "http":
+            pass
+        elif not self._admits(scope):
+            detail = "Send the server's RLAPPS_TOKEN as the header Authorization: Bearer TOKEN."
+            answer = _json({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        elif route := _ACT.fullmatch(scope["path"]):
+            if scope["method"] == "POST":
+                answer = await self._act(route[1], scope, receive)
+            else:
+                answer = _json(
+                    {"detail": "Use POST to ask for a decision."}, 405, {"Allow": "POST"}
+                )
         await answer(scope, receive, send)
 
-
-def create_app(shelf: Shelf, token: str, max_body_bytes: int) -> FastAPI:
-    # FastAPI's own docs page loads scripts from another host, so ours takes its place.
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
-
-    def not_served(name: str) -> Response:
-        served = ", ".join(shelf.policies)
-        return _json({"detail": f"{shown(name)} is not served here. Served: {served}."}, 404)
-
-    async def act(request: Request) -> Response:
-        name = request.path_params["name"]
-        policy, began, decisions = shelf.policies.get(name), time.perf_counter(), 0
+    async def _act(self, name: str, scope: Scope, receive: Receive) -> Response:
+        policy, began, decisions = self.shelf.policies.get(name), time.perf_counter(), 0
         if policy is None:
             metrics.count("", "", 404, 0, 0.0)
-            return not_served(name)
+            return _not_served(self.shelf, name)
         try:
-            reply = reply_to(policy, await _parsed_body(request, max_body_bytes))
-            response, decisions = _json(reply), len(reply.get("actions", "1"))
+            reply = reply_to(policy, await _parsed_body(scope, receive, self.max_body_bytes))
+            response, decisions = _json(reply), len(reply["actions"]) if "actions" in reply else 1
         except UserError as error:
             response = _json({"detail": str(error)}, 422)
         except _TooLargeError:
-            response = _json(
-                {"detail": f"The body is over the limit of {max_body_bytes:,} bytes."}, 413
-            )
-        except ClientDisconnect:
-            response = Response(status_code=400)
+            detail = f"The body is over the limit of {self.max_body_bytes:,} bytes."
+            response = _json({"detail": detail}, 413)
         metrics.count(
             name, policy.name, response.status_code, decisions, time.perf_counter() - began
         )
         return response
 
-    # A plain route: the policy checks its own input, and pydantic would halve the rate.
-    app.add_route("/v1/policies/{name}/act", act, ["POST"])
+
+def _other_routes(shelf: Shelf, secured: bool) -> FastAPI:
+    # FastAPI's own docs page loads scripts from another host, so ours takes its place.
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
 
     @app.get("/v1/policies")
     async def served() -> Response:
@@ -115,7 +128,7 @@ def create_app(shelf: Shelf, token: str, max_body_bytes: int) -> FastAPI:
     async def describe(name: str) -> Response:
         policy = shelf.policies.get(name)
         if policy is None:
-            return not_served(name)
+            return _not_served(shelf, name)
         told = {"observations", "actions", "mask", "explores", "notice", "provenance"}
         number = policy.name.removeprefix(f"{name}:")
         return _json(
@@ -135,18 +148,16 @@ def create_app(shelf: Shelf, token: str, max_body_bytes: int) -> FastAPI:
 
     @app.get("/openapi.json")
     async def schema() -> Response:
-        return _json(openapi.document(shelf.policies, secured=bool(token)))
+        return _json(openapi.document(shelf.policies, secured))
 
     @app.get("/docs")
     async def docs() -> Response:
         return HTMLResponse(files("rlapps.serving").joinpath("docs.html").read_text())
 
-    if token:
-        app.add_middleware(_RequireToken, token=token)
     return app
 
 
-def worker() -> FastAPI:
+def worker() -> Front:
     """uvicorn calls this in each worker. `server.serve` leaves the settings in the environment."""
     settings = json.loads(os.environ["RLAPPS_SERVER"])
     shelf = Shelf(Path(settings["folder"]))
@@ -159,4 +170,4 @@ def worker() -> FastAPI:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=keep_fresh, daemon=True).start()
-    return create_app(shelf, os.environ.get("RLAPPS_TOKEN", "").strip(), settings["max_body_bytes"])
+    return Front(shelf, os.environ.get("RLAPPS_TOKEN", "").strip(), settings["max_body_bytes"])

@@ -11,6 +11,8 @@ from typing import Literal
 from rlapps.errors import UserError, shown
 from rlapps.tables.text import fault_at, open_text
 
+UNIT = r"\s*(\[.*\]|\(.*\))"
+
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 200
 
@@ -38,7 +40,7 @@ class Layout:
 
 
 def _key(heading: str) -> str:
-    plain = re.sub(r"\s*\[.*\]|\s+\(.*\)", "", heading.casefold())
+    plain = re.sub(UNIT, "", heading.casefold())
     return re.sub(r"[\W_]+", "", re.sub("['\u2019\u2032]$", "next", plain.strip()))
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.layout import Column, Layout, find_layout
+from rlapps.tables.layout import UNIT, Column, Layout, find_layout
 from rlapps.tables.numerals import could_be_either, decimal_mark, parse_number
 from rlapps.tables.text import fault_at, open_text
 
@@ -44,6 +44,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    def unit(self, role: str) -> str:
+        """What its heading has in brackets, or else nothing."""
+        found = re.search(UNIT, self.layout.headings[self.layout.positions[role]])
+        return found[0].strip()[1:-1].strip() if found else ""
 
     def fault(self, row: int, cause: str) -> UserError:
         return fault_at(self.path, _line_of(self.path, self.layout, int(self.records[row])), cause)

@@ -29,6 +29,10 @@ class RunFolder:
         return self.path / "checkpoint.safetensors"
 
     @property
+    def origin(self) -> Path:
+        return self.path / "origin.safetensors"
+
+    @property
     def best(self) -> Path:
         return self.path / "best.safetensors"
 

@@ -5,17 +5,19 @@ import platform
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from rlapps.agents.learner import Job, Progress
 from rlapps.errors import UserError, shown, unknown
+from rlapps.evaluation.scores import mismatch
 from rlapps.loading import NAME
-from rlapps.plugin.descriptors import Agent, Baseline, Recipe, Tuning, load
+from rlapps.plugin.descriptors import Agent, Baseline, Limit, Recipe, Tuning, load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import Settings, checked
-from rlapps.policy.manifest import Provenance
+from rlapps.policy.manifest import DataFile, Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import require_fit
 from rlapps.problems.state import State
@@ -86,6 +88,16 @@ def recipe_for(tuning: Tuning, agent: Agent) -> tuple[int, dict[str, Any]]:
     return own.steps or family.steps or agent.steps, shared | dict(own.settings)
 
 
+def promised_limits(policy: Policy) -> tuple[Limit, ...]:
+    """Those that its own settings set, such as a limit on cost."""
+    trained = policy.manifest.provenance
+    if not trained or trained.agent not in host().agents:
+        return ()
+    model = load(host().agents[trained.agent].settings)
+    limits: tuple[Limit, ...] = model.model_construct(**trained.settings).limits()
+    return limits
+
+
 def default_name(task: str) -> str:
     return re.sub(r"[^\w.-]", "-", task.lower(), flags=re.ASCII)[:200]
 
@@ -104,10 +116,22 @@ def make_plan(
     name: str | None,
     settings: Mapping[str, Any],
     device: str,
+    origin: Policy | None = None,
 ) -> Plan:
     tuning = tuning_of(setup)
-    agent = agent_of(setup, tuning.agent if agent_id is None else agent_id)
+    if agent_id is None:
+        trained = origin and origin.manifest.provenance
+        agent_id = trained.agent if trained and trained.agent in host().agents else tuning.agent
+    agent = agent_of(setup, agent_id)
     budget, tuned = recipe_for(tuning, agent)
+    if origin:
+        if reason := mismatch(setup.problem, origin):
+            raise UserError(f"Cannot start from {origin.name} on {setup.task.id}: {reason}.")
+        model, before = load(agent.settings), origin.manifest.provenance
+        kept = [name for name in model.inherited if name in model.model_fields]
+        tuned |= {
+            name: before.settings[name] for name in kept if before and name in before.settings
+        }
     # Whoever sets epsilon alone means that epsilon, not the start of the task's own schedule.
     tuned = {key: v for key, v in tuned.items() if key.removesuffix("_final") not in settings}
     chosen = checked(load(agent.settings), {**tuned, **settings}, "setting", agent.id)
@@ -132,5 +156,6 @@ def make_plan(
         seed=int(seed),
         steps=int(steps or budget),
         versions=package_versions(),
+        origin=origin and DataFile(name=origin.name, sha256=sha256(origin.to_bytes()).hexdigest()),
     )
     return Plan(name=name, device=device, paths=tuple(map(str, setup.paths)), recipe=recipe)

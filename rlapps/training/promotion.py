@@ -11,6 +11,7 @@ from rlapps.evaluation import gate
 from rlapps.evaluation.scores import TEST, Evaluation, Sample, baseline_policies, measure, mismatch
 from rlapps.loading import fetch, parse, registry, version_of
 from rlapps.policy.runtime import Policy
+from rlapps.training.plan import promised_limits
 from rlapps.training.scoring import record_evaluation, setup_for
 from rlapps.training.setup import Paths, Setup, TaskLike
 from rlapps_registry import promotions, versions
@@ -70,7 +71,7 @@ def _evidence(
         "seed": sample.seed,
         "margin": margin,
         "earlier_uses": record_evaluation(store, version, "promote", setup, evaluation),
-        "faults": faults + gate.limit_faults(task, measured),
+        "faults": faults + gate.limit_faults(task, measured, promised_limits(policy)),
     }
 
 

@@ -13,6 +13,7 @@ class Result:
     agent: str
     evaluation: Evaluation
     earlier_uses: int = 0  # Of the same held-out episodes or data, by recorded evaluations.
+    robustness: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def task(self) -> str:
@@ -32,7 +33,12 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         ours = {"policy": self.policy, "agent": self.agent}
-        return ours | self.evaluation.as_json() | {"earlier_uses": self.earlier_uses}
+        return (
+            ours
+            | self.evaluation.as_json()
+            | {"earlier_uses": self.earlier_uses}
+            | ({"robustness": self.robustness} if self.robustness else {})
+        )
 
     def __repr__(self) -> str:
         return f"<{self.policy}: {self.evaluation.task.score.name} {self.score.mean:.6g}>"

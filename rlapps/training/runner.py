@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
-from rlapps.agents.learner import Job, Learner
+from rlapps.agents.learner import Job, Learner, WarmStarting
 from rlapps.compiled.jit import work_clock
+from rlapps.errors import UserError
 from rlapps.evaluation.scores import VALIDATION, Sample, measure
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.settings import checked
@@ -46,10 +47,11 @@ class Standing(BaseModel):
 
 
 class Runner:
-    def __init__(self, setup: Setup, plan: Plan) -> None:
+    def __init__(self, setup: Setup, plan: Plan, origin: Policy | None = None) -> None:
         recipe = self.recipe = plan.recipe
         self.setup, self.agent = setup, agent_of(setup, recipe.agent)
         settings = checked(load(self.agent.settings), recipe.settings, "setting", self.agent.id)
+        self.limits = (*setup.task.limits, *settings.limits())
         self.job = Job(setup.problem, recipe.steps, recipe.seed, plan.device)
         self.standing, self.best_file = Standing(), b""
         self.seconds_left = 0.0
@@ -57,6 +59,12 @@ class Runner:
         self._one_thread = threadpool_limits(1, "blas")
         try:
             self.learner: Learner = load(self.agent.learner)(self.job, settings)
+            if origin:
+                if not isinstance(self.learner, WarmStarting):
+                    raise UserError(
+                        f"{self.agent.id} does not start from another policy. Leave --from out."
+                    )
+                self.learner.start_from(origin)
         except BaseException:
             self.__exit__()
             raise
@@ -77,6 +85,8 @@ class Runner:
         """
         standing, budget, size = self.standing, self.job.steps, 1
         busy, advanced = 0.0, 0
+        if self.recipe.origin and not standing.curve:
+            self._validate({})  # So that the run never ends with less than it was given.
         while not standing.finished:
             mark = -(-(standing.steps * VALIDATIONS // budget + 1) * budget // VALIDATIONS)
             with work_clock() as worked:
@@ -104,17 +114,32 @@ class Runner:
             policy = policy.amended(explores=task.explores)
         episodes = min(task.episodes, max(16, task.episodes // 4), 256)
         sample = Sample(VALIDATION, self.recipe.seed, episodes)
-        score = measure(task, self.setup.problem, policy, sample).score.mean
+        measured = measure(task, self.setup.problem, policy, sample)
+        score, values = (
+            measured.score.mean,
+            {task.score.name: measured.score.mean} | measured.metrics,
+        )
+        excess = sum(
+            limit.excess(values[limit.metric]) for limit in self.limits if limit.metric in values
+        )
+        if self.limits:
+            metrics["beyond_limits"] = excess
         for env in self.job.envs:
             metrics |= env.episode_metrics()
         point = Point(
             steps=standing.steps, time=time.time(), metrics=metrics | {"validation": score}
         )
         standing.curve.append(point)
-        best = score if standing.best is None else standing.best.metrics["validation"]
+
+        def merit(candidate: Point) -> tuple[float, float]:
+            """Keeping to the limits comes before the score."""
+            sign = 1 if task.score.higher_is_better else -1
+            return -candidate.metrics.get("beyond_limits", 0), sign * candidate.metrics[
+                "validation"
+            ]
+
         # Of two that tie, the later has learned from more.
-        as_good = score >= best if task.score.higher_is_better else score <= best
-        if as_good or self.agent.improves_steadily:
+        if merit(point) >= merit(standing.best or point) or self.agent.improves_steadily:
             standing.best, self.best_file = point, self._stamped(policy).to_bytes()
 
     def _stamped(self, policy: Policy) -> Policy:

@@ -9,13 +9,22 @@ from typing import Any
 
 from rlapps.errors import DivergedError, UserError
 from rlapps.files import write_atomically
-from rlapps.loading import registry, registry_errors
+from rlapps.loading import load_policy, registry, registry_errors
+from rlapps.policy.runtime import Policy
 from rlapps.training.folders import folder_named, folder_of, status_of
 from rlapps.training.plan import Plan, make_plan, package_versions
 from rlapps.training.recording import Recorder
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Runner
-from rlapps.training.setup import Paths, TaskLike, as_paths, describe_file, set_up, task_of
+from rlapps.training.setup import (
+    PathLike,
+    Paths,
+    TaskLike,
+    as_paths,
+    describe_file,
+    set_up,
+    task_of,
+)
 from rlapps.training.signals import Interrupted, Stop, catching_signals
 from rlapps_registry import runs
 
@@ -38,16 +47,24 @@ def train(
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     data: Paths = (),
+    start_from: PathLike | Policy | None = None,
     device: str = "cpu",
     watch: Watcher | None = None,
 ) -> TrainResult:
     """Train on a task, or on a function that makes a Gymnasium environment; score and register."""
     setup = set_up(task_of(task), options or {}, data)
-    plan = make_plan(setup, agent, steps, seed, name, settings or {}, device)
+    origin = (
+        start_from
+        if start_from is None or isinstance(start_from, Policy)
+        else load_policy(start_from)
+    )
+    plan = make_plan(setup, agent, steps, seed, name, settings or {}, device, origin)
     # The learner is built first, so that a mistake in the request leaves no run behind.
-    with Runner(setup, plan) as runner, registry() as store:
+    with Runner(setup, plan, origin) as runner, registry() as store:
         folder = folder_named(store, secrets.token_hex(16))
         with folder.held(), catching_signals() as stop:
+            if origin:
+                origin.save(folder.origin)
             write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
             tags = {"agent": runner.agent.id, "name": plan.name, "folder": folder.path.name}
             tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
@@ -90,7 +107,7 @@ def resume(
             now = package_versions()
             if changed := [name for name, was in recipe.versions.items() if now.get(name) != was]:
                 log.warning("Versions have changed since the run started: %s.", ", ".join(changed))
-            with Runner(setup, plan) as runner:
+            with Runner(setup, plan, recipe.origin and Policy.read(folder.origin)) as runner:
                 if folder.checkpoint.exists():
                     runner.restore(folder.checkpoint)
                 with catching_signals() as stop:

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Evaluation, Sample, evaluation_of, mismatch
+from rlapps.evaluation.scores import (
+    TEST,
+    Evaluation,
+    Sample,
+    baseline_policies,
+    evaluation_of,
+    measure,
+    mismatch,
+)
 from rlapps.files import sha256_of
 from rlapps.loading import fetch, load_policy, parse, registry, version_of
 from rlapps.policy.runtime import Policy
@@ -17,6 +25,8 @@ from rlapps.training.setup import PathLike, Paths, Setup, TaskLike, set_up, task
 if TYPE_CHECKING:
     from rlapps_registry.store import Store
     from rlapps_registry.versions import Version
+
+_STRESS_EPISODES = 16
 
 
 def setup_for(
@@ -64,6 +74,24 @@ def record_evaluation(
     return evaluations.record(store, version, purpose, None if evaluation.exact else key, result)
 
 
+def _stressed(setup: Setup, policy: Policy, sample: Sample) -> list[dict[str, Any]]:
+    """The score as each of the task's stresses grows, beside its main baseline's."""
+    task, rows = setup.task, []
+    fewer = sample._replace(episodes=min(sample.episodes, _STRESS_EPISODES))
+    # The baseline is the one for the undisturbed problem too: neither knows what is coming.
+    rivals = list(baseline_policies(task, setup.problem).items())[:1] if task.stresses else []
+    for option, values in task.stresses.items():
+        for value in values:
+            harder = set_up(task, setup.options | {option: value}, setup.paths).problem
+            score, *others = (
+                measure(task, harder, p, fewer).score._asdict()
+                for p in (policy, *dict(rivals).values())
+            )
+            baselines = dict(zip(dict(rivals), others, strict=True))
+            rows.append({"option": option, "value": value, "score": score, "baselines": baselines})
+    return rows
+
+
 def evaluate(
     policy: PathLike | Policy,
     task: TaskLike | None = None,
@@ -72,6 +100,8 @@ def evaluate(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
     data: Paths = (),
+    video: PathLike | None = None,
+    stress: bool = True,
 ) -> Result:
     """Score a policy beside its task's baselines. A registered version's score is recorded."""
     version = None
@@ -85,9 +115,20 @@ def evaluate(
             loaded, label = fetch(store, version), version.id
     setup = setup_for(loaded, version, task, options, data)
     sample = Sample(TEST, seed, setup.task.episodes if episodes is None else episodes)
+    if video is not None:
+        from rlapps.evaluation.video import record, require_filmable
+
+        require_filmable(setup.task.id, setup.problem, Path(video))
+        record(setup.problem, loaded, seed, Path(video))
     evaluation, earlier_uses = evaluation_of(setup.task, setup.problem, loaded, sample), 0
     if version:
         with registry() as store:
             earlier_uses = record_evaluation(store, version, "evaluate", setup, evaluation)
     trained = loaded.manifest.provenance
-    return Result(label, trained.agent if trained else "", evaluation, earlier_uses)
+    return Result(
+        label,
+        trained.agent if trained else "",
+        evaluation,
+        earlier_uses,
+        _stressed(setup, loaded, sample) if stress else [],
+    )

@@ -13,9 +13,11 @@ from tests.harness import learn, runner_for
 def advantages(rewards, values, last=0.0, terminated=(), truncated=(), final=0.0, decay=1.0):
     steps = np.arange(len(rewards))[:, None]
     flags = np.isin(steps, terminated), np.isin(steps, truncated)
-    outcomes = rollouts.Outcomes(np.c_[rewards], *flags, np.full(steps.shape, final))
-    out = np.zeros(steps.shape)
-    rollouts.estimate_advantages(outcomes, np.c_[values], np.array([last]), 0.9, decay, out)
+    finals, out = np.full(steps.shape, final), np.zeros(steps.shape)
+    outcomes = rollouts.Outcomes(
+        np.c_[rewards], np.c_[[*values, last]], finals, *flags, [len(steps)]
+    )
+    rollouts.estimate_advantages(outcomes, 0.9, decay, out)
     return out.ravel().tolist()
 
 
@@ -48,10 +50,10 @@ def test_the_critic_learns_the_value_of_going_on_past_a_time_limit():
     run = learn(
         Endless, "ppo", 12_000, gamma=0.5, normalize_rewards=False, n_steps=16, learning_rate=0.01
     )
-    assert run.learner._values(np.zeros((1, 1))) == pytest.approx(2, abs=0.05)
+    assert run.learner.collector.values == pytest.approx(2, abs=0.05)
 
 
-@pytest.mark.parametrize("make", [envs.offset, envs.masked, envs.nested, envs.dose])
+@pytest.mark.parametrize("make", [envs.offset, envs.masked, envs.nested, envs.dose, envs.Speeding])
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 def test_the_fused_gradient_is_torchs(make, activation):
     settings = {
@@ -61,7 +63,8 @@ def test_the_fused_gradient_is_torchs(make, activation):
         "net_arch": (20, 7),
         "activation": activation,
     }
-    with runner_for(make, "ppo", **settings) as runner:
+    limit = 1.0 if make is envs.Speeding else None
+    with runner_for(make, "ppo", cost_limit=limit, **settings) as runner:
         ppo, rng = runner.learner, np.random.default_rng(0)
         ppo._collect()
         ppo._estimate()
@@ -69,11 +72,15 @@ def test_the_fused_gradient_is_torchs(make, activation):
         0, 0.15, len(ppo.adam.parameters)
     )  # So that some ratios clip.
     rows, sums = rng.permutation(100)[:77], np.zeros(5)
-    compiled(ppo_fused.gradients)(ppo.nets, ppo.objective, ppo.rollout, rows, sums)
+    compiled(ppo_fused.gradients)(ppo.nets, ppo.objective, ppo.collector.rollout, rows, sums)
 
     flat = torch.tensor(ppo.adam.parameters, requires_grad=True)
-    batch = [tensor[rows] for tensor in ppo_torch.tensors(ppo.rollout, torch.device("cpu"))]
-    total, statistics = ppo_torch.loss(ppo.nets, flat, ppo.objective, batch)
+    batch = [
+        tensor[rows] for tensor in ppo_torch.tensors(ppo.collector.rollout, torch.device("cpu"))
+    ]
+    total, statistics = ppo_torch.loss(
+        (ppo.actor, ppo.critic), ppo.nets, flat, ppo.objective, batch, torch.zeros(2, 0)
+    )
     total.backward()
     assert 0 < statistics[-1] < 1
     assert ppo.adam.gradients == pytest.approx(flat.grad.numpy(), rel=1e-3, abs=1e-5)
@@ -130,3 +137,50 @@ def test_it_takes_a_mask_for_each_element_and_binary_actions():
 def test_a_rollout_too_large_for_memory_is_refused_before_training():
     with pytest.raises(UserError, match=r"GB.*Lower n_steps"):
         runner_for("classic/cartpole", steps=10**12, n_envs=60_000, n_steps=10**6)
+
+
+def test_a_cost_limit_holds_and_is_used_up():
+    free, limited = (
+        learn(envs.Speeding, "ppo", 60_000, n_steps=40, cost_limit=c) for c in (None, 2.5)
+    )
+    cost = sum(limited.policy.act([step]).action[0] ** 2 for step in range(10))
+    assert free.score > 9.5
+    assert 1.8 < cost <= 2.5
+    assert 4 < limited.score <= 5
+    with pytest.raises(UserError, match="needs a task with a cost"):
+        runner_for("classic/cartpole", cost_limit=1)
+
+
+@pytest.mark.parametrize("agent", ["a2c", "reinforce"])
+def test_its_simpler_relatives_learn_too(agent):
+    assert learn("classic/cartpole", agent, 150_000).score > 400
+
+
+def test_reinforce_learns_from_whole_returns_alone():
+    with runner_for(
+        envs.Counter, "reinforce", gamma=0.5, normalize_rewards=False, n_envs=2
+    ) as runner:
+        assert runner.learner.advance(1).steps == 6
+        assert runner.learner.collector.rollout.returns[:6:2, 0] == pytest.approx([1.75, 1.5, 1])
+
+
+@pytest.mark.slow
+def test_an_lstm_solves_the_t_maze_where_an_mlp_stays_at_chance():
+    short = {"steps": 80_000, "options": {"length": 8}}
+    assert learn("classic/t-maze", **short).score == 1
+    assert learn("classic/t-maze", network="mlp", **short).score < 0.6
+
+
+def test_an_lstm_learns_from_the_states_that_it_acted_on_across_resets():
+    with runner_for(envs.Cue, "ppo", network="lstm", n_envs=3, n_steps=5) as runner:
+        ppo = runner.learner
+        ppo.adam.parameters[:] += np.random.default_rng(0).normal(0, 0.3, len(ppo.adam.parameters))
+        for _ in range(2):  # The second rollout begins in the middle of an episode.
+            ppo._collect()
+    batch = ppo_torch.tensors(ppo.collector.rollout, torch.device("cpu"))
+    arguments = ppo.nets, torch.tensor(ppo.adam.parameters), ppo.objective, batch
+    divergence = ppo_fused.STATISTICS.index("approx_kl")
+    memories = torch.tensor(ppo.collector.first_memories)
+    assert ppo_torch.loss((ppo.actor, ppo.critic), *arguments, memories)[1][divergence] < 1e-6
+    batch[-1][:] = False
+    assert ppo_torch.loss((ppo.actor, ppo.critic), *arguments, memories)[1][divergence] > 1e-3

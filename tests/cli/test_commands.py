@@ -61,6 +61,16 @@ def test_train_ends_with_the_table_the_verdict_and_the_next_command(cli):
         ("train gym:Pendulum-v1 --agent sarsa", "has continuous ones.\nAgents that fit: ppo"),
         ("train classic/cartpole --agent value-iteration", "needs a known model"),
         ("train classic/tiger --agent value-iteration", "needs a visible state"),
+        (
+            "train classic/cliff --agent sac",
+            "sac needs continuous actions, and classic/cliff has 4 discrete ones",
+        ),
+        (
+            "train classic/cartpole --agent dqn --set buffer_size=1e12",
+            "replay buffer of 1,000,000,000,000",
+        ),
+        ("train classic/cartpole --set network=cnn", "needs an image"),
+        ("train robotics/pendulum --set hindsight=true", "goal environment"),
         ("train classic/mdp", "needs --data"),
         ("train classic/mdp --data nowhere.csv", "no data file"),
         ("train classic/cliff --data README.md", "takes no --data"),

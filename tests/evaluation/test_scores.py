@@ -93,7 +93,7 @@ def test_a_broken_or_unmeasured_limit_is_a_fault():
     task = replace(setup_of("classic/cliff").task, limits=(Limit("lows", at_most=0.02),))
     assert gate.limit_faults(task, measured(np.ones(3), lows=0.02)) == []
     assert (
-        "0.03 breaks the task's limit of 0.02"
+        "0.03 breaks the limit of 0.02"
         in gate.limit_faults(task, measured(np.ones(3), lows=0.03))[0]
     )
     assert "not measured" in gate.limit_faults(task, measured(np.ones(3)))[0]

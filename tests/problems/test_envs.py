@@ -1,3 +1,5 @@
+import threading
+
 import gymnasium
 import numpy as np
 import pytest
@@ -6,12 +8,13 @@ from scipy import stats
 
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
+from rlapps.problems.gym_env import Gym
 from rlapps.problems.gym_problem import gym_problem
 from rlapps.problems.model import Model
 from rlapps.problems.model_env import model_problem
 from rlapps.problems.spaces import Discrete
 from tests.envs import Counter, OneStep
-from tests.harness import setup_of
+from tests.harness import learn, setup_of
 
 
 def started(problem, copies=1):
@@ -84,6 +87,48 @@ def test_only_an_unchanged_toy_text_environment_is_replaced_by_its_table():
     assert not setup_of("gym:Taxi-v4", fickle_passenger=True).problem.model
     doubled = lambda: gymnasium.wrappers.TransformReward(gymnasium.make("Taxi-v4"), lambda r: 2 * r)  # noqa: E731
     assert not gym_problem(doubled).model
+
+
+def test_workers_change_no_result_and_leave_no_process(monkeypatch, caplog):
+    def weights(workers):
+        monkeypatch.setenv("RLAPPS_WORKERS", str(workers))
+        run = learn(lambda: gymnasium.make("Pendulum-v1"), "ppo", 1500, n_envs=5, n_steps=100)
+        return run.learner.adam.parameters.tobytes()
+
+    assert weights(1) == weights(3)
+    env = gym_problem(lambda: Counter(nan_at=5)).env(3, steps=1)
+    processes = [worker.process for worker in env.workers]
+    env.reset(seeds(3, 0))
+    with pytest.raises(UserError, match="a reward of NaN"):
+        for _ in range(5):
+            env.step(np.zeros((3, 1)), np.array([False, False, True]))
+    processes[0].kill()
+    with pytest.raises(UserError, match="has died"):
+        env.step(np.zeros((3, 1)))
+    env.close()
+    assert [process.poll() for process in processes] == [-9, 0]
+    assert not caplog.text
+
+
+def test_only_long_runs_on_slow_environments_get_workers(monkeypatch):
+    monkeypatch.delenv("RLAPPS_WORKERS", raising=False)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(4), raising=False)
+    slow, quick = Gym(Counter, step_seconds=1e-3), Gym(Counter, step_seconds=1e-5)
+    assert [slow.processes(16, 10**6), slow.processes(2, 10**6), slow.processes(16, 100)] == [
+        4,
+        2,
+        1,
+    ]
+    assert quick.processes(16, 10**8) == 1
+
+
+def test_an_environment_that_cannot_go_to_a_worker_steps_here(monkeypatch, caplog):
+    monkeypatch.setenv("RLAPPS_WORKERS", "2")
+    lock = threading.Lock()
+    env = gym_problem(lambda: lock and Counter()).env(2, steps=1)
+    env.reset(seeds(2, 0))
+    assert env.step(np.zeros((2, 1))).rewards.tolist() == [1, 1]
+    assert "steps here" in caplog.text
 
 
 def one_state_model(probabilities, **changes):

@@ -9,8 +9,9 @@ from tests import envs
 from tests.harness import runner_for, setup_of
 
 # Every agent is tested on the first of these that it fits, so a new one needs no entry here.
-TASKS = ["gym:FrozenLake8x8-v1", "classic/tiger"]
-BUDGETS = {"steps": 6000, "sweeps": 40, "rounds": 40}
+TASKS = ["gym:FrozenLake8x8-v1", "classic/tiger", "robotics/pendulum"]
+DISTURBED = {"randomisation": 0.2, "action_delay": 2, "sensor_noise": 0.01}
+BUDGETS = {"steps": 4000, "sweeps": 40, "rounds": 40}
 
 
 def finish(runner):
@@ -38,7 +39,8 @@ def stopped_and_resumed(tmp_path, *arguments, **settings):
 @pytest.mark.parametrize("agent", host().agents.values(), ids=lambda agent: agent.id)
 def test_every_agent_resumes_bit_for_bit(agent, tmp_path):
     task = next(task for task in TASKS if fitting(setup_of(task).problem, [agent]))
-    resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, BUDGETS[agent.step_unit])
+    budget = BUDGETS[agent.step_unit] * (10 if agent.family == "evolution" else 1)
+    resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, budget)
     assert resumed == expected
 
 
@@ -54,6 +56,12 @@ def test_every_agent_resumes_bit_for_bit(agent, tmp_path):
         ("classic/maze", "q-learning", {"exploration": "curiosity"}),
         ("classic/mountain-car", "sarsa", {}),
         ("classic/cartpole", "ppo", {"update": "torch"}),
+        ("classic/t-maze", "ppo", {"n_envs": 4, "n_steps": 30, "curiosity": 0.1, "frame_stack": 2}),
+        ("classic/cartpole", "rainbow", {"update": "torch", "buffer_size": 500, "train_freq": 8}),
+        ("gym:CartPole-v1", "dqn", {"curiosity": 0.1, "frame_stack": 3, "buffer_size": 500}),
+        (envs.Speeding, "ppo", {"cost_limit": 1, "n_envs": 2, "n_steps": 33}),
+        (envs.Goal, "td3", {"train_freq": 8}),
+        ("robotics/reacher", "ppo", {"n_envs": 2, "n_steps": 70, "options": DISTURBED}),
         ("gym:CartPole-v1", "sarsa", {}),
         ("gym:Pendulum-v1", "ppo", {"n_envs": 3, "n_steps": 70}),
     ],
@@ -63,9 +71,9 @@ def test_schedules_buffers_and_outside_environments_resume_too(task, agent, sett
     assert resumed == expected
 
 
-@pytest.mark.parametrize("agent", ["ppo", "sarsa"])
+@pytest.mark.parametrize("agent", ["ppo", "sarsa", "dqn"])
 def test_an_environment_that_cannot_be_saved_restarts_and_says_so(agent, tmp_path, caplog):
-    settings = {"n_envs": 2, "n_steps": 8} if agent == "ppo" else {}
+    settings = {"ppo": {"n_envs": 2, "n_steps": 8}, "dqn": {"learning_starts": 100}}.get(agent, {})
     resumed, expected = stopped_and_resumed(tmp_path, envs.Unrepeatable, agent, 800, **settings)
     assert "cannot be saved, so its open episodes restart" in caplog.text
     assert resumed[2][-1][0] == expected[2][-1][0]

@@ -53,7 +53,7 @@ def test_an_inconclusive_result_is_refused_until_more_episodes_settle_it(cli):
 def test_a_broken_limit_or_other_spaces_need_force(cli):
     rlapps.train("classic/cliff", steps=50, name="p")  # It never falls, and never arrives.
     assert (
-        "timed_out of 1 breaks the task's limit"
+        "timed_out of 1 breaks the limit"
         in cli("promote", "p:1", "--to", "production", ok=False).err
     )
     rlapps.promote("p:1", "production", force=True)

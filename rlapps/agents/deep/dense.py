@@ -4,15 +4,14 @@ On networks this small, torch spends most of an update on dispatch and on its gr
 """
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.products import Singles, multiply
 from rlapps.compiled.jit import array_kernel, vector_kernel
-from rlapps.policy.assembly import Stage, stage
+from rlapps.compiled.rows import copy_row
 from rlapps.problems.spaces import Integers
 
 f32 = np.float32
@@ -39,48 +38,15 @@ class Adam(NamedTuple):
     updates: Integers
 
 
-def parameter_count(sizes: Sequence[int]) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-
-
 def new_adam(size: int) -> Adam:
     parameters, gradients, first, second = (np.zeros(size, f32) for _ in range(4))
     return Adam(parameters, gradients, first, second, np.zeros(1, np.int64))
 
 
-def new_dense(sizes: Sequence[int], relu: bool, adam: Adam, start: int, rows: int) -> Dense:
-    """A network whose parameters are the optimiser's, from `start` on."""
-    span = slice(start, start + parameter_count(sizes))
-    room = np.zeros((len(sizes) - 1, rows * max(sizes[1:])), f32)
-    return Dense(
-        np.array(sizes), relu, adam.parameters[span], adam.gradients[span], room, room.copy()
-    )
-
-
-def layers(sizes: Sequence[int], flat: Any) -> list[tuple[Any, Any]]:
-    """Views of the weights and biases in a flat numpy array or torch tensor."""
-    views, start = [], 0
-    for inputs, outputs in pairwise(sizes):
-        middle = start + inputs * outputs
-        views.append((flat[start:middle].reshape(inputs, outputs), flat[middle : middle + outputs]))
-        start = middle + outputs
-    return views
-
-
-def initialise(net: Dense, last_gain: float, rng: np.random.Generator) -> None:
-    """Orthogonal weights (Saxe et al., 2014) and zero biases."""
-    weights = [weight for weight, _ in layers(net.sizes.tolist(), net.parameters)]
-    for weight in weights:
-        basis, triangle = np.linalg.qr(rng.standard_normal(sorted(weight.shape, reverse=True)))
-        basis *= np.sign(np.diag(triangle)) * (last_gain if weight is weights[-1] else math.sqrt(2))
-        weight[:] = basis if basis.shape == weight.shape else basis.T
-
-
-def mlp_stage(net: Dense) -> Stage:
-    arrays: dict[str, Singles] = {}
-    for i, (weight, bias) in enumerate(layers(net.sizes.tolist(), net.parameters)):
-        arrays |= {f"weight{i}": weight, f"bias{i}": bias}
-    return stage("mlp", activation="relu" if net.relu else "tanh", **arrays)
+def new_dense(shape: Architecture, parameters: Singles, gradients: Singles, rows: int) -> Dense:
+    sizes = shape.dense_sizes
+    room = np.zeros((2, len(sizes) - 1, rows * max(sizes[1:])), f32)
+    return Dense(np.array(sizes), shape.relu, parameters, gradients, room[0], room[1])
 
 
 @vector_kernel
@@ -154,22 +120,44 @@ def output_deltas(net: Dense, rows: int) -> Singles:
 
 
 @array_kernel
-def backward(net: Dense, inputs: Singles) -> None:
-    """Set the gradients, for the batch that `forward` last saw."""
+def backward(net: Dense, inputs: Singles, wanted: int) -> Singles:
+    """For the batch that `forward` last saw, set the weights' gradients.
+
+    If `wanted` is above 0, leave them alone, and return the gradient at so many last inputs.
+    """
     end, rows = len(net.parameters), len(inputs)
+    at_inputs = np.empty((rows, wanted), np.float32)
     for layer in range(len(net.sizes) - 2, -1, -1):
         fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
         middle = end - fan_out
         start = middle - fan_in * fan_out
+        weights = net.parameters[start:middle].reshape(fan_in, fan_out)
         deltas = _batch(net.deltas, net.sizes, layer, rows)
         below = _batch(net.outputs, net.sizes, layer - 1, rows) if layer else inputs
-        multiply(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
-        _column_sums(deltas, net.gradients[middle:end])
+        if not wanted:
+            multiply(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
+            _column_sums(deltas, net.gradients[middle:end])
         if layer:
             earlier = _batch(net.deltas, net.sizes, layer - 1, rows)
-            multiply(deltas, net.parameters[start:middle].reshape(fan_in, fan_out).T, earlier)
+            multiply(deltas, weights.T, earlier)
             _through_activation(earlier.ravel(), below.ravel(), net.relu)
+        elif wanted:
+            multiply(deltas, weights[fan_in - wanted :].T, at_inputs)
         end = start
+    return at_inputs
+
+
+@array_kernel
+def backward_from(net: Dense, inputs: Singles, deltas: Singles, wanted: int) -> Singles:
+    copy_row(deltas.ravel(), output_deltas(net, len(inputs)).ravel())
+    return backward(net, inputs, wanted)
+
+
+@vector_kernel
+def blend(target: Singles, source: Singles, share: float) -> None:
+    kept, taken = f32(1 - share), f32(share)
+    for i in range(len(target)):
+        target[i] = kept * target[i] + taken * source[i]
 
 
 @vector_kernel

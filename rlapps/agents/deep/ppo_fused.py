@@ -5,16 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.dense import Adam, adam_step, backward, forward, output_deltas
+from rlapps.agents.deep.dense import Adam, Dense, adam_step, backward, forward, output_deltas
 from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI, softmax
 from rlapps.agents.deep.products import Singles
-from rlapps.agents.deep.rollouts import Networks, Rollout
+from rlapps.agents.deep.rollouts import Rollout
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 ADAM_EPSILON = 1e-5
 STATISTICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
 _POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _KL, _CLIPPED = range(5)
+
+
+class Networks(NamedTuple):
+    actor: Dense
+    critic: Dense
+    choices: Integers  # For each element of a discrete action; empty for a continuous one.
+    log_stds: Singles
+    log_std_gradients: Singles
 
 
 class Objective(NamedTuple):
@@ -148,14 +156,15 @@ def gradients(
         _discrete_deltas(nets, objective, rollout, rows, outputs, deltas, scratch, sums)
     else:
         _gaussian_deltas(nets, objective, rollout, rows, outputs, deltas, scratch, sums)
-    backward(nets.actor, inputs)
+    backward(nets.actor, inputs, 0)
 
     values, deltas = forward(nets.critic, inputs), output_deltas(nets.critic, len(rows))
     for i in range(len(rows)):
-        error = values[i, 0] - rollout.returns[rows[i]]
-        deltas[i, 0] = 2 * objective.vf_coef * error / len(rows)
-        sums[_VALUE_LOSS] += error * error
-    backward(nets.critic, inputs)
+        for head in range(values.shape[1]):
+            error = values[i, head] - rollout.returns[rows[i], head]
+            deltas[i, head] = 2 * objective.vf_coef * error / len(rows)
+            sums[_VALUE_LOSS] += error * error
+    backward(nets.critic, inputs, 0)
 
 
 @array_kernel

@@ -1,44 +1,34 @@
-"""PPO's loss in torch: the definition, and the update for large networks and for GPUs."""
+"""PPO's loss in torch: its definition, and the update wherever the fused one does not apply."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Categorical, Normal
-from torch.optim.adam import adam as adam_step
 
-from rlapps.agents.deep.dense import ADAM_BETAS, Adam, Dense, layers
-from rlapps.agents.deep.ppo_fused import ADAM_EPSILON, STATISTICS, Objective
-from rlapps.agents.deep.rollouts import Networks, Rollout
-from rlapps.errors import UserError
+from rlapps.agents.deep import torch_layers
+from rlapps.agents.deep.architecture import Architecture
+from rlapps.agents.deep.dense import Adam
+from rlapps.agents.deep.ppo_fused import ADAM_EPSILON, STATISTICS, Networks, Objective
+from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.rollouts import Rollout
 from rlapps.problems.spaces import Floats, Integers
 
-
-def torch_device(name: str) -> torch.device:
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"torch {torch.__version__} finds no GPU for --device {name}. "
-            "Install a CUDA build of torch, or leave --device out."
-        )
-    return device
-
-
-def _mlp(net: Dense, flat: Tensor, values: Tensor) -> Tensor:
-    for index, (weight, bias) in enumerate(layers(net.sizes.tolist(), flat)):
-        if index:
-            values = values.relu() if net.relu else values.tanh()
-        values = torch.addmm(bias, values, weight)
-    return values
+Shapes = tuple[Architecture, Architecture]  # The actor's and the critic's.
 
 
 def loss(
-    nets: Networks, flat: Tensor, objective: Objective, batch: list[Tensor]
+    shapes: Shapes,
+    nets: Networks,
+    flat: Tensor,
+    objective: Objective,
+    batch: list[Tensor],
+    memories: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Equation 9 of Schulman et al. (2017), and the means of the STATISTICS."""
-    inputs, masks, actions, old_log_chances, advantages, returns = batch
-    sizes = [len(nets.actor.parameters), len(nets.critic.parameters), len(nets.log_stds)]
-    actor, critic, log_stds = flat.split(sizes)
-    outputs = _mlp(nets.actor, actor, inputs)
+    inputs, masks, actions, old_log_chances, advantages, returns, starts = batch
+    actor, critic, log_stds = flat.split([shapes[0].size, shapes[1].size, len(nets.log_stds)])
+    outputs, _ = torch_layers.run(shapes[0], actor, inputs, memories[0], starts)
+    values, _ = torch_layers.run(shapes[1], critic, inputs, memories[1], starts)
     if len(nets.choices):
         logits = outputs.masked_fill(~masks, torch.finfo(outputs.dtype).min)
         parts = [
@@ -58,7 +48,7 @@ def loss(
     policy_loss = -torch.min(
         ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages
     ).mean()
-    value_loss = (_mlp(nets.critic, critic, inputs)[:, 0] - returns).square().mean()
+    value_loss = (values - returns).square().sum(1).mean()
 
     total = policy_loss + objective.vf_coef * value_loss - objective.ent_coef * entropy
     divergence, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()
@@ -74,6 +64,8 @@ def tensors(rollout: Rollout, device: torch.device) -> list[Tensor]:
 
 def update(
     device: torch.device,
+    shapes: Shapes,
+    first_memories: Singles,
     nets: Networks,
     adam: Adam,
     objective: Objective,
@@ -86,20 +78,27 @@ def update(
     homes = (adam.parameters, adam.first_moments, adam.second_moments)
     flat, first, second = (torch.tensor(array, device=device) for array in homes)
     flat.requires_grad_()
-    count, data = torch.tensor(float(adam.updates[0])), tensors(rollout, device)
-    sums = torch.zeros(len(STATISTICS), device=device)
+    data, memories = tensors(rollout, device), torch.as_tensor(first_memories, device=device)
+    sums, copies = torch.zeros(len(STATISTICS), device=device), memories.shape[1]
     for order in torch.as_tensor(orders, device=device):
-        for rows in order.split(batch_size):
-            total, statistics = loss(nets, flat, objective, [tensor[rows] for tensor in data])
+        for chosen in order.split(batch_size):
+            rows, starting = chosen, memories
+            if shapes[0].memory:  # What is chosen is copies, each with all of its steps.
+                steps = torch.arange(0, len(data[0]), copies, device=device)
+                rows, starting = (steps[:, None] + chosen).ravel(), memories[:, chosen]
+            batch = [tensor[rows] for tensor in data]
+            total, statistics = loss(shapes, nets, flat, objective, batch, starting)
             (gradient,) = torch.autograd.grad(total, flat)
-            gradient *= (objective.max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1.0)
-            with torch.no_grad():
-                adam_step(
-                    [flat], [gradient], [first], [second], [], [count],
-                    amsgrad=False, beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], lr=rate,
-                    weight_decay=0.0, eps=ADAM_EPSILON, maximize=False,
-                )  # fmt: skip
-            sums += statistics * len(rows)
+            torch_layers.adam_step(
+                flat,
+                gradient,
+                (first, second),
+                adam.updates[0],
+                rate,
+                objective.max_grad_norm,
+                ADAM_EPSILON,
+            )
+            sums += statistics * len(chosen)
             adam.updates[0] += 1
     for home, tensor in zip(homes, (flat, first, second), strict=True):
         home[:] = tensor.detach().cpu().numpy()

@@ -9,7 +9,7 @@ from rlapps.agents.tabular.memory import RECALLED, Memory, nudge
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import integer, uniform
-from rlapps.problems.env import Frame
+from rlapps.problems.frame import Frame
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 # An outcome is in two linked lists: its state and action's, and its next state's. 0 ends a list.

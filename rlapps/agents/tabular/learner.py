@@ -11,6 +11,7 @@ from rlapps.agents.tabular.features import build_features
 from rlapps.agents.tabular.memory import NOW, Constants, Memory, Ramp, Views
 from rlapps.agents.tabular.settings import Tabular
 from rlapps.compiled.jit import compiled, specialised
+from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
@@ -79,10 +80,27 @@ class TabularLearner:
             remember = specialised(recall.replay, features.encode, _RULES[settings.rule])
         else:
             return (), recall.forget
-        capacity, width = min(capacity, self.job.steps), len(problem.observations.columns.sizes)
+        width = len(problem.observations.columns.sizes)
         size = capacity * (16 * width + 24 + constants.actions)
         require_memory(size, "The stored steps", "Lower buffer_size, or the time limit.")
-        return recall.new_steps(capacity, width, constants.actions), remember
+        return recall.new_steps(min(capacity, self.job.steps), width, constants.actions), remember
+
+    def start_from(self, policy: Policy) -> None:
+        memory, ours = self.memory, self.features.stage(np.ones((1, 1))).arrays
+        theirs, actions = policy.arrays_of(self.features.kind), memory.constants.actions
+        same = all(
+            np.array_equal(theirs.get(name, ()), ours[name]) for name in ours if name != "values"
+        )
+        if not same or theirs["values"].shape != (self.features.count, actions):
+            raise UserError(
+                f"Cannot start from {policy.name}: it does not have this agent's features."
+            )
+        values = theirs["values"] / ours["values"]  # Undoing any scaling for export.
+        memory.weights[:, actions:] = 0.0 if self._actor else values.max(axis=1, keepdims=True)
+        for first in {0, memory.constants.twin}:
+            memory.weights[:, first : first + actions] = values
+        memory.visits[:] = 1
+        self._begin()
 
     def _begin(self) -> None:
         if isinstance(self.memory.store, recall.Steps):

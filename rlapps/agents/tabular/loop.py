@@ -7,7 +7,8 @@ from rlapps.agents.tabular.memory import Memory, Ramp, flow
 from rlapps.agents.tabular.recall import look
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
-from rlapps.problems.env import Frame, arrival
+from rlapps.problems.env import arrival
+from rlapps.problems.frame import Frame
 
 
 @kernel

@@ -12,6 +12,7 @@ Exploration = Literal[
 
 
 class Tabular(Settings):
+    inherited = ("features", "resolution", "tilings", "low", "high")
     rule: ClassVar[str]
     planning: ClassVar[str] = "none"
 

@@ -1,0 +1,114 @@
+"""Fitting the flight model to a log, and checking it on flight that it did not see."""
+
+import logging
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from rlapps.api import Floats, Integers, UserError, compiled, kernel
+from rlapps_robotics import flight
+from rlapps_robotics.flight import Airframe, fly, rotated, triple
+from rlapps_robotics.flight_log import LEAST_ROWS, FlightLog, read_flight_log
+
+log = logging.getLogger("rlapps.robotics")
+
+CHANNELS = ("u", "v", "w", "p", "q", "r")
+_HELD_OUT, _MOST_ROWS = 0.2, 200_000
+
+
+class Fit(NamedTuple):
+    craft: Airframe
+    gusts: Floats
+    findings: dict[str, float]
+
+
+@kernel
+def _predict(
+    craft: Airframe, flown: FlightLog, rows: Integers, gusts: Floats, state: Floats, out: Floats
+) -> None:
+    for i, row in enumerate(rows):
+        for column in range(len(state)):
+            state[column] = flown.states[row, column]
+        fly(craft, state, flown.controls[row], gusts, (0.0, 0.0, 0.0), flown.seconds[row])
+        out[i, 0], out[i, 1], out[i, 2] = rotated(state, triple(state, flight.VELOCITY), -1.0)
+        out[i, 3], out[i, 4], out[i, 5] = triple(state, flight.RATES)
+
+
+def _misses(craft: Airframe, flown: FlightLog, rows: Integers, gust: float = 0.0) -> Floats:
+    """The logged motion one row later, less the model's."""
+    predicted = np.empty((len(rows), 6))
+    compiled(_predict)(
+        craft, flown, rows, np.full(6, gust), np.empty(flight.MOTION_SIZE), predicted
+    )
+    misses: Floats = flown.motion[rows + 1] - predicted
+    return misses
+
+
+def _fit(flown: FlightLog, rows: Integers, memory: float) -> tuple[Airframe, Floats]:
+    def surprises(values: Floats, scales: Floats) -> Floats:
+        # A pilot reacts to a gust that is still blowing, which would bias a plain fit. What is new
+        # in a gust, the pilot cannot have known.
+        craft = Airframe(*values.tolist())
+        return (
+            (_misses(craft, flown, rows) - memory * _misses(craft, flown, rows - 1)) / scales
+        ).ravel()
+
+    values, scales = np.array(Airframe()), np.ones(6)
+    for _ in range(2):  # The second pass weighs each channel by its own noise.
+        result = least_squares(surprises, values, x_scale=abs(np.array(Airframe())), args=(scales,))
+        values, scales = result.x, (result.fun.reshape(-1, 6).std(axis=0) * scales).clip(1e-9)
+    craft = Airframe(*values.tolist())
+    response = (_misses(craft, flown, rows[:100]) - _misses(craft, flown, rows[:100], 1.0)).mean(
+        axis=0
+    )
+    steady = scales / abs(response) / np.sqrt(1 - memory**2)
+    return craft, steady * np.sqrt((1 + flight.GUST_MEMORY) / (1 - flight.GUST_MEMORY))
+
+
+@lru_cache(1)  # Scoring under stress builds the problem many times.
+def _fit_file(path: Path, modified: int) -> Fit:
+    flown = read_flight_log(path)
+    usual = float(np.median(flown.seconds))
+    regular = abs(flown.seconds - usual) < usual / 2  # A gap or a jump back starts another flight.
+    rows = 1 + np.flatnonzero(regular[1:] & regular[:-1])
+    if len(rows) < LEAST_ROWS // 2:
+        raise UserError(f"{path} has too few rows that follow each other evenly in time.")
+    fitted_on, held_out = np.split(rows, [round(len(rows) * (1 - _HELD_OUT))])
+    stride = -(-len(fitted_on) // _MOST_ROWS)
+    craft, gusts = _fit(
+        flown, fitted_on[::stride].copy(), flight.GUST_MEMORY ** (usual / flight.CONTROL_STEP_S)
+    )
+    if abs(craft.collective_gain) < flight.GRAVITY_M_S2:
+        raise UserError(
+            f"The model fitted to {path} cannot hover. Check its units, and that w points down."
+        )
+
+    changes = (flown.motion[held_out + 1] - flown.motion[held_out]).var(axis=0).clip(1e-18)
+    fitted, stock = (
+        1 - np.square(_misses(c, flown, held_out)).mean(axis=0) / changes
+        for c in (craft, Airframe())
+    )
+    lines = [f"Fitted {path.name}. R² of each row's change, on its last {len(held_out):,} rows:"]
+    lines += [f"  {'':14}" + "".join(f"{name:>8}" for name in CHANNELS)]
+    lines += [
+        f"  {name:14}" + "".join(f"{x:8.3f}" for x in r2)
+        for name, r2 in (("fitted", fitted), ("stock model", stock))
+    ]
+    log.info(
+        "\n".join([*lines, "  " + ", ".join(f"{k} {v:.3g}" for k, v in craft._asdict().items())])
+    )
+    if fitted.min() < 0:
+        log.warning(
+            "The fit predicts %s worse than a constant would. Do not trust it.",
+            CHANNELS[fitted.argmin()],
+        )
+    return Fit(
+        craft, gusts, {f"r2_{name}": float(r2) for name, r2 in zip(CHANNELS, fitted, strict=True)}
+    )
+
+
+def fit_log(path: Path) -> Fit:
+    return _fit_file(path, path.stat().st_mtime_ns)

@@ -1,0 +1,109 @@
+"""The task for a user's own MuJoCo model: its options, and checking the model before training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from rlapps.api import Problem, UserError, unknown
+from rlapps_robotics.disturbances import Disturbances
+from rlapps_robotics.simulation import mujoco_problem, quiet_mujoco
+
+
+class Options(Disturbances):
+    goal: Literal["reach", "forward"] | None = Field(
+        None, description="By default reach if a site is given"
+    )
+    site: str | None = Field(None, description="The site to bring to the target")
+    target: tuple[float, float, float] | None = Field(
+        None, description="x,y,z in metres; by default a new reachable point each episode"
+    )
+    tolerance: float = Field(
+        0.05, gt=0, description="Ending within so many metres of it is a success"
+    )
+    body: str | None = Field(
+        None, description="The body to move along x; by default the first that can"
+    )
+    max_tilt: float = Field(
+        45, gt=0, le=180, description="Degrees from upright at which it has fallen"
+    )
+    control_step: float = Field(0.02, gt=0, le=10, description="Seconds between actions")
+    max_steps: int | None = Field(
+        None, ge=1, le=1_000_000, description="By default 150 to reach, or 1,000"
+    )
+
+
+def _names(model: Any, kind: str) -> list[str]:
+    return [getattr(model, kind)(i).name for i in range(getattr(model, f"n{kind}"))]
+
+
+def _check_actuators(model: Any, path: Path) -> None:
+    if not model.nu:
+        raise UserError(f"{path} has no actuators, so there is nothing to control.")
+    for i in range(model.nu):
+        if not model.actuator_ctrllimited[i]:
+            name = model.actuator(i).name or f"number {i}"
+            raise UserError(
+                f"In {path}, the actuator {name} has no ctrlrange. Give it its real limits."
+            )
+
+
+def _subject(model: Any, options: Options, reaching: bool) -> int:
+    """The site that reaches, or the body that moves."""
+    kind, name = ("site", options.site) if reaching else ("body", options.body)
+    names = _names(model, kind)
+    if reaching and name is None:
+        raise UserError(
+            f"The goal reach needs --option site=NAME. "
+            f"The model has: {', '.join(filter(None, names)) or 'none'}."
+        )
+    if name is not None and name not in names:
+        raise unknown(kind, name, filter(None, names))
+    moving = [body for body in range(model.nbody) if model.body_weldid[body]]
+    index = names.index(name) if name is not None else next(iter(moving), 0)
+    body = model.site_bodyid[index] if reaching else index
+    if body not in moving:
+        raise UserError(f"The {kind} {names[index]} is fixed to the world, so it cannot move.")
+    root = model.body_rootid[body]
+    joints = model.jnt_type[model.body_jntadr[root] :][: model.body_jntnum[root]]
+    mujoco = quiet_mujoco()
+    if not reaching and not {
+        int(mujoco.mjtJoint.mjJNT_FREE),
+        int(mujoco.mjtJoint.mjJNT_SLIDE),
+    } & set(joints.tolist()):
+        raise UserError(
+            "This robot's base has no free or slide joint, so it cannot move forward. "
+            "To reach, give --option site=NAME."
+        )
+    return int(index)
+
+
+def problem(options: Options, data: Sequence[Path]) -> Problem:
+    mujoco, path = quiet_mujoco(), data[0]
+    try:
+        model = mujoco.MjModel.from_xml_path(str(path))
+    except ValueError as error:
+        raise UserError(f"MuJoCo rejects {path}: {' '.join(str(error).split())}") from error
+    from rlapps_robotics.robot_envs import Forward, Reach
+
+    reaching = options.goal == "reach" or (
+        options.goal is None and bool(options.site or options.target)
+    )
+    _check_actuators(model, path)
+    build = partial(
+        Reach if reaching else Forward, path, options, _subject(model, options, reaching)
+    )
+    built = mujoco_problem(
+        build, options, options.max_steps or (150 if reaching else 1000), ["unstable"]
+    )
+    robot = build()
+    names, units = zip(*robot.features(), strict=True)
+    actuators = tuple(model.actuator(i).name or f"actuator{i}" for i in range(model.nu))
+    return replace(
+        built,
+        observations=built.observations.model_copy(update={"names": names, "units": units}),
+        actions=built.actions.model_copy(update={"names": actuators}),
+    )

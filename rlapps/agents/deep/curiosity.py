@@ -1,0 +1,47 @@
+"""A bonus for novel observations, by random network distillation (Burda et al., 2019).
+
+Its target is a fixed function of the observation, so chance in the transitions does not attract it.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rlapps.agents.deep.architecture import Architecture
+from rlapps.agents.deep.networks import new_network
+from rlapps.agents.deep.settings import DeepSettings
+from rlapps.agents.learner import Job
+from rlapps.problems.spaces import Floats
+from rlapps.problems.state import State, nested, part
+
+_RATE, _CEILING = 1e-3, 5.0
+
+
+class Curiosity:
+    def __init__(self, job: Job, settings: DeepSettings, like: Architecture, rows: int) -> None:
+        shape, rng = (
+            replace(like, hidden=(64,), outputs=16, relu=True, memory=0),
+            np.random.default_rng(job.rng(9)),
+        )
+        self.target, self.predictor = (
+            new_network(shape, rng, settings.update, job.device, rows) for _ in range(2)
+        )
+        self.weight, self.usual = settings.curiosity, np.zeros(1)
+
+    def bonus(self, inputs: Any) -> Floats:
+        """Reward each row for being harder to predict than is usual, and learn to predict it."""
+        misses = self.predictor.forward(inputs, learning=True) - self.target.forward(inputs)
+        self.predictor.learn(misses / len(misses), _RATE)
+        errors = np.square(misses, dtype=float).mean(axis=1)
+        self.usual += (errors.mean() - self.usual) * (0.1 if self.usual[0] else 1.0)
+        # Centred, so that it is no reason to make an episode last or end.
+        result: Floats = self.weight * np.minimum(errors / (self.usual + 1e-12) - 1, _CEILING)
+        return result
+
+    def state(self) -> State:
+        return nested("predictor", self.predictor.state()) | {"usual": self.usual}
+
+    def restore(self, state: State) -> None:
+        self.predictor.restore(part("predictor", state))
+        self.usual[:] = state["usual"]

@@ -1,0 +1,123 @@
+"""Deep Q-networks (Mnih et al., 2015), with each part of Rainbow (Hessel et al., 2018) a setting.
+
+The distribution is learned as quantiles (Dabney et al., 2018), which need no bounds on the return.
+A plain Q-value is the case of one quantile.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rlapps.agents.deep.off_policy import Lesson, OffPolicy
+from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.settings import DqnSettings
+from rlapps.agents.learner import Job
+from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.manifest import DiscreteHead
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Booleans, Floats
+
+
+class Dqn(OffPolicy):
+    def __init__(self, job: Job, settings: DqnSettings) -> None:
+        super().__init__(job, settings)
+        self.settings, self.actions = settings, int(job.problem.actions.columns.sizes[0])
+        self.quantiles = settings.n_quantiles if settings.distributional else 1
+        shape = self.inputs.architecture((self.actions + settings.dueling) * self.quantiles)
+        self.online, self.target = (
+            self.network("online", shape, settings.noisy),
+            self.network("target", shape),
+        )
+        self.target.follow(self.online)
+        levels = (np.arange(self.quantiles, dtype=np.float32) + 0.5) / self.quantiles
+        self.levels = levels[:, None]
+
+    def start_from(self, policy: Policy) -> None:
+        flat = np.zeros(self.online.size, np.float32)
+        self.inputs.load(policy)
+        self.online.shape.load(flat, policy)
+        self.online.set_means(flat)
+        self.target.follow(self.online)
+
+    def returns(self, outputs: Singles) -> Singles:
+        """By row, action and quantile. A dueling network's last "action" is the state's value."""
+        spread = outputs.reshape(len(outputs), -1, self.quantiles)
+        if not self.settings.dueling:
+            return spread
+        advantages = spread[:, :-1]
+        result: Singles = advantages + (spread[:, -1:] - advantages.mean(axis=1, keepdims=True))
+        return result
+
+    def _best(self, returns: Singles, masks: Booleans) -> Any:
+        return np.where(masks, returns.sum(axis=2), -np.inf).argmax(axis=1)
+
+    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Singles, Floats]:
+        settings = self.settings
+        first, last = settings.exploration_initial_eps, settings.exploration_final_eps
+        epsilon = first + (last - first) * min(self.progress / settings.exploration_fraction, 1)
+        self.metrics["exploration_rate"] = epsilon = (
+            1.0 if at_random else epsilon * (not settings.noisy)
+        )
+        actions = self._best(self.returns(self.online.forward(inputs)), masks)
+        wandering = self.rng.random(len(masks)) < epsilon
+        if np.count_nonzero(wandering):
+            actions = np.where(
+                wandering, (self.rng.random(masks.shape) + masks).argmax(axis=1), actions
+            )
+        return actions[:, None].astype(np.float32), actions[:, None]
+
+    def after_step(self) -> None:
+        if int(self.steps[0]) % self.settings.target_update_interval < self.settings.n_envs:
+            self.target.follow(self.online, self.settings.tau)
+
+    def targets(self, lesson: Lesson) -> Singles:
+        ahead = self.returns(self.target.forward(lesson.next_inputs))
+        judge = (
+            self.returns(self.online.forward(lesson.next_inputs)) if self.settings.double else ahead
+        )
+        chosen = ahead[np.arange(len(ahead)), self._best(judge, lesson.next_masks)]
+        return (lesson.rewards[:, None] + lesson.discounts[:, None] * chosen).astype(np.float32)
+
+    def deltas(self, lesson: Lesson) -> tuple[Singles, Floats]:
+        """The gradient at the outputs of the Huber loss, or its quantile form; and the errors."""
+        targets, rows = self.targets(lesson), np.arange(len(lesson.rewards))
+        taken, outputs = (
+            lesson.actions[:, 0].astype(np.int64),
+            self.online.forward(lesson.inputs, learning=True),
+        )
+        estimates = self.returns(outputs)[rows, taken]
+        errors = (
+            targets.mean(axis=1) - estimates.mean(axis=1)
+            if self.quantiles > 1
+            else (targets - estimates)[:, 0]
+        )
+        if self.quantiles > 1:
+            gaps = np.clip(targets[:, None, :] - estimates[:, :, None], -1, 1)
+            slopes = -(gaps * abs(self.levels - (gaps < 0))).mean(axis=2)
+        else:
+            slopes = np.minimum(np.maximum(estimates - targets, -1), 1)
+        slopes *= lesson.weights[:, None]
+        deltas = np.zeros(
+            (len(rows), self.actions + self.settings.dueling, self.quantiles), np.float32
+        )
+        deltas[rows, taken] = slopes
+        if self.settings.dueling:
+            deltas[:, :-1] -= slopes[:, None] / self.actions
+            deltas[:, -1] = slopes
+        return deltas.reshape(outputs.shape), errors
+
+    def update(self, lesson: Lesson, rate: float) -> Floats:
+        deltas, errors = self.deltas(lesson)
+        self.online.learn(deltas, rate, self.settings.max_grad_norm)
+        if self.settings.noisy:
+            self.online.shake(self.rng)
+        return errors
+
+    def policy(self) -> Policy:
+        shape = self.online.shape
+        stages = [*self.inputs.stages(), *shape.stages(self.online.numpy(self.online.means))]
+        if shape.outputs != self.actions:
+            stages.append(
+                stage("action-values", dueling=self.settings.dueling, quantiles=self.quantiles)
+            )
+        return assemble(self.job.problem, stages, DiscreteHead(scores="values"))

@@ -1,0 +1,165 @@
+"""A network's input: stacked frames, one-hot discrete columns, and the rest normalised."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlapps.agents.deep.architecture import Architecture, Image
+from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.settings import NetworkSettings
+from rlapps.compiled.jit import compiled, kernel
+from rlapps.errors import UserError
+from rlapps.policy.assembly import Stage, stage
+from rlapps.policy.operations import OneHot, normalised
+from rlapps.policy.recurrent import FrameStack
+from rlapps.policy.runtime import Policy
+from rlapps.problems.spaces import Booleans, Composite, Floats, Space
+from rlapps.problems.state import State, copy_into
+
+kernel(normalised)
+
+_CLIP = 10.0
+
+
+class Moments(NamedTuple):
+    """Running moments of some columns. One that is not `tracked` stays at mean 0 and scale 1."""
+
+    tracked: Booleans
+    seen: Floats
+    mean: Floats
+    squares: Floats
+    scale: Floats
+
+
+def new_moments(tracked: Booleans) -> Moments:
+    zeros = np.zeros(len(tracked))
+    return Moments(tracked, np.zeros(1), zeros, zeros.copy(), zeros + 1)
+
+
+@kernel
+def observe(moments: Moments, rows: Floats) -> None:
+    """Welford's update (1962), which stays exact when the mean dwarfs the deviation."""
+    seen = moments.seen[0]
+    moments.seen[0] += len(rows)
+    for column in range(len(moments.mean)):
+        if moments.tracked[column]:
+            mean, squares = moments.mean[column], moments.squares[column]
+            for row in range(len(rows)):
+                gap = rows[row, column] - mean
+                mean += gap / (seen + row + 1)
+                squares += gap * (rows[row, column] - mean)
+            moments.mean[column], moments.squares[column] = mean, squares
+            moments.scale[column] = 1 / math.sqrt(squares / moments.seen[0] + 1e-8)
+
+
+@kernel
+def standardise(moments: Moments, clip: float, rows: Floats, out: Singles) -> None:
+    for row in range(len(rows)):
+        for i in range(len(moments.mean)):
+            out[row, i] = normalised(rows[row, i], moments.mean[i], moments.scale[i], -clip, clip)
+
+
+def _image(space: Space, frames: int, network: str) -> Image | None:
+    """As Stable-Baselines3 does, take the shorter of the first and last axes for the channels."""
+    shape = getattr(space, "shape", ())
+    full = (*shape, 1) if len(shape) == 2 else shape
+    if len(full) == 3 and network != "mlp":
+        last = full[2] <= full[0]
+        (height, width), channels = (full[:2], full[2]) if last else (full[1:], full[0])
+        top = float(np.abs([space.columns.low, space.columns.high]).max())
+        evident = min(height, width) >= 8 and (len(shape) == 3 or _is_bytes(space))
+        if evident or (network == "cnn" and min(height, width) >= 5):
+            return Image(frames, height, width, channels, last, 1 / top if 0 < top < 1e30 else 1.0)
+    if network == "cnn":
+        raise UserError(f"network=cnn needs an image of at least 5 by 5, not {space.describe()}.")
+    return None
+
+
+def _is_bytes(space: Space) -> bool:
+    whole = getattr(space, "dtype", "int64") == "int64" and not isinstance(space, Composite)
+    return bool(whole and space.columns.low.min() >= 0 and space.columns.high.max() <= 255)
+
+
+class Inputs:
+    """Turns observations into a network's inputs, with the operations that its policy will have."""
+
+    def __init__(self, space: Space, settings: NetworkSettings, network: str, copies: int) -> None:
+        self.settings, frames, columns = settings, settings.frame_stack, space.columns
+        self.image = _image(space, frames, network)
+        self.stack = FrameStack(frames, len(columns.sizes)) if frames > 1 else None
+        self.history = np.zeros((copies, len(self.stack.initial_state) if self.stack else 0))
+        self.sizes = np.tile(columns.sizes * (self.image is None), frames)
+        self._one_hot = OneHot(self.sizes) if self.sizes.any() else None
+        self.width = int(np.maximum(self.sizes, 1).sum())
+        self.dtype: type = np.uint8 if self.image and _is_bytes(space) else np.float32
+        exact = np.float32 if getattr(space, "dtype", "") == "float32" else np.float64
+        self.stored_as: type = np.uint8 if self.dtype is np.uint8 else exact
+        self.bytes_per_row = self.width * np.dtype(self.dtype).itemsize
+        normalise = settings.normalize_observations and self.image is None
+        self.moments = new_moments(
+            np.repeat((self.sizes == 0) & normalise, np.maximum(self.sizes, 1))
+        )
+        self._learning = self.moments
+        self.clip = np.full(1, _CLIP if self.moments.tracked.any() else math.inf)
+        self._observe, self._standardise = compiled(observe), compiled(standardise)
+
+    def architecture(self, outputs: int) -> Architecture:
+        relu = self.settings.activation == "relu"
+        return Architecture(self.width, self.settings.net_arch, outputs, relu, self.image)
+
+    def encode(self, stacked: Any, learn_from: Any = None) -> Any:
+        if self.image:
+            return stacked.astype(self.dtype, copy=False)
+        features = self._one_hot(stacked) if self._one_hot else stacked
+        if learn_from is not None:
+            self._observe(self._learning, features[learn_from])
+        inputs = np.empty(features.shape, np.float32)
+        self._standardise(self.moments, self.clip[0], features, inputs)
+        return inputs
+
+    def see(self, rows: Floats, active: Booleans | None = None) -> Any:
+        """The inputs for each copy's next observation, which joins its stack and the statistics."""
+        if self.stack:
+            rows, self.history[:] = self.stack.step(rows, self.history)
+        return self.encode(rows, slice(None) if active is None else active)
+
+    def peek(self, rows: Floats) -> Any:
+        """As `see`, but nothing changes."""
+        return self.encode(self.stack.step(rows, self.history)[0] if self.stack else rows)
+
+    def forget(self, ended: Booleans) -> None:
+        self.history[ended] = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """What is seen inside changes the normaliser only afterwards."""
+        self._learning = Moments(*(array.copy() for array in self.moments))
+        yield
+        copy_into(self.moments._asdict(), self._learning._asdict())
+        self._learning = self.moments
+
+    def stages(self) -> list[Stage]:
+        stages = (
+            [stage("frame-stack", frames=self.stack.frames, width=self.stack.width)]
+            if self.stack
+            else []
+        )
+        if self._one_hot:
+            stages.append(stage("one-hot", sizes=self.sizes))
+        if self.clip[0] < math.inf:
+            mean, scale = self.moments.mean, self.moments.scale
+            stages.append(stage("normalise", mean=mean, scale=scale, clip=_CLIP))
+        return stages
+
+    def load(self, policy: Policy) -> None:
+        """Take a policy's normaliser, and keep it: its weights mean nothing under another."""
+        theirs = policy.arrays_of("normalise")
+        self.moments.tracked[:], self.clip[0] = False, _CLIP if theirs else math.inf
+        if theirs and theirs["mean"].shape == self.moments.mean.shape:
+            self.moments.mean[:], self.moments.scale[:] = theirs["mean"], theirs["scale"]
+
+    def state(self) -> State:
+        return self.moments._asdict() | {"history": self.history, "clip": self.clip}

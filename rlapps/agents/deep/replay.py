@@ -1,0 +1,233 @@
+"""Experience replay that stores each observation once, and an image as bytes.
+
+Each copy of the environment has a ring of slots. A slot holds an observation and, if it is `live`,
+the step taken from it, which led to the next slot. An episode's last observation has a slot of its
+own. Frame stacks and n-step returns are put together when a batch is drawn.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.compiled.jit import kernel
+from rlapps.compiled.rng import Rng, integer, uniform
+from rlapps.compiled.rows import copy_row
+from rlapps.problems.env import arrival
+from rlapps.problems.frame import Frame
+from rlapps.problems.spaces import Booleans, Floats, Integers
+
+PRIORITY_POWER = 0.6  # Schaul et al. (2016).
+
+
+class Ring(NamedTuple):
+    """Slot `copy * length + position`."""
+
+    length: int
+    frames: int
+    observations: NDArray[Any]
+    masks: Booleans
+    actions: NDArray[np.float32]
+    rewards: Floats
+    terminated: Booleans
+    live: Booleans
+    ages: NDArray[np.int32]  # Steps since the episode's start.
+    steps_left: NDArray[np.int32]  # Until its end; 0 while it is open.
+    written: Integers  # How many slots each copy has ever filled.
+    tree: Floats  # Sums of priorities, with the slots as leaves; empty without priorities.
+    top_priority: Floats
+
+
+class Batch(NamedTuple):
+    slots: Integers
+    observations: NDArray[Any]
+    actions: NDArray[np.float32]
+    rewards: Floats
+    discounts: Floats
+    next_observations: NDArray[Any]
+    next_masks: Booleans
+    chances: Floats  # Of being drawn, up to a factor.
+    later_observations: NDArray[Any]  # From any later moment of the same episode, for hindsight.
+
+
+def slot_bytes(width: int, dtype: type, sizes: Integers) -> int:
+    return int(width * np.dtype(dtype).itemsize + sizes.sum() + 4 * len(sizes) + 18)
+
+
+def new_ring(
+    length: int,
+    copies: int,
+    frames: int,
+    width: int,
+    dtype: type,
+    sizes: Integers,
+    prioritized: bool,
+) -> Ring:
+    slots = length * copies
+    return Ring(
+        length,
+        frames,
+        observations=np.zeros((slots, width), dtype),
+        masks=np.zeros((slots, sizes.sum()), bool),
+        actions=np.zeros((slots, len(sizes)), np.float32),
+        rewards=np.zeros(slots),
+        terminated=np.zeros(slots, bool),
+        live=np.zeros(slots, bool),
+        ages=np.zeros(slots, np.int32),
+        steps_left=np.zeros(slots, np.int32),
+        written=np.zeros(copies, np.int64),
+        tree=np.zeros(2 << (slots - 1).bit_length() if prioritized else 0),
+        top_priority=np.ones(1),
+    )
+
+
+def new_batch(ring: Ring, rows: int, hindsight: bool) -> Batch:
+    width, dtype = (
+        ring.observations.shape[1],
+        np.uint8 if ring.observations.dtype == np.uint8 else float,
+    )
+    return Batch(
+        slots=np.zeros(rows, np.int64),
+        observations=np.zeros((rows, ring.frames * width), dtype),
+        actions=np.zeros((rows, ring.actions.shape[1]), np.float32),
+        rewards=np.zeros(rows),
+        discounts=np.zeros(rows),
+        next_observations=np.zeros((rows, ring.frames * width), dtype),
+        next_masks=np.zeros((rows, ring.masks.shape[1]), bool),
+        chances=np.ones(rows),
+        later_observations=np.zeros((rows * hindsight, ring.frames * width), dtype),
+    )
+
+
+@kernel
+def _shifted(ring: Ring, slot: int, by: int) -> int:
+    return slot - slot % ring.length + (slot + by) % ring.length
+
+
+@kernel
+def _newest(ring: Ring, copy: int) -> int:
+    return int(copy * ring.length + (ring.written[copy] - 1) % ring.length)
+
+
+@kernel
+def _set_priority(ring: Ring, slot: int, priority: float) -> None:
+    if len(ring.tree):
+        node = len(ring.tree) // 2 + slot
+        ring.tree[node] = priority
+        while node > 1:
+            node //= 2
+            ring.tree[node] = ring.tree[2 * node] + ring.tree[2 * node + 1]
+
+
+@kernel
+def _push(ring: Ring, copy: int, observation: Floats, mask: Booleans, age: int) -> None:
+    ring.written[copy] += 1
+    slot = _newest(ring, copy)
+    # The oldest steps go too: their frame stacks reach back into this slot.
+    for ahead in range(ring.frames):
+        if ring.live[_shifted(ring, slot, ahead)]:
+            ring.live[_shifted(ring, slot, ahead)] = False
+            _set_priority(ring, _shifted(ring, slot, ahead), 0.0)
+    for column in range(len(observation)):
+        ring.observations[slot, column] = observation[column]
+    copy_row(mask, ring.masks[slot])
+    ring.ages[slot], ring.steps_left[slot] = age, 0
+
+
+@kernel
+def begin(ring: Ring, frame: Frame) -> None:
+    """Start an episode in every copy. One that was open simply ends where it was."""
+    for copy in range(len(ring.written)):
+        if ring.written[copy]:
+            _close(ring, copy)
+        _push(ring, copy, frame.observations[copy], frame.masks[copy], 0)
+
+
+@kernel
+def _close(ring: Ring, copy: int) -> None:
+    last = _newest(ring, copy)
+    for back in range(1, min(ring.ages[last], ring.length - 1) + 1):
+        ring.steps_left[_shifted(ring, last, -back)] = back
+
+
+@kernel
+def add(ring: Ring, frame: Frame, actions: NDArray[np.float32]) -> None:
+    """Store the step that every copy has just taken."""
+    for copy in range(len(ring.written)):
+        slot = _newest(ring, copy)
+        copy_row(actions[copy], ring.actions[slot])
+        ring.rewards[slot], ring.terminated[slot] = frame.rewards[copy], frame.terminated[copy]
+        ring.live[slot] = True
+        _set_priority(ring, slot, ring.top_priority[0])
+        observation, mask = arrival(frame, copy)
+        _push(ring, copy, observation, mask, ring.ages[slot] + 1)
+        if frame.terminated[copy] or frame.truncated[copy]:
+            _close(ring, copy)
+            _push(ring, copy, frame.observations[copy], frame.masks[copy], 0)
+
+
+@kernel
+def _draw(ring: Ring, filled: int, rng: Rng) -> int:
+    while True:
+        if len(ring.tree):
+            node, left = 1, uniform(rng) * ring.tree[1]
+            while node < len(ring.tree) // 2:
+                node *= 2
+                if left >= ring.tree[node]:
+                    left, node = left - ring.tree[node], node + 1
+            slot = min(node - len(ring.tree) // 2, len(ring.live) - 1)
+        else:
+            slot = integer(rng, len(ring.written)) * ring.length + integer(rng, filled)
+        if ring.live[slot]:
+            return slot
+
+
+@kernel
+def _stack(ring: Ring, slot: int, out: NDArray[Any]) -> None:
+    """Oldest first. Before an episode's start, its first observation repeats."""
+    width = ring.observations.shape[1]
+    for frame in range(ring.frames):
+        source = ring.observations[
+            _shifted(ring, slot, -min(ring.frames - 1 - frame, ring.ages[slot]))
+        ]
+        target = out[frame * width :]
+        for column in range(width):
+            target[column] = source[column]
+
+
+@kernel
+def draw(ring: Ring, batch: Batch, gamma: float, lookahead: int, rng: Rng) -> None:
+    filled = 0
+    for written in ring.written:
+        filled = max(filled, min(written, ring.length))
+    for row in range(len(batch.slots)):
+        batch.slots[row] = slot = _draw(ring, filled, rng)
+        reached, reward, discount = slot, 0.0, 1.0
+        for _ in range(lookahead):
+            if ring.live[reached]:
+                reward += discount * ring.rewards[reached]
+                # A time limit is not a death: keep bootstrapping.
+                discount *= 0.0 if ring.terminated[reached] else gamma
+                reached = _shifted(ring, reached, 1)
+        batch.rewards[row], batch.discounts[row] = reward, discount
+        _stack(ring, slot, batch.observations[row])
+        _stack(ring, reached, batch.next_observations[row])
+        copy_row(ring.actions[slot], batch.actions[row])
+        copy_row(ring.masks[reached], batch.next_masks[row])
+        if len(ring.tree):
+            batch.chances[row] = ring.tree[len(ring.tree) // 2 + slot]
+        if len(batch.later_observations):
+            left = ring.steps_left[slot]
+            if left == 0:
+                left = ring.ages[_newest(ring, slot // ring.length)] - ring.ages[slot]
+            _stack(
+                ring, _shifted(ring, slot, 1 + integer(rng, left)), batch.later_observations[row]
+            )
+
+
+@kernel
+def reprioritise(ring: Ring, slots: Integers, errors: Floats) -> None:
+    for row in range(len(slots)):
+        priority = (abs(errors[row]) + 1e-6) ** PRIORITY_POWER
+        ring.top_priority[0] = max(ring.top_priority[0], priority)
+        _set_priority(ring, slots[row], priority)

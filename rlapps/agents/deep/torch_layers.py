@@ -1,0 +1,103 @@
+"""An Architecture in torch: for images, for memory, for large networks and for GPUs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from rlapps.agents.deep.architecture import Architecture
+from rlapps.agents.deep.dense import ADAM_BETAS
+from rlapps.errors import UserError
+
+
+def torch_device(name: str) -> torch.device:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"torch {torch.__version__} finds no GPU for --device {name}. "
+            "Install a CUDA build of torch, or leave --device out."
+        )
+    return device
+
+
+@contextmanager
+def threads_for(shape: Architecture) -> Iterator[None]:
+    """A small LSTM is many tiny operations, on which threads only wait for each other."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1 if shape.image is None and shape.size < 200_000 else usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+def run(
+    shape: Architecture,
+    flat: Tensor,
+    inputs: Tensor,
+    state: Tensor | None = None,
+    starts: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """Outputs, and the LSTM's last state. For an LSTM, rows go by step and then by copy.
+
+    `starts` marks the rows at which an episode begins, so that no memory leaks into it.
+    """
+    weights = shape.named(flat.split(shape.lengths))
+    values, extra = inputs[:, : shape.inputs].float(), inputs[:, shape.inputs :]
+    if image := shape.image:
+        values = values.reshape(-1, *image.shape) * image.scale
+        values = (values.permute(0, 1, 4, 2, 3) if image.channels_last else values).flatten(1, 2)
+        for i, (_, _, stride) in enumerate(shape.convolutions):
+            values = torch.conv2d(
+                values, weights["cnn"][f"weight{i}"], weights["cnn"][f"bias{i}"], stride
+            ).relu()
+        values = values.flatten(1)
+    if shape.memory:
+        assert state is not None
+        values, state = _lstm(weights["lstm"], values, state, starts)
+    if shape.extra:
+        values = torch.cat([values, extra], dim=1)
+    for i in range(len(shape.hidden) + 1):
+        if i:
+            values = values.relu() if shape.relu else values.tanh()
+        values = torch.addmm(weights["mlp"][f"bias{i}"], values, weights["mlp"][f"weight{i}"])
+    return values, state
+
+
+def _lstm(
+    weights: dict[str, Tensor], values: Tensor, state: Tensor, starts: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    copies, (hidden, cell) = len(state), state.chunk(2, dim=1)
+    steps = values.reshape(-1, copies, values.shape[1])
+    keep = None if starts is None else (~starts).reshape(-1, copies, 1).float()
+    restarts = [False] * len(steps) if keep is None else (keep == 0).any(1)[:, 0].tolist()
+    outputs, no_bias = [], torch.zeros_like(weights["bias"])
+    for t, step in enumerate(steps):
+        if keep is not None and restarts[t]:
+            hidden, cell = hidden * keep[t], cell * keep[t]
+        hidden, cell = torch.lstm_cell(
+            step, (hidden, cell), weights["weight"], weights["recurrent"], weights["bias"], no_bias
+        )
+        outputs.append(hidden)
+    return torch.cat(outputs), torch.cat([hidden, cell], dim=1)
+
+
+@torch.no_grad()
+def adam_step(
+    parameters: Tensor,
+    gradients: Tensor,
+    moments: tuple[Tensor, Tensor],
+    done: int,
+    rate: float,
+    max_norm: float,
+    epsilon: float,
+) -> None:
+    """As `dense.adam_step`, after `done` earlier steps."""
+    clipped = gradients * (max_norm / (gradients.norm() + 1e-6)).clamp(max=1.0)
+    adam(
+        [parameters], [clipped], [moments[0]], [moments[1]], [], [torch.tensor(float(done))],
+        amsgrad=False, beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], lr=rate,
+        weight_decay=0.0, eps=epsilon, maximize=False,
+    )  # fmt: skip

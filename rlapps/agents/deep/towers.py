@@ -1,0 +1,34 @@
+"""Running an on-policy agent's networks while it collects steps."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rlapps.agents.deep import dense
+from rlapps.agents.deep.architecture import Architecture
+from rlapps.agents.deep.products import Singles
+from rlapps.compiled.jit import compiled
+
+# From inputs and the LSTM's state, which has no columns without one, to outputs and the next state.
+Tower = Callable[[Any, Singles], tuple[Singles, Singles]]
+
+
+def fused_tower(net: dense.Dense) -> Tower:
+    forward = compiled(dense.forward)
+    return lambda inputs, state: (forward(net, inputs), state)
+
+
+def torch_tower(shape: Architecture, flat: Singles, device: str) -> Tower:
+    """With the weights as they are now."""
+    import torch
+
+    from rlapps.agents.deep import torch_layers
+
+    weights = torch.as_tensor(flat, device=device)
+
+    def run(inputs: Any, state: Singles) -> tuple[Singles, Singles]:
+        given, memory = (torch.as_tensor(array, device=device) for array in (inputs, state))
+        outputs, following = torch_layers.run(shape, weights, given, memory)
+        assert following is not None
+        return outputs.cpu().numpy(), following.cpu().numpy()
+
+    return run

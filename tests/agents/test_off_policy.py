@@ -1,0 +1,180 @@
+"""The agents' written-out gradients against torch's autograd on the papers' losses, then learning."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+from torch.nn.functional import huber_loss
+
+from rlapps.agents.deep import torch_layers
+from tests import envs
+from tests.harness import learn, runner_for
+
+slow = pytest.mark.slow
+
+
+def warmed_up(task, agent, **settings):
+    with runner_for(
+        task, agent, 1000, learning_starts=100, batch_size=33, net_arch=(20, 9), **settings
+    ) as runner:
+        runner.learner.advance(160)
+        return runner.learner, runner.learner.lesson()
+
+
+def leaf(network, array=None):
+    return torch.tensor(
+        network.numpy(network.weights if array is None else array), requires_grad=True
+    )
+
+
+def run(network, flat, *inputs):
+    return torch_layers.run(
+        network.shape, flat, torch.cat([torch.as_tensor(x) for x in inputs], dim=1)
+    )[0]
+
+
+def assert_gradient(network, deltas, loss, flat):
+    network.backward(deltas)
+    expected = torch.autograd.grad(loss, flat)[0].numpy()
+    assert abs(expected).max() > 1e-3
+    assert network.numpy(network.adam.gradients)[: len(expected)] == pytest.approx(
+        expected, rel=1e-3, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("update", ["fused", "torch"])
+@pytest.mark.parametrize(("agent", "double"), [("dqn", False), ("dqn", True), ("rainbow", True)])
+def test_the_gradient_of_dqn_and_rainbow(agent, double, update):
+    dqn, lesson = warmed_up("gym:Taxi-v4", agent, double=double, update=update, learning_rate=0.02)
+    assert not lesson.next_masks.all()
+    flat, rows, rainbow = leaf(dqn.online), torch.arange(33), agent == "rainbow"
+
+    def returns(network, weights, inputs):
+        spread = run(network, weights, inputs).reshape(33, -1, 25 if rainbow else 1)
+        return (
+            spread[:, -1:] + spread[:, :-1] - spread[:, :-1].mean(1, keepdim=True)
+            if rainbow
+            else spread
+        )
+
+    ahead = returns(dqn.target, leaf(dqn.target), lesson.next_inputs)
+    judge = returns(dqn.online, flat, lesson.next_inputs) if double else ahead
+    best = judge.mean(2).masked_fill(~torch.tensor(lesson.next_masks), -torch.inf).argmax(1)
+    targets = (
+        torch.tensor(lesson.rewards)[:, None]
+        + torch.tensor(lesson.discounts)[:, None] * ahead[rows, best]
+    ).detach()
+    estimates = returns(dqn.online, flat, lesson.inputs)[
+        rows, torch.tensor(lesson.actions[:, 0]).long()
+    ]
+    gaps = targets[:, None, :] - estimates[:, :, None]
+    losses = huber_loss(gaps, torch.zeros_like(gaps), reduction="none")
+    if rainbow:
+        losses = losses * ((torch.arange(25)[:, None] + 0.5) / 25 - (gaps < 0).double()).abs()
+    loss = (losses.mean(2).sum(1) * torch.tensor(lesson.weights)).sum()
+    assert_gradient(dqn.online, dqn.deltas(lesson)[0], loss, flat)
+
+
+def test_noise_scales_get_their_gradient_and_the_export_has_no_noise():
+    dqn, lesson = warmed_up("classic/cartpole", "dqn", noisy=True)
+    network, both = dqn.online, leaf(dqn.online, dqn.online.adam.parameters)
+    means, scales = both.chunk(2)
+    assert dqn.policy().arrays_of("mlp")["weight0"].ravel().tolist() == means[:80].tolist()
+    expected = torch.autograd.grad(
+        run(network, means + scales * torch.tensor(network.noise), lesson.inputs).sum(), both
+    )[0]
+    network.learn(np.ones_like(network.forward(lesson.inputs)), 0.0)
+    assert network.noise.std() > 0.3
+    assert network.adam.gradients == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("update", ["fused", "torch"])
+def test_the_gradient_of_sacs_actor(update):
+    sac, lesson = warmed_up(envs.dose, "sac", update=update)
+    flat, noise = leaf(sac.actor), sac.noise(33)
+    means, log_stds = run(sac.actor, flat, lesson.inputs).chunk(2, dim=1)
+    squash = TanhTransform(cache_size=1)
+    actions = squash(means + log_stds.exp() * torch.tensor(noise))
+    log_densities = (
+        TransformedDistribution(Normal(means, log_stds.exp()), squash).log_prob(actions).sum(1)
+    )
+    lower = torch.min(
+        *(run(critic, leaf(critic), lesson.inputs, actions)[:, 0] for critic in sac.critics)
+    )
+    deltas, drawn = sac.actor_deltas(lesson.inputs, noise)
+    assert drawn.log_densities == pytest.approx(log_densities.detach().numpy(), abs=1e-4)
+    assert_gradient(sac.actor, deltas, (sac.temperature * log_densities - lower).mean(), flat)
+
+
+def test_the_gradient_of_td3s_actor():
+    td3, lesson = warmed_up(envs.dose, "td3")
+    flat, critic = leaf(td3.actor), td3.critics[0]
+    loss = -run(
+        critic, leaf(critic), lesson.inputs, run(td3.actor, flat, lesson.inputs).tanh()
+    ).mean()
+    assert_gradient(td3.actor, td3.actor_deltas(lesson.inputs), loss, flat)
+
+
+@pytest.mark.parametrize("agent", ["dqn", "td3", "sac"])
+@pytest.mark.parametrize(("ends", "value"), [(True, 1), (False, 2)])
+def test_a_time_limit_is_not_an_ending(agent, ends, value):
+    class Loop(envs.Counter):
+        action_space = spaces.Discrete(2) if agent == "dqn" else spaces.Box(-1, 1, (1,))
+
+        def step(self, action):
+            return np.float32([0]), 1.0, ends, not ends, {}
+
+    own = {
+        "dqn": {"target_update_interval": 16},
+        "sac": {"ent_coef": 0, "tau": 0.2},
+        "td3": {"tau": 0.2},
+    }[agent]
+    learner = learn(
+        Loop, agent, 800, gamma=0.5, learning_starts=50, batch_size=16, learning_rate=0.01, **own
+    ).learner
+    network = learner.online if agent == "dqn" else learner.critics[0]
+    assert network.forward(np.zeros((1, network.shape.dense_sizes[0]))) == pytest.approx(
+        value, abs=0.05
+    )
+
+
+@pytest.mark.parametrize("agent", ["dqn", "rainbow"])
+def test_masks_and_offsets_hold_in_exploration_and_export(agent):
+    assert learn(envs.offset, agent, 2000).score == 1
+    policy = learn(envs.masked, agent, 2000).policy
+    assert [policy.act(0, mask).action for mask in ([1, 1, 1, 1], [1, 1, 0, 0])] == [3, 1]
+
+
+@pytest.mark.parametrize(("agent", "settings"), [("td3", {"action_noise": 5}), ("sac", {})])
+def test_noise_stays_in_each_actions_range(agent, settings):
+    # The environment asserts that each action is in its space.
+    assert learn(envs.dose, agent, 1500, learning_starts=200, **settings).score > 2.2
+
+
+@slow
+@pytest.mark.parametrize("agent", ["dqn", "rainbow"])
+def test_it_balances_the_cartpole(agent):
+    assert learn("classic/cartpole", agent, 30_000).score > 400
+
+
+@slow
+@pytest.mark.parametrize("agent", ["sac", "td3"])
+def test_it_swings_the_pendulum_up(agent):
+    assert learn("robotics/pendulum", agent, 10_000).score > -220
+
+
+@slow
+@pytest.mark.parametrize("agent", ["sac", "td3"])
+def test_hindsight_solves_a_goal_that_chance_never_finds(agent):
+    assert learn(envs.Goal, agent, 8000, gamma=0.9).score > -9
+    assert learn(envs.Goal, agent, 8000, gamma=0.9, hindsight=False).score < -13
+
+
+@slow
+@pytest.mark.parametrize(
+    ("agent", "steps", "settings"), [("dqn", 30_000, {}), ("ppo", 60_000, {"n_steps": 32})]
+)
+def test_curiosity_finds_a_prize_that_chance_does_not(agent, steps, settings):
+    assert learn(envs.Corridor, agent, steps, curiosity=0.1, **settings).score == 1
+    assert learn(envs.Corridor, agent, steps, **settings).score == 0

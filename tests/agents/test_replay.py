@@ -1,0 +1,95 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlapps.agents.deep import replay
+from rlapps.compiled.jit import compiled
+from rlapps.compiled.rng import seeds
+from rlapps.problems.frame import new_frame
+from tests import envs
+from tests.harness import runner_for
+
+SIZES = np.array([2])
+
+
+def filled(length, copies, frames, endings, prioritized=False):
+    """A ring, and for each copy a plain list of its episodes. Every observation is unique."""
+    ring, frame = (
+        replay.new_ring(length, copies, frames, 1, float, SIZES, prioritized),
+        new_frame(copies, 1, SIZES, 0),
+    )
+    names = iter(range(1, 10**6))
+    episodes = [[{"seen": [next(names)], "ending": 0}] for _ in range(copies)]
+    frame.observations[:, 0] = [own[0]["seen"][0] for own in episodes]
+    compiled(replay.begin)(ring, frame)
+    for step in range(len(endings) // copies):
+        for copy, own in enumerate(episodes):
+            own[-1]["ending"] = ending = endings[step * copies + copy]
+            own[-1]["seen"].append(next(names))
+            frame.rewards[copy] = frame.final_observations[copy] = own[-1]["seen"][-1]
+            frame.terminated[copy], frame.truncated[copy] = ending == 1, ending == 2
+            if ending:
+                own.append({"seen": [next(names)], "ending": 0})
+            frame.observations[copy] = own[-1]["seen"][-1]
+        compiled(replay.add)(ring, frame, np.zeros((copies, 1), np.float32))
+    return ring, [episode for own in episodes for episode in own]
+
+
+@given(
+    st.integers(4, 20),
+    st.integers(1, 3),
+    st.integers(1, 4),
+    st.integers(1, 4),
+    st.booleans(),
+    st.lists(st.sampled_from([0, 0, 0, 1, 2]), min_size=3, max_size=150),
+)
+def test_every_drawn_step_really_happened(length, copies, frames, lookahead, prioritized, endings):
+    ring, episodes = filled(length + frames, copies, frames, endings, prioritized)
+    batch = replay.new_batch(ring, 60, hindsight=True)
+    compiled(replay.draw)(ring, batch, 0.5, lookahead, seeds(1, 0))
+    for row, stack in enumerate(batch.observations.tolist()):
+        episode = next(episode for episode in episodes if stack[-1] in episode["seen"])
+        seen, at = episode["seen"], episode["seen"].index(stack[-1])
+        reached = min(at + lookahead, len(seen) - 1)
+        assert reached > at
+        for index, stacked in ((at, stack), (reached, batch.next_observations[row].tolist())):
+            assert stacked == [seen[max(i, 0)] for i in range(index - frames + 1, index + 1)]
+        assert batch.rewards[row] == sum(
+            0.5**k * r for k, r in enumerate(seen[at + 1 : reached + 1])
+        )
+        died = episode["ending"] == 1 and reached == len(seen) - 1
+        assert batch.discounts[row] == (0 if died else 0.5 ** (reached - at))
+        assert batch.later_observations[row, -1] in seen[at + 1 :]
+
+
+def test_two_episodes_of_three_steps_are_six_transitions():
+    ring, _ = filled(20, 1, 1, [0, 0, 1, 0, 0, 2])
+    assert ring.live.sum() == 6
+
+
+def test_steps_are_drawn_in_proportion_to_their_priority():
+    ring, _ = filled(9, 1, 1, [0, 0, 0], prioritized=True)
+    compiled(replay.reprioritise)(
+        ring, np.arange(3), np.array([1, -2, 7.0]) * [1, 2, 7.0] ** np.array(1 / 0.6 - 1)
+    )
+    batch = replay.new_batch(ring, 20_000, hindsight=False)
+    compiled(replay.draw)(ring, batch, 1.0, 1, seeds(1, 0))
+    shares = {slot: count / 20_000 for slot, count in Counter(batch.slots.tolist()).items()}
+    assert shares == pytest.approx({0: 0.1, 1: 0.2, 2: 0.7}, abs=0.01)
+
+
+def test_a_hundred_thousand_stacked_atari_steps_fit_in_a_gigabyte():
+    with runner_for(
+        lambda: envs.Picture((84, 84)),
+        "dqn",
+        10**7,
+        frame_stack=4,
+        buffer_size=100_000,
+        prioritized=True,
+    ) as runner:
+        ring = runner.learner.ring
+    assert len(ring.live) >= 100_000
+    assert sum(array.nbytes for array in ring if isinstance(array, np.ndarray)) < 0.75e9
