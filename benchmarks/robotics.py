@@ -16,11 +16,14 @@ TARGETS = {
     "walker": "",
     "door": "",
 }
+SEEDS = {"hopper": 1}  # Its seed 0 had a part in tuning.
 
 
 def main() -> None:
     for name in sys.argv[1:] or TARGETS:
-        result, seconds, _ = command("train", f"robotics/{name}", "--json")
+        result, seconds, _ = command(
+            "train", f"robotics/{name}", "--seed", SEEDS.get(name, 0), "--json"
+        )
         score, metrics = result["score"], result["metrics"]
         facts = [f"{score['mean']:,.1f} ({score['low']:,.1f} to {score['high']:,.1f})"]
         facts += [f"{key} {metrics[key]:.0%}" for key in ("crashed", "success") if key in metrics]

@@ -179,23 +179,6 @@ class Speeding(Counter):
         return seen, action[0], terminated, truncated, {"cost": action[0] ** 2}
 
 
-class Corridor(gymnasium.Env):
-    """The prize is 25 steps right, and a step left goes back by two."""
-
-    observation_space, action_space = spaces.Discrete(26), spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.here = self.count = 0
-        return 0, {}
-
-    def step(self, action):
-        # Which action goes right changes from cell to cell, so no constant policy wins by luck.
-        right = action == (self.here * self.here // 3) % 2
-        self.here, self.count = max(self.here + (1 if right else -2), 0), self.count + 1
-        return self.here, float(self.here == 25), self.here == 25, self.count == 50, {}
-
-
 class Unrepeatable(Counter):
     """Draws on the operating system's entropy, so no replay reaches the same state."""
 

@@ -11,19 +11,36 @@ _STRESSES = {
     "action_delay": (1, 2, 4),
     "sensor_noise": (0.01, 0.03, 0.1),
 }
-_LOCOMOTION = {
+_BASE = {
     "n_envs": 16,
     "n_steps": 256,
     "batch_size": 256,
     "learning_rate": 5e-4,
     "log_std_init": -1.0,
 }
+# A robot that can fall needs wide exploration, or it learns to stand still.
+_LOCOMOTION = _BASE | {"n_envs": 8, "learning_rate": 1e-3, "log_std_init": -0.3}
+_REACHING = _BASE | {"gamma": 0.95, "n_epochs": 5, "learning_rate": 1e-3}
 _REPLAY = Recipe(200_000, {"net_arch": (128, 128), "learning_rate": 1e-3, "learning_starts": 5000})
 
 
 def _tuning(agent: str, steps: int, **settings: Any) -> Tuning:
     recipes = {"sac": _REPLAY, "td3": _REPLAY, "ppo": Recipe(2_000_000, _LOCOMOTION)}
     return Tuning(agent, recipes | {agent: Recipe(steps, settings)})
+
+
+# A stroke pays off only much later, so nothing may be discounted away.
+_SWIMMING = _tuning(
+    "ppo",
+    800_000,
+    **_LOCOMOTION | {"gamma": 0.9999, "gae_lambda": 0.98, "n_steps": 500, "learning_rate": 6e-4},
+)
+
+
+def _own_robot_tuning(problem: Any) -> Tuning:
+    if "success" in problem.measures:  # Its goal is to reach.
+        return _tuning("ppo", 600_000, **_REACHING)
+    return _tuning("ppo", 2_000_000, **_LOCOMOTION)
 
 
 def _standard(name: str, summary: str, tuning: Tuning, episodes: int = 50) -> Task:
@@ -86,14 +103,14 @@ def rlapps_tasks() -> list[Task]:
             _tuning(
                 "ppo",
                 1_500_000,
-                **_LOCOMOTION | {"gamma": 0.95, "n_epochs": 5, "learning_rate": 1e-3},
+                **_REACHING,
             ),
             episodes=200,
         ),
         _standard(
             "hopper",
             "Hop forward on one leg",
-            _tuning("ppo", 2_000_000, **_LOCOMOTION | {"gamma": 0.995}),
+            _tuning("ppo", 1_200_000, **_LOCOMOTION),
         ),
         _standard("walker", "Walk forward on two legs", _tuning("ppo", 2_000_000, **_LOCOMOTION)),
         _standard(
@@ -102,32 +119,24 @@ def rlapps_tasks() -> list[Task]:
             _tuning(
                 "ppo",
                 3_000_000,
-                **_LOCOMOTION
+                **_BASE
                 | {"gamma": 0.98, "gae_lambda": 0.92, "activation": "relu", "log_std_init": -1.5},
             ),
         ),
         _standard(
             "swimmer",
             "Swim forward",
-            _tuning(
-                "evolution-strategy",
-                1_200_000,
-                net_arch=(),
-                population=16,
-                sigma=0.1,
-                learning_rate=1.0,
-            ),
+            _SWIMMING,
         ),
-        _standard(
-            "door", "Open a door with the Adroit hand", _tuning("ppo", 1_500_000, **_LOCOMOTION)
-        ),
+        _standard("door", "Open a door with the Adroit hand", _tuning("ppo", 1_500_000, **_BASE)),
         Task(
             id="robotics/mjcf",
             summary="Your own MuJoCo model: bring a site to a target, or move forward upright",
             problem="rlapps_robotics.own_robot:problem",
             options="rlapps_robotics.own_robot:Options",
             data=DataFiles("a MuJoCo model in MJCF", at_least=1),
-            tuning=_tuning("ppo", 1_000_000, **_LOCOMOTION),
+            tuning=_own_robot_tuning,
+            limits=(Limit("unstable", at_most=0),),
             baselines=(_RANDOM,),
             score=_RETURN,
             episodes=50,

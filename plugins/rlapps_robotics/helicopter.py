@@ -63,7 +63,7 @@ def step(
     gusts = state[GUSTS:WIND]
     for i in range(6):
         gusts[i] += (1 - flight.GUST_MEMORY) * (weather.gusts[i] * normal(rng) - gusts[i])
-    own = triple(state, AIRFRAME) + triple(state, AIRFRAME + 3) + triple(state, AIRFRAME + 6)
+    own: Any = triple(state, AIRFRAME) + triple(state, AIRFRAME + 3) + triple(state, AIRFRAME + 6)
     craft = Airframe(*own, state[AIRFRAME + 9], state[AIRFRAME + 10])
     fly(craft, state, action, gusts, triple(state, WIND), flight.CONTROL_STEP_S)
     observe(state, observation)
@@ -107,7 +107,8 @@ def draw(weather: Weather, state: Floats) -> Any:
 
 
 def problem(options: Options, data: Sequence[Path]) -> Problem:
-    craft, gusts, findings = Airframe(), np.array(flight.GUSTS), {}
+    craft, gusts = Airframe(), np.array(flight.GUSTS)
+    findings: dict[str, float] = {}
     if data:
         from rlapps_robotics.flight_fit import fit_log
 

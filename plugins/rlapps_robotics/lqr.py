@@ -9,7 +9,8 @@ from scipy.optimize import approx_fprime
 from rlapps.api import ContinuousHead, Dynamics, Floats, Policy, Problem, assemble, stage
 from rlapps_robotics import flight
 
-# The score does not charge for control. This charge gave the lowest cost in flight.
+# The score does not charge for control. In flight, no smaller charge does any better, and
+# larger ones do worse.
 EFFORT_COST = 0.01
 
 

@@ -27,7 +27,7 @@ class _Robot(MujocoEnv):
     ) -> None:
         self.metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}
         timestep = mujoco.MjModel.from_xml_path(str(path)).opt.timestep
-        camera = {"trackbodyid": subject, "type": 1} if isinstance(self, Forward) else None
+        camera: Any = {"trackbodyid": subject, "type": 1} if isinstance(self, Forward) else None
         frames = max(1, round(options.control_step / timestep))
         super().__init__(str(path), frames, None, render_mode, default_camera_config=camera)
         self.metadata["render_fps"] = 1 / self.dt
@@ -74,20 +74,16 @@ class _Robot(MujocoEnv):
         mujoco.mj_kinematics(self.model, self.data)  # A step leaves these one moment behind.
         reward, terminated, info = self.judge()
         effort = float(np.square(action / abs(self.model.actuator_ctrlrange).max(axis=1)).mean())
-        # MuJoCo silently restarts a simulation that has blown up, which must earn nothing.
+        # MuJoCo silently restarts a simulation that has blown up. Cutting the episode there, not
+        # ending it, gives a learner no reason to seek that out.
         if unstable := bool(self.data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number):
-            reward, info = 0.0, dict.fromkeys(info, False)
-        return (
-            self.observe(),
-            reward - _EFFORT_COST * effort,
-            terminated or unstable,
-            False,
-            info | {"unstable": unstable},
-        )
+            reward, terminated, info = 0.0, False, dict.fromkeys(info, False)
+        info["unstable"] = unstable
+        return self.observe(), reward - _EFFORT_COST * effort, terminated, unstable, info
 
 
 class Reach(_Robot):
-    """Each step pays 1 at the target, and less the farther the site is from it."""
+    """Each step costs the distance to the target, as a share of the model's size."""
 
     def features(self) -> list[tuple[str, str]]:
         return super().features() + [(f"to_target_{axis}", "m") for axis in "xyz"]
@@ -115,8 +111,11 @@ class Reach(_Robot):
 
     def judge(self) -> tuple[float, bool, dict[str, Any]]:
         distance = math.dist(self.target, self.data.site_xpos[self.subject])
-        reward = 1 / (1 + distance / (2 * self.options.tolerance))
-        return reward, False, {"success": distance <= self.options.tolerance}
+        return (
+            -distance / self.model.stat.extent,
+            False,
+            {"success": distance <= self.options.tolerance},
+        )
 
 
 class Forward(_Robot):

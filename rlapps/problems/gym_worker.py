@@ -46,7 +46,7 @@ class Worker:
         if fault:
             raise UserError(fault)
         for array, contents in zip(self.frame, arrays, strict=True):
-            array.flat = np.frombuffer(contents, array.dtype)
+            array.reshape(-1)[:] = np.frombuffer(contents, array.dtype)
         return result
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ def _serve(connection: Connection) -> None:
         while True:
             connection.send(("", result, [array.tobytes() for array in copies.frame]))
             method, items, actions = connection.recv()
-            copies.frame.actions.flat = np.frombuffer(actions)
+            copies.frame.actions.reshape(-1)[:] = np.frombuffer(actions)
             result = getattr(copies, method)(items)
     except Exception as error:
         # If it was the trainer that went away, this fails too, and nobody is left to tell.

@@ -107,7 +107,8 @@ def resume(
             now = package_versions()
             if changed := [name for name, was in recipe.versions.items() if now.get(name) != was]:
                 log.warning("Versions have changed since the run started: %s.", ", ".join(changed))
-            with Runner(setup, plan, recipe.origin and Policy.read(folder.origin)) as runner:
+            origin = Policy.read(folder.origin) if recipe.origin else None
+            with Runner(setup, plan, origin) as runner:
                 if folder.checkpoint.exists():
                     runner.restore(folder.checkpoint)
                 with catching_signals() as stop:

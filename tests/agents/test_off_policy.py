@@ -172,9 +172,6 @@ def test_hindsight_solves_a_goal_that_chance_never_finds(agent):
 
 
 @slow
-@pytest.mark.parametrize(
-    ("agent", "steps", "settings"), [("dqn", 30_000, {}), ("ppo", 60_000, {"n_steps": 32})]
-)
-def test_curiosity_finds_a_prize_that_chance_does_not(agent, steps, settings):
-    assert learn(envs.Corridor, agent, steps, curiosity=0.1, **settings).score == 1
-    assert learn(envs.Corridor, agent, steps, **settings).score == 0
+def test_curiosity_finds_the_mountain_top_that_chance_does_not():
+    assert learn("classic/mountain-car", "dqn", 30_000, curiosity=0.1).score > -130
+    assert learn("classic/mountain-car", "dqn", 30_000).score < -190

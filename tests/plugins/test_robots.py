@@ -122,7 +122,7 @@ def test_a_simulation_that_blows_up_ends_and_leaves_no_log_file(tmp_path, monkey
     env = setup_of("robotics/mjcf", "cart.xml").problem.env(1)
     env.reset(seeds(1, 0))
     frame = env.step(np.ones((1, 1)))
-    assert (frame.terminated[0], frame.measures[0, -1]) == (True, 1)
+    assert (frame.truncated[0], frame.measures[0, -1]) == (True, 1)
     assert [path.name for path in tmp_path.iterdir()] == ["cart.xml"]
 
 

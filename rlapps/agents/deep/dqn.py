@@ -58,9 +58,11 @@ class Dqn(OffPolicy):
         self.metrics["exploration_rate"] = epsilon = (
             1.0 if at_random else epsilon * (not settings.noisy)
         )
-        actions = self._best(self.returns(self.online.forward(inputs)), masks)
         wandering = self.rng.random(len(masks)) < epsilon
-        if np.count_nonzero(wandering):
+        actions, count = np.zeros(len(masks), np.int64), np.count_nonzero(wandering)
+        if count < len(masks):
+            actions = self._best(self.returns(self.online.forward(inputs)), masks)
+        if count:
             actions = np.where(
                 wandering, (self.rng.random(masks.shape) + masks).argmax(axis=1), actions
             )
@@ -76,7 +78,8 @@ class Dqn(OffPolicy):
             self.returns(self.online.forward(lesson.next_inputs)) if self.settings.double else ahead
         )
         chosen = ahead[np.arange(len(ahead)), self._best(judge, lesson.next_masks)]
-        return (lesson.rewards[:, None] + lesson.discounts[:, None] * chosen).astype(np.float32)
+        targets: Floats = lesson.rewards[:, None] + lesson.discounts[:, None] * chosen
+        return targets.astype(np.float32)
 
     def deltas(self, lesson: Lesson) -> tuple[Singles, Floats]:
         """The gradient at the outputs of the Huber loss, or its quantile form; and the errors."""
@@ -104,7 +107,7 @@ class Dqn(OffPolicy):
         if self.settings.dueling:
             deltas[:, :-1] -= slopes[:, None] / self.actions
             deltas[:, -1] = slopes
-        return deltas.reshape(outputs.shape), errors
+        return deltas.reshape(len(outputs), -1), errors.astype(np.float64)
 
     def update(self, lesson: Lesson, rate: float) -> Floats:
         deltas, errors = self.deltas(lesson)

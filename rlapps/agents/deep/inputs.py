@@ -136,7 +136,7 @@ class Inputs:
     @contextmanager
     def held(self) -> Iterator[None]:
         """What is seen inside changes the normaliser only afterwards."""
-        self._learning = Moments(*(array.copy() for array in self.moments))
+        self._learning = Moments._make(array.copy() for array in self.moments)
         yield
         copy_into(self.moments._asdict(), self._learning._asdict())
         self._learning = self.moments

@@ -46,11 +46,11 @@ class Network(ABC):
             start.parameters[self.size :] = np.repeat(
                 _NOISE_START / np.sqrt(fans), [math.prod(s) for s in layers]
             )
-        self.adam: Any = dense.Adam(*map(self._own, start[:4]), start.updates)
+        self.adam: Any = dense.Adam._make([*map(self._own, start[:4]), start.updates])
         self.noise = self._own(np.zeros(self.noisy_size, np.float32))
         self.means = self.adam.parameters[: self.size]
         # What `forward` uses: the means, plus any noise.
-        self.weights = self._own(start.parameters[: self.size].copy()) if noisy else self.means
+        self.weights: Any = self._own(start.parameters[: self.size].copy()) if noisy else self.means
 
     @abstractmethod
     def _own(self, array: Any) -> Any:

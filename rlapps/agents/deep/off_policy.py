@@ -135,7 +135,7 @@ class OffPolicy(ABC):
         )
 
     def _learn(self) -> None:
-        errors = self.update(self.lesson(), self.basics.rate_at(self.progress)).astype(np.float64)
+        errors = self.update(self.lesson(), self.basics.rate_at(self.progress))
         self.metrics["td_error"] = error = float(abs(errors).mean())
         if not error < 1e30:
             raise DivergedError("the values are no longer finite; try a lower learning_rate")

@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+from tests.harness import ROOT
+
+PACKAGES = {
+    "rlapps",
+    "rlapps_classic",
+    "rlapps_robotics",
+    "rlapps_therapy",
+    "rlapps_registry",
+    "rlapps_migrations",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_trains_when_installed_outside_the_checkout(source, tmp_path, monkeypatch):
+    def run(*command):
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    monkeypatch.setenv("RLAPPS_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("RLAPPS_CACHE", str(tmp_path / "cache"))
+    wanted = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+        (wanted,) = tmp_path.glob("*.whl")
+    elif not (ROOT / ".git").exists():
+        pytest.skip("This is not a git checkout")
+    venv.create(tmp_path / "env")
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    # It borrows our dependencies, but not the editable install, whose own .pth it never reads.
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    python = tmp_path / "env/bin/python"
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "--ignore-installed",
+        wanted,
+    )
+
+    assert {path.name for path in site.iterdir() if not path.suffix} == PACKAGES
+    assert str(site) in run(python, "-c", "import rlapps_therapy; print(rlapps_therapy.__file__)")
+    assert (site / "rlapps/serving/docs.html").exists()
+    result = json.loads(
+        run(tmp_path / "env/bin/rlapps", "train", "therapy/sepsis", "--steps", "1e6", "--json")
+    )
+    assert result["score"]["mean"] > result["baselines"]["clinicians"]["mean"]
