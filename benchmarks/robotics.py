@@ -16,7 +16,7 @@ TARGETS = {
     "walker": "",
     "door": "",
 }
-SEEDS = {"hopper": 1}  # Its seed 0 had a part in tuning.
+SEEDS = {"hopper": 1, "door": 1}  # Their seed 0 had a part in tuning.
 
 
 def main() -> None:

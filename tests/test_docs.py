@@ -44,11 +44,12 @@ def clone(home, tmp_path, monkeypatch):
 
 def test_getting_started(cli, clone):
     page = (ROOT / "docs/getting-started.md").read_text()
+    cli("train", "therapy/sepsis", "--steps", 100)  # In place of `make demo`.
     with ExitStack() as stack:
         follow(page, cli, stack)
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
     assert rlapps.load_policy("my-pole").act([0, 0, 0.1, 0]).action == 1
-    assert {"machine.csv", "pole.onnx", "pole.safetensors"} <= set(os.listdir())  # noqa: PTH208
+    assert {"machine-policy.csv", "pole.onnx", "pole.safetensors"} <= set(os.listdir())  # noqa: PTH208
 
 
 def test_the_readmes_curl(cli, clone):

@@ -18,33 +18,52 @@ _KEY = "Use # for a wall, . for floor, S for the start, G for the exit and ? for
 
 
 def _is_title(line: str) -> bool:
-    return bool(re.search(r"[^\W\d_]{3}", line)) and len(re.findall(r"[^\W_sgeSGE]", line)) > 1
+    """Words, with hardly any of the marks that only a drawing has."""
+    letters = len(re.findall(r"[^\W_sgeSGE]", line))
+    return bool(re.search(r"[^\W\d_]{3}", line)) and letters > 1 + 2 * len(
+        re.findall("[#.?]", line)
+    )
 
 
-def _without_separators(rows: dict[int, str]) -> dict[int, str]:
-    """A drawing saved from a spreadsheet, or typed with a space between its cells."""
-    if any(re.search("[,;\t]", row.strip()) for row in rows.values()):
+def _cells_only(rows: dict[int, str]) -> dict[int, str]:
+    """Without empty lines, indentation, or the separators of a spreadsheet or of spaced cells."""
+    drawn = {number: row for number, row in rows.items() if row.strip()}
+    if any(re.search("[,;]", row) for row in drawn.values()) or _has_tab_cells(drawn):
+        split = {number: re.split("[,;\t]", row) for number, row in rows.items() if row.strip(" ")}
         return {
-            n: "".join(c.strip() or "." for c in re.split("[,;\t]", row)) for n, row in rows.items()
+            number: "".join(cell.strip() or "." for cell in row) for number, row in split.items()
         }
-    indent = min(len(row) - len(row.lstrip()) for row in rows.values())
-    rows = {number: row[indent:] for number, row in rows.items()}
-    if not any(row[1::2].strip() for row in rows.values()) and any(
-        "." in row for row in rows.values()
-    ):
+    if not any("." in row for row in drawn.values()):  # Floor is spaces, so a row may be only that.
+        width = max(len(row.rstrip()) for row in drawn.values())
+        inside = range(min(drawn), max(drawn) + 1)
+        drawn = {
+            n: row for n, row in rows.items() if n in drawn or (n in inside and len(row) >= width)
+        }
+    indent = min(len(row) - len(row.lstrip()) for row in drawn.values())
+    rows = {number: row[indent:] for number, row in drawn.items()}
+    spaced = not any(row[1::2].strip() for row in rows.values())
+    if spaced and any("." in row for row in rows.values()):
         return {number: row[::2] for number, row in rows.items()}
     return rows
+
+
+def _has_tab_cells(rows: dict[int, str]) -> bool:
+    """Tabs that only indent or trail a drawing do not count."""
+    parts = [part.strip() for row in rows.values() for part in row.split("\t")]
+    return any("\t" in row for row in rows.values()) and max(map(len, parts)) == 1
 
 
 def read_drawing(path: Path) -> tuple[Cells, list[int]]:
     """The cells, and the line of the file that each row is on."""
     with open_text(path, max_bytes=4 * MAX_CELLS) as file:
-        rows = {number: line.rstrip("\n") for number, line in enumerate(file, 1) if line.strip()}
-    while rows and _is_title(rows[first := next(iter(rows))]):
-        del rows[first]
-    if not rows:
+        rows = {number: line.rstrip("\n") for number, line in enumerate(file, 1)}
+    for number, row in list(rows.items()):
+        if row.strip(" ") and not _is_title(row):
+            break
+        del rows[number]
+    if not "".join(rows.values()).strip():
         raise UserError(f"{path} has no maze in it. {_KEY}")
-    rows = _without_separators(rows)
+    rows = _cells_only(rows)
     width = max(len(row.rstrip()) for row in rows.values())
     if width * len(rows) > MAX_CELLS:
         raise UserError(f"{path} has more than the limit of {MAX_CELLS:,} cells.")

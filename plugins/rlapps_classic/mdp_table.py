@@ -27,6 +27,7 @@ from rlapps.api import (
     unknown,
 )
 
+_ENDING_HEADINGS = ("terminal", "done", "terminated", "ends", "end", "final", "absorbing")
 _COLUMNS = (
     Column("state", also=("s", "from", "from state", "current state", "source")),
     Column("action", also=("a", "decision")),
@@ -36,7 +37,12 @@ _COLUMNS = (
     ),
     Column("probability", "number", also=("p", "prob", "chance", "transition probability")),
     Column("reward", "number", also=("r", "payoff", "rewards")),
-    Column("terminal", "flag", also=("done", "terminated", "ends", "end"), required=False),
+    Column(
+        "terminal",
+        "flag",
+        also=(*_ENDING_HEADINGS, *(f"is {word}" for word in _ENDING_HEADINGS)),
+        required=False,
+    ),
 )
 _ENDINGS = ("end", "terminal", "done", "exit", "goal")
 _ROUNDING = 1.001e-3  # Three times 0.333 is meant as 1.

@@ -1,5 +1,6 @@
 """Control: a helicopter, a pendulum, MuJoCo's standard robots, and your own."""
 
+from dataclasses import replace
 from typing import Any
 
 from rlapps.api import Baseline, DataFiles, Limit, Recipe, Score, Task, Tuning, hookimpl
@@ -128,7 +129,16 @@ def rlapps_tasks() -> list[Task]:
             "Swim forward",
             _SWIMMING,
         ),
-        _standard("door", "Open a door with the Adroit hand", _tuning("ppo", 1_500_000, **_BASE)),
+        replace(
+            _standard(
+                "door",
+                "Open a door with the Adroit hand",
+                _tuning(
+                    "ppo", 1_500_000, **_BASE | {"gamma": 0.98, "log_std_init": -0.7, "n_epochs": 6}
+                ),
+            ),
+            score=replace(_RETURN, measure="own_reward"),
+        ),
         Task(
             id="robotics/mjcf",
             summary="Your own MuJoCo model: bring a site to a target, or move forward upright",

@@ -1,6 +1,5 @@
 """Reading a helicopter's flight log."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +19,14 @@ _ALSO = {
 }
 _ALSO |= {"roll": ("phi",), "pitch": ("theta",), "rudder": ("pedal",)}
 _ROLES = ("time", *_MOTION, "roll", "pitch", *_CONTROLS)
-_SCALES = {"ms": 1e-3, "us": 1e-6, "deg": np.pi / 180, "°": np.pi / 180, "degrees": np.pi / 180}
-_SCALES |= {"ft": 0.3048, "%": 0.01} | dict.fromkeys(["", "-", "s", "m", "rad"], 1.0)
+_ANGLE = {"rad": 1.0} | dict.fromkeys(["deg", "°", "degrees"], np.pi / 180)
+_UNITS = {
+    "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6},
+    **{role: {"m/s": 1.0, "ft/s": 0.3048} for role in "uvw"},
+    **{role: {f"{name}/s": scale for name, scale in _ANGLE.items()} | _ANGLE for role in "pqr"},
+    **dict.fromkeys(("roll", "pitch"), _ANGLE),
+    **{role: {"-": 1.0, "%": 0.01} for role in _CONTROLS},
+}
 _LARGEST = (
     dict.fromkeys("uvw", 60) | dict.fromkeys("pqr", 4 * np.pi) | {"roll": np.pi, "pitch": np.pi / 2}
 )
@@ -38,10 +43,10 @@ class FlightLog(NamedTuple):
 
 def _in_our_units(table: Table, role: str) -> Floats:
     unit = table.unit(role)
-    scale = _SCALES.get(re.sub("/s(ec)?$", "", unit.lower()))
+    scale = _UNITS[role].get(unit.lower().replace("sec", "s")) if unit else 1.0
     if scale is None:
         raise UserError(
-            f"{table.path}: the unit {unit!r} of {role} is not known. Use s, m/s, rad or deg."
+            f"{table.path}: {role} cannot be in {unit!r}. Use: {', '.join(_UNITS[role])}."
         )
     values: Floats = table.numbers[role] * scale
     table.refuse(np.isnan(values), f"{role} is empty.")

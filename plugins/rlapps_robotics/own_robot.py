@@ -92,6 +92,8 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     reaching = options.goal == "reach" or (
         options.goal is None and bool(options.site or options.target)
     )
+    if options.body if reaching else options.site or options.target:
+        raise UserError("site and target are for the goal reach, and body is for the goal forward.")
     _check_actuators(model, path)
     build = partial(
         Reach if reaching else Forward, path, options, _subject(model, options, reaching)

@@ -49,12 +49,14 @@ class _Robot(MujocoEnv):
             [(name + suffix, unit) for name, kind in joints for suffix, unit in table[kind]]
             for table in (_POSITIONS, _SPEEDS)
         )
-        return [
-            feature for feature, seen in zip(positions, self.seen, strict=True) if seen
-        ] + speeds
+        return (
+            [feature for feature, seen in zip(positions, self.seen, strict=True) if seen]
+            + speeds
+            + [(f"activation{i}", "") for i in range(self.model.na)]
+        )
 
     def observe(self) -> Floats:
-        return np.concatenate([self.data.qpos[self.seen], self.data.qvel])
+        return np.concatenate([self.data.qpos[self.seen], self.data.qvel, self.data.act])
 
     def reset_model(self) -> Floats:
         position, (shift, speed) = (

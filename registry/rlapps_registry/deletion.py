@@ -25,11 +25,12 @@ def delete_version(store: Store, name: str, number: int) -> None:
         require_no_alias(version)
         if "model_id" not in version.tags:
             raise RegistryError(f"{version.id} was not made by rlapps. Delete it in MLflow.")
+        files = versions.folder_of(store, version)
         store.mlflow.delete_model_version(name, str(number))
         # MLflow can copy a version to another name, and both then share one file.
         if not versions.of_run(store, version.run):
             store.mlflow.delete_logged_model(version.tags["model_id"])
-            _delete_files(store, version.source)
+            _delete_files(store, files)
 
 
 def delete_run(store: Store, run: str) -> None:

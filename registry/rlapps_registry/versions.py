@@ -27,7 +27,6 @@ class Version:
     name: str
     number: int
     run: str
-    source: str
     created: datetime
     aliases: tuple[str, ...]
     tags: Mapping[str, str]
@@ -43,7 +42,6 @@ def _version(version: ModelVersion, aliases: Mapping[str, int]) -> Version:
         version.name,
         number,
         version.run_id or "",
-        version.source or "",
         datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
         tuple(sorted(alias for alias, holder in aliases.items() if holder == number)),
         {k.removeprefix(_TAG): v for k, v in version.tags.items() if k.startswith(_TAG)},
@@ -156,13 +154,17 @@ def register(
     return _version(made, {})
 
 
+def folder_of(store: Store, version: Version) -> str:
+    """A version that was copied in MLflow has another version, not a folder, as its source."""
+    return str(store.mlflow.get_model_version_download_uri(version.name, str(version.number)))
+
+
 def download(store: Store, version: Version, folder: Path) -> Path:
     if "sha256" not in version.tags:
         raise RegistryError(f"{version.id} is in MLflow's registry, but is not an rlapps policy.")
-    repository = get_artifact_repository(version.source, store.locations.tracking_uri)
+    place = folder_of(store, version)
+    repository = get_artifact_repository(place, store.locations.tracking_uri)
     try:
         return Path(repository.download_artifacts(POLICY_FILE, str(folder)))
     except (OSError, MlflowException):
-        raise RegistryError(
-            f"The file of {version.id} cannot be read from {version.source}."
-        ) from None
+        raise RegistryError(f"The file of {version.id} cannot be read from {place}.") from None

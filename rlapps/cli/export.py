@@ -4,7 +4,7 @@ import click
 
 from rlapps.cli.output import json_option, print_json
 from rlapps.errors import UserError, require_extra
-from rlapps.files import write_atomically
+from rlapps.files import sha256_of, write_atomically
 from rlapps.plugin.descriptors import load
 
 _WRITERS = {
@@ -30,6 +30,11 @@ def command(policy: str, output: Path, as_json: bool) -> None:
     if ending == ".onnx":
         require_extra("onnx", "onnx", "onnxruntime")
     loaded = load_policy(policy)
+    trained = loaded.manifest.provenance
+    if trained and output.is_file() and sha256_of(output) in [file.sha256 for file in trained.data]:
+        raise UserError(
+            f"{output} is the data that {loaded.name} was trained on. Choose another name."
+        )
     contents = load(_WRITERS[ending])(loaded)
     write_atomically(output, contents)
     if as_json:

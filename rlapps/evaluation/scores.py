@@ -1,5 +1,6 @@
 """A policy's score on a task, and its comparison with others on the same episodes."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,8 +11,11 @@ from rlapps.evaluation.episodes import play
 from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student
 from rlapps.plugin.descriptors import Task, load
 from rlapps.policy.runtime import Policy
+from rlapps.problems.bellman import UnboundedError
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Floats, same_meaning
+
+log = logging.getLogger(__name__)
 
 # Streams of seeds. Training has 0 and 1.
 VALIDATION, TEST = 2, 3
@@ -73,7 +77,14 @@ def difference(first: Measurement, second: Measurement) -> Estimate:
 
 
 def baseline_policies(task: Task, problem: Problem) -> dict[str, Policy]:
-    policies = {baseline.id: load(baseline.policy)(problem) for baseline in task.baselines}
+    policies = {}
+    for baseline in task.baselines:
+        try:
+            policies[baseline.id] = load(baseline.policy)(problem)
+        except UnboundedError:
+            log.warning(
+                "There is no %s baseline: undiscounted, its values never settle.", baseline.id
+            )
     return {id: policy for id, policy in policies.items() if policy is not None}
 
 

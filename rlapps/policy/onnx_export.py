@@ -28,6 +28,10 @@ def to_onnx(policy: Policy) -> bytes:
         "Cast", graph("Unsqueeze", "observation", [1]) if single else "observation", to=DOUBLE
     )
     rows = graph("Sub", rows, _starts(space))
+    if (known := _numbers_of(space)) is not None:
+        found = graph("Equal", rows, known)
+        position = graph("Cast", graph("ArgMax", graph("Cast", found, to=FLOAT), axis=1), to=DOUBLE)
+        rows = graph("Where", graph.some(found), position, -1.0)
     inside = graph(
         "And", graph("GreaterOrEqual", rows, accepted[0]), graph("LessOrEqual", rows, accepted[1])
     )
@@ -74,6 +78,8 @@ def to_onnx(policy: Policy) -> bytes:
                 valid = graph("And", valid, graph.some(graph("Slice", mask, *bounds)))
         action = graph("Where", valid, graph("Concat", *picks, axis=1), -1)
         action, kind = graph("Add", action, _starts(policy.actions).astype(np.int64)), INT64
+        if (known := _numbers_of(policy.actions)) is not None:
+            action = graph("Gather", np.append(known, known.min() - 1).astype(np.int64), action)
     else:
         scale = head.scale
         action = graph("Add", graph("Mul", scores, scale.radius), scale.centre)
@@ -116,6 +122,15 @@ def _starts(space: Space) -> Floats:
     return np.zeros(len(space.columns.sizes))
 
 
+def _numbers_of(space: Space) -> Floats | None:
+    """The values of a discrete space that is numbered with gaps."""
+    parts = space.parts if isinstance(space, Composite) else ()
+    if any(_numbers_of(part) is not None for part in parts):
+        raise UserError("ONNX cannot express a Dict or Tuple whose numbering has gaps.")
+    numbered = isinstance(space, Discrete) and space.values and isinstance(space.values[0], int)
+    return np.array(space.values, float) if isinstance(space, Discrete) and numbered else None
+
+
 def _inward(bound: Floats, other: Floats) -> Floats:
     """`bound` as the nearest float32 that does not widen the range."""
     rounded = bound.astype(np.float32)
@@ -147,7 +162,8 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
 
     rng = np.random.default_rng(0)
     rows, head = _probes(policy, rng), policy.head
-    given = rows + _starts(policy.observations)
+    known = _numbers_of(policy.observations)
+    given = rows + _starts(policy.observations) if known is None else known[rows.astype(np.int64)]
     single = isinstance(policy.observations, Discrete)
     feed: dict[str, object] = {
         "observation": given[:, 0].astype(np.int64) if single else given.astype(np.float32)
@@ -168,6 +184,8 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])
     actions, valid, *memory = session.run(None, feed)
     actions = actions.reshape(len(rows), -1) - _starts(policy.actions)
+    if (known := _numbers_of(policy.actions)) is not None:
+        actions = (actions == known).argmax(axis=1, keepdims=True)
 
     scores, states = policy.scores(rows, states)
     if states is not None:

@@ -102,8 +102,12 @@ class Solver:
         raise unbounded()
 
 
+class UnboundedError(UserError):
+    pass
+
+
 def unbounded() -> UserError:
-    return UserError(
+    return UnboundedError(
         "The values do not settle: some episodes never end, and their rewards keep adding up. "
         "Use a discount below 1."
     )

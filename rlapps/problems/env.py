@@ -44,9 +44,7 @@ def _mask_allows_something(ledger: Ledger, masks: Booleans, copy: int) -> bool:
     for size in ledger.action_sizes:
         allowed = size == 0
         for action in range(start, start + size):
-            if masks[copy, action]:
-                allowed = True
-                break
+            allowed |= masks[copy, np.uint64(action)]  # With no branch to mispredict.
         if not allowed:
             return False
         start += size

@@ -27,6 +27,16 @@ def raised_by_environment(error: Exception) -> UserError:
     )
 
 
+def flat_mask(mask: Any, width: int) -> Any:
+    """For MultiDiscrete, Gymnasium's own form is a tuple with one mask for each element."""
+    flat = np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask)
+    if len(flat) != width:
+        raise UserError(
+            f"The environment's action mask has {len(flat)} entries, for {width} discrete actions."
+        )
+    return flat
+
+
 def measure_from(info: dict[str, Any], name: str, ended: bool) -> Any:
     """Success is judged at an episode's end. Any other measure adds up over its steps."""
     if name == "success":
@@ -78,14 +88,7 @@ class Copies:
                 "or never."
             )
         if mask is not None and self.rules.masked:
-            # For MultiDiscrete, Gymnasium's own form is a tuple with one mask for each element.
-            flat = np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask)
-            if len(flat) != self.frame.masks.shape[1]:
-                raise UserError(
-                    f"The environment's action mask has {len(flat)} entries, "
-                    f"for {self.frame.masks.shape[1]} discrete actions."
-                )
-            self.frame.masks[copy] = flat
+            self.frame.masks[copy] = flat_mask(mask, self.frame.masks.shape[1])
 
     def _begin(self, copy: int, origin: Origin | None = None) -> None:
         if origin is None:

@@ -17,7 +17,7 @@ from rlapps.problems.frame import Frame
 from rlapps.problems.gym_copies import Copies, MakeGym, Rules, raised_by_environment
 from rlapps.problems.gym_worker import Worker
 from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.problems.spaces import Booleans, Floats, example_action
 from rlapps.problems.state import State, copy_into, packed, unpacked
 
 log = logging.getLogger(__name__)
@@ -70,18 +70,32 @@ class GymEnv(Env):
             slice(*ends) for ends in pairwise(np.linspace(0, copies, processes + 1, dtype=int))
         ]
         self.workers: list[Worker] = []
+        self._local = Copies(rules, self._rows(self._shares[0]))
         try:
             for share in self._shares[1:]:
                 self.workers.append(Worker(rules, self._rows(share)))
             for worker in self.workers:
                 worker.receive()
+            self._require_alike()
         except Exception as error:
-            log.warning("The environment does not run in a worker, so it steps here: %s", error)
-            self._close_workers()
-            self._shares = [slice(0, copies)]
-        self._local = Copies(rules, self._rows(self._shares[0]))
+            log.warning(
+                "The environment cannot be shared out to workers, so it steps here: %s", error
+            )
+            self.close()
+            self._local, self._shares = Copies(rules, self.frame), [slice(0, copies)]
         self._book_all, self._accepted = compiled(_book_all), problem.observations.columns.accepted
         self._in_range = True
+
+    def _require_alike(self) -> None:
+        """A worker imports everything anew, so it lacks what the program has set up since."""
+        frame = self.frame
+        if self.workers:
+            self._call("reset", [0] * len(frame.rewards))
+            for _ in range(10):
+                frame.actions[:] = example_action(self.problem.actions, frame.masks[0])
+                self._call("step", self._everyone.tolist())
+                if not all((array == array[0]).all() for array in frame):
+                    raise UserError("from the same seed, it behaves differently there.")
 
     def _rows(self, share: slice) -> Frame:
         return Frame._make(array[share] for array in self.frame)
@@ -139,6 +153,10 @@ class GymEnv(Env):
         )
         if exact:
             copy_into(super().state(), state)
+            log.info(
+                "An outside environment cannot be saved, so its open episodes were restarted and "
+                "played again, up to where they stopped."
+            )
         else:
             self.ledger.lengths[:], self.ledger.returns[:] = 0, 0.0
             self._call("reset", [None] * len(self._everyone))

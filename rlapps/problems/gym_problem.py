@@ -18,13 +18,13 @@ from pydantic import ConfigDict, Field
 
 from rlapps.errors import UserError, unknown
 from rlapps.plugin.settings import Settings
-from rlapps.problems.gym_copies import MakeGym, raised_by_environment
+from rlapps.problems.gym_copies import MakeGym, flat_mask, raised_by_environment
 from rlapps.problems.gym_env import Gym
 from rlapps.problems.gym_spaces import from_gymnasium, unflattener
 from rlapps.problems.model import Model
 from rlapps.problems.model_env import model_problem
 from rlapps.problems.problem import Film, Goals, Grid, Problem
-from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space
+from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space, example_action
 
 # For an environment that declares no time limit, so that a policy that loops can be scored.
 FALLBACK_MAX_STEPS = 10_000
@@ -83,29 +83,24 @@ def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
     return _checked(function)
 
 
-def _try_out(env: gymnasium.Env[Any, Any]) -> tuple[bool, dict[str, Any], float]:
+def _try_out(env: gymnasium.Env[Any, Any], actions: Space) -> tuple[bool, dict[str, Any], float]:
     """Whether it has masks, what a step's info holds, and how long a step takes."""
     info: dict[str, Any] = env.reset(seed=0)[1]
-    masked, fastest = info.get("action_mask") is not None, np.inf
-    env.action_space.seed(0)
+    masked, times = info.get("action_mask") is not None, []
     for _ in range(3):
-        action, mask = env.action_space.sample(), info.get("action_mask")
-        if mask is not None:
-            space = from_gymnasium(env.action_space)
-            sizes, flat = (
-                space.columns.sizes,
-                np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask),
-            )
-            if not sizes.all() or len(flat) != sizes.sum() or not flat.any():
-                break  # The first real reset will say what is wrong with it.
-            first = [part.argmax() for part in np.split(flat, sizes.cumsum()[:-1])]
-            action = unflattener(env.action_space)(np.array(first))
-        began = time.perf_counter()
+        mask = info.get("action_mask")
+        legal = None if mask is None else flat_mask(mask, actions.columns.sizes.sum())
+        if legal is not None and not legal.any():
+            break  # The first real step will say so.
+        action, began = (
+            unflattener(env.action_space)(example_action(actions, legal)),
+            time.perf_counter(),
+        )
         _, _, terminated, truncated, info = env.step(action)
-        fastest = min(fastest, time.perf_counter() - began)
+        times.append(time.perf_counter() - began)
         if terminated or truncated:
             break
-    return masked, info, float(np.nan_to_num(fastest, posinf=0))
+    return masked, info, min(times, default=0.0)
 
 
 def gym_problem(
@@ -132,10 +127,13 @@ def gym_problem(
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
         try:
-            masked, info, seconds = _try_out(env)
+            masked, info, seconds = _try_out(env, actions)
         except Exception as error:
             raise raised_by_environment(error) from error
-        found = {"cost": "cost" in info, "success": bool({"success", "is_success"} & info.keys())}
+        numeric = {
+            key for key, v in info.items() if isinstance(v, int | float | np.number | np.bool_)
+        }
+        found = {"cost": "cost" in numeric, "success": bool({"success", "is_success"} & numeric)}
         drawing, film = function if env.render_mode == "rgb_array" else drawing, None
         if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
             film = Film(Gym(partial(_headless, drawing)), env.metadata.get("render_fps", 25))

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,18 @@ from rlapps.problems.model import Model
 from rlapps.problems.problem import Grid, Problem
 from rlapps.problems.spaces import Booleans, Discrete, Floats, Integers
 
+# What one draw needs lies together, because on a large model each further place is a cache miss.
+_COLUMN = np.dtype([("threshold", "f8"), ("alias", "i4")], align=True)
+_OUTCOME = np.dtype(
+    [*_COLUMN.descr[:2], ("successor", "i4"), ("reward", "f8"), ("ends", "?")], align=True
+)
+
 
 class Lotteries(NamedTuple):
     """Many discrete distributions, each drawn from in constant time (Walker's alias method)."""
 
     offsets: Integers
-    thresholds: Floats
-    aliases: NDArray[np.int32]
+    columns: NDArray[np.void]
 
 
 @array_kernel
@@ -53,8 +58,12 @@ def _alias_tables(offsets: Integers, probabilities: Floats) -> tuple[Floats, NDA
     return thresholds, aliases
 
 
-def _lotteries(offsets: Integers, probabilities: Floats) -> Lotteries:
-    return Lotteries(offsets, *compiled(_alias_tables)(offsets, probabilities))
+def _lotteries(offsets: Integers, probabilities: Floats, **prizes: NDArray[Any]) -> Lotteries:
+    columns = np.zeros(len(probabilities), _OUTCOME if prizes else _COLUMN)
+    columns["threshold"], columns["alias"] = compiled(_alias_tables)(offsets, probabilities)
+    for name, values in prizes.items():
+        columns[name] = values
+    return Lotteries(offsets, columns)
 
 
 def _dense_lotteries(rows: Floats) -> Lotteries:
@@ -69,16 +78,13 @@ def _draw(lotteries: Lotteries, row: int, rng: Rng) -> int:
         return int(first)
     position = uniform(rng) * count
     column = first + int(position)
-    kept = position - int(position) < lotteries.thresholds[column]
-    return int(column if kept else lotteries.aliases[column])
+    kept = position - int(position) < lotteries.columns[column].threshold
+    return int(column if kept else lotteries.columns[column].alias)
 
 
 class Tables(NamedTuple):
     starts: Lotteries
     outcomes: Lotteries
-    successors: NDArray[np.int32]
-    rewards: Floats
-    ends: Booleans
     mask: Booleans
     emissions: Lotteries
     signals: int  # How many observations a hidden state can emit; 0 if the state is visible.
@@ -106,13 +112,13 @@ def _step(
     here, move = int(state[0]), int(action[0])
     if not (0 <= move < actions and tables.mask[here, move]):
         raise ValueError("An agent took an action that the mask forbids.")
-    outcome = _draw(tables.outcomes, here * actions + move, rng)
-    there = tables.successors[outcome]
+    outcome = tables.outcomes.columns[_draw(tables.outcomes, here * actions + move, rng)]
+    there = outcome.successor
     _enter(tables, there, state, mask)
     observation[0] = there
     if tables.signals:
         observation[0] = _draw(tables.emissions, move * states + there, rng) % tables.signals
-    return tables.rewards[outcome], tables.ends[outcome]
+    return outcome.reward, outcome.ends
 
 
 def horizon(discount: float, tolerance: float = 1e-10) -> int:
@@ -143,10 +149,13 @@ def model_problem(
     def dynamics() -> Dynamics:
         tables = Tables(
             _dense_lotteries(model.start),
-            _lotteries(model.offsets, model.probabilities),
-            model.successors,
-            model.rewards,
-            model.ends,
+            _lotteries(
+                model.offsets,
+                model.probabilities,
+                successor=model.successors,
+                reward=model.rewards,
+                ends=model.ends,
+            ),
             model.mask,
             _dense_lotteries(emissions),
             signals,

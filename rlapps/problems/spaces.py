@@ -251,6 +251,15 @@ def example_row(space: Space) -> Floats:
     return np.clip(middle.round(3), columns.low, columns.high)
 
 
+def example_action(space: Space, mask: Booleans | None) -> Floats:
+    """As `example_row`, but with the first choices that the mask allows."""
+    if mask is None or not len(mask):
+        return example_row(space)
+    return np.array(
+        [part.argmax() for part in np.split(mask, space.columns.sizes.cumsum()[:-1])], float
+    )
+
+
 def plain(value: Any) -> Any:
     """A decoded value with lists in place of arrays, as JSON needs."""
     if isinstance(value, dict):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-_NOISE = re.compile(r"[\s'\u2019$\u20ac\u00a3\u00a5]")
+# Currency signs, spaces not between digits, and spaces or apostrophes that group thousands.
+_NOISE = re.compile(r"[$\u20ac\u00a3\u00a5]|(?<!\d)\s|\s(?!\d)|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 # One mark before exactly three digits could group thousands or start the decimals.
 _EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}[%)-]?")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -34,6 +35,8 @@ def parse_number(text: str, mark: str) -> float | None:
         bare, scale = bare[1:-1], -1.0
     elif bare.endswith("-"):
         bare, scale = bare[:-1], -1.0
+    if scale < 0 and bare.startswith(("-", "+")):
+        return None
     if bare.endswith("%"):
         bare, scale = bare[:-1], scale * 100
     if fraction := re.fullmatch(r"([-+]?\d{1,15})/([1-9]\d{0,14})", text.strip()):

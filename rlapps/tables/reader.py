@@ -1,6 +1,7 @@
 """Reading a table as users save it, with every fault traced to its line."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from rlapps.errors import UserError, shown
 from rlapps.tables.layout import UNIT, Column, Layout, find_layout
 from rlapps.tables.numerals import could_be_either, decimal_mark, parse_number
 from rlapps.tables.text import fault_at, open_text
+
+log = logging.getLogger(__name__)
 
 _FLAGS = dict.fromkeys(["true", "yes", "y", "t", "x", "1", "1.0", "1,0"], True)
 _FLAGS |= dict.fromkeys(["false", "no", "n", "f", "", "0", "0.0", "0,0"], False)
@@ -113,6 +116,9 @@ def _chunks(path: Path, layout: Layout) -> Iterator[Any]:
 def read_table(path: Path, columns: Sequence[Column]) -> Table:
     """Any separator and header spelling; titles, empty rows and repeated headers are skipped."""
     layout = find_layout(path, columns)
+    used = layout.positions.values()
+    if unused := [h.strip() for i, h in enumerate(layout.headings) if h.strip() and i not in used]:
+        log.info("Not used in %s: the column(s) %s.", path.name, ", ".join(map(shown, unused[:12])))
     pieces: dict[str, list[Any]] = {role: [] for role in layout.positions}
     kept = [np.zeros(0, bool)]
     for cells in _chunks(path, layout):

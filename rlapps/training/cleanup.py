@@ -63,9 +63,13 @@ def _needed(store: Store, every: list[versions.Version]) -> Iterator[str]:
                 yield earlier.id
 
 
+def _last_active(run: runs.RunRecord) -> datetime:
+    return max(run.started, datetime.fromtimestamp(float(run.tags.get("heartbeat", 0)), UTC))
+
+
 def by_age(store: Store, days: float, checkpoints_only: bool) -> Doomed:
     now = datetime.now(UTC)
-    old = [run for run in runs.newest_first(store) if now - run.started >= timedelta(days)]
+    old = [run for run in runs.newest_first(store) if now - _last_active(run) >= timedelta(days)]
     old = [run for run in old if status_of(store, run) != "running"]
     if checkpoints_only:
         return Doomed([], [run for run in old if folder_of(store, run).path.exists()], True)

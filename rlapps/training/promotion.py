@@ -41,6 +41,7 @@ def _evidence(
     holder: int | None,
     setup: Setup,
     sample: Sample,
+    chosen: bool,
 ) -> dict[str, Any]:
     task, problem, faults = setup.task, setup.problem, []
     rivals: dict[str, Policy] = {}
@@ -55,6 +56,17 @@ def _evidence(
             faults.append(f"the holder cannot be scored ({error})")
         else:
             faults = gate.interface_faults(policy, held)
+            trained = held.manifest.provenance
+            if (
+                trained
+                and not chosen
+                and (trained.task, trained.options) != (task.id, setup.options)
+            ):
+                # Or a candidate could win on an easier problem than the one that is in service.
+                faults.append(
+                    f"{held.name} was trained on another task, or with other options; "
+                    "say what to compare them on, with --task or --option"
+                )
             if not mismatch(problem, held):
                 rivals = {held.name: held}
             elif not faults:
@@ -104,7 +116,9 @@ def promote(
             if setup:
                 count = setup.task.episodes if episodes is None else episodes
                 sample = Sample(TEST, secrets.randbelow(2**48) if seed is None else seed, count)
-                evidence = _evidence(store, version, candidate, holder, setup, sample)
+                evidence = _evidence(
+                    store, version, candidate, holder, setup, sample, bool(task or options)
+                )
             try:
                 passed = not evidence["faults"]
                 event = promotions.promote(

@@ -40,7 +40,12 @@ class Recorder:
             "device": self.plan.device,
         }
         runs.set_status(self.store, self.run, "running")
-        runs.log(self.store, self.run, parameters=parameters, tags={"heartbeat": str(time.time())})
+        runs.log(
+            self.store,
+            self.run,
+            parameters=parameters,
+            tags={"heartbeat": str(time.time()), "cause": ""},
+        )
         self.store.mlflow.log_artifact(self.run, str(self.folder.plan))
 
     @contextmanager

@@ -115,10 +115,8 @@ class Runner:
         episodes = min(task.episodes, max(16, task.episodes // 4), 256)
         sample = Sample(VALIDATION, self.recipe.seed, episodes)
         measured = measure(task, self.setup.problem, policy, sample)
-        score, values = (
-            measured.score.mean,
-            {task.score.name: measured.score.mean} | measured.metrics,
-        )
+        score = measured.score.mean
+        values = {task.score.name: score} | measured.metrics
         excess = sum(
             limit.excess(values[limit.metric]) for limit in self.limits if limit.metric in values
         )
@@ -133,10 +131,8 @@ class Runner:
 
         def merit(candidate: Point) -> tuple[float, float]:
             """Keeping to the limits comes before the score."""
-            sign = 1 if task.score.higher_is_better else -1
-            return -candidate.metrics.get("beyond_limits", 0), sign * candidate.metrics[
-                "validation"
-            ]
+            sign, its = 1 if task.score.higher_is_better else -1, candidate.metrics
+            return -its.get("beyond_limits", 0), sign * its["validation"]
 
         # Of two that tie, the later has learned from more.
         if merit(point) >= merit(standing.best or point) or self.agent.improves_steadily:

@@ -104,6 +104,8 @@ def resume(
                 raise UserError(
                     f"That run is on {recipe.task}, with {len(recipe.data)} data file(s)."
                 )
+            plan = plan.model_copy(update={"paths": tuple(map(str, paths))})
+            write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
             now = package_versions()
             if changed := [name for name, was in recipe.versions.items() if now.get(name) != was]:
                 log.warning("Versions have changed since the run started: %s.", ", ".join(changed))
@@ -128,44 +130,46 @@ def _see_through(
             recorder.begin()
             fault = _train(runner, recorder, stop, watch)
             stop.deferred = False
-            diverged = isinstance(fault, DivergedError)
-            result = (
-                recorder.publish(runner) if runner.best_file and (diverged or not fault) else None
-            )
-            if result and not fault:
-                runs.log(recorder.store, run, tags={"cause": ""})
-                runs.set_status(recorder.store, run, "finished")
-                folder.remove()
-                return result
-            if runner.best_file and not result:
-                recorder.keep_best(runner)
+            if fault is None:
+                try:
+                    result = recorder.publish(runner)
+                except UserError as error:  # The environment's, on a test episode.
+                    fault = error
+                else:
+                    runs.set_status(recorder.store, run, "finished")
+                    folder.remove()
+                    return result
+            message = _wind_up(runner, recorder, fault)
     except KeyboardInterrupt as error:
         recorder.end("interrupted")
         raise Interrupted(getattr(error, "signal_number", 2), f"Interrupted. {go_on}") from None
     except (OSError, UserError) as error:
-        cause = (
-            f"Cannot write {error.filename}: {error.strerror}."
-            if isinstance(error, OSError)
-            else error
-        )
-        recorder.end("interrupted", str(cause))
+        cause = str(error)
+        if isinstance(error, OSError):
+            cause = f"Cannot write {error.filename or 'a file'}: {error.strerror or error}."
+        recorder.end("interrupted", cause)
         raise UserError(f"{cause}\nNothing that was recorded is lost. {go_on}") from error
     except Exception as error:
         recorder.end("failed", f"{type(error).__name__}: {error}")
         raise
 
-    message = str(fault)
+    raise UserError(message) from fault
+
+
+def _wind_up(runner: Runner, recorder: Recorder, fault: UserError) -> str:
+    """Keep the best policy of a run that has failed, and say what happened."""
+    diverged, cause, kept = isinstance(fault, DivergedError), str(fault), ""
     if diverged:
-        message = (
+        cause = (
             f"Training diverged after {runner.standing.steps:,} {runner.agent.step_unit}: {fault}."
         )
-        folder.remove()
-    recorder.end("failed", message)
-    if runner.best_file:
-        message += (
-            f"\nThe best policy before that is kept as {result.policy if result else folder.best}"
-        )
-    raise UserError(message) from fault
+        kept = recorder.publish(runner).policy if runner.best_file else ""
+        recorder.folder.remove()  # From its checkpoint, it would only diverge again.
+    elif runner.best_file:  # A faulty environment cannot give the score that a version needs.
+        recorder.keep_best(runner)
+        kept = str(recorder.folder.best)
+    recorder.end("failed", cause)
+    return f"{cause}\nThe best policy before that is kept as {kept}" if kept else cause
 
 
 def _train(

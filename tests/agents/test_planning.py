@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rlapps
 from rlapps.agents.learner import Job
 from rlapps.agents.planning.mdp import PolicyIteration, ValueIteration
 from rlapps.agents.planning.settings import Planning
@@ -96,3 +97,24 @@ def test_perseus_pays_for_information_that_qmdp_never_asks_for(tmp_path):
         for agent in ("qmdp", "perseus")
     ]
     assert scores == pytest.approx([0, (-1 + 0.9 * 10) / (1 - 0.9**2)], abs=1e-3)
+
+
+@pytest.mark.parametrize("agent", PLANNERS)
+def test_waiting_for_ever_beats_an_ending_that_costs(agent, tmp_path):
+    (tmp_path / "m.csv").write_text("state,action,next,p,reward\na,wait,a,1,0\na,go,end,1,-1\n")
+    run = learn("classic/mdp", agent, data=tmp_path / "m.csv", options={"discount": 1})
+    assert (run.metrics["start_value"], run.score) == (0, 0)
+
+
+def test_a_learner_is_still_scored_where_no_plan_settles(tmp_path, caplog):
+    (tmp_path / "m.csv").write_text("state,action,next,p,reward\na,stay,a,1,1\n")
+    run = learn(
+        "classic/mdp",
+        "sarsa",
+        100,
+        data=tmp_path / "m.csv",
+        options={"discount": 1, "max_steps": 50},
+    )
+    result = rlapps.evaluate(run.policy, data=tmp_path / "m.csv")
+    assert (result.score.mean, list(result.baselines)) == (50, ["random"])
+    assert "no optimum baseline" in caplog.text

@@ -162,6 +162,7 @@ def test_an_action_that_was_never_tried_is_not_exported_as_the_best():
         ("classic/cartpole", "sarsa", {"resolution": 500}, "limit"),
         ("classic/mountain-car", "dyna-q", {"features": "rbf"}, "distinct states"),
         ("classic/cliff", "actor-critic", {"temperature": 0}, "temperature 0"),
+        ("classic/cliff", "sarsa", {"temperature": 0.5}, "no effect without exploration=boltzmann"),
         ("classic/cliff", "double-q", {"trace_decay": 0.5}, "Unknown setting"),
     ],
 )

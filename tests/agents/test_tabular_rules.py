@@ -50,7 +50,7 @@ def test_one_step_targets(agent, rule, target):
 
 @pytest.mark.parametrize("rule", [rules.q_learning, rules.sarsa, rules.expected_sarsa])
 def test_the_target_obeys_the_next_mask(rule):
-    memory = memory_of("q-learning", [[0, 0], [100, 1], [0, 0]], learning_rate=1)
+    memory = memory_of("expected-sarsa", [[0, 0], [100, 1], [0, 0]], learning_rate=1)
     take(rule, memory, 0, 0.0, 1, mask=(False, True))
     assert memory.weights[0, 0] == pytest.approx(0.9)
 
@@ -97,9 +97,15 @@ def test_a_half_life_of_one_gives_the_sample_mean():
     assert memory.weights[0, 0] == pytest.approx(7)
 
 
+@pytest.mark.parametrize(("values", "first"), [([1, 0], 0.9), ([0, 1], 0.1), ([1, 1], 0.5)])
+def test_epsilon_greedy_picks_with_its_stated_chances(values, first):
+    memory = memory_of("q-learning", [values] * 3)
+    assert np.mean([see(memory, 0, 0) == 0 for _ in range(3000)]) == pytest.approx(first, abs=0.025)
+
+
 @pytest.fixture(scope="module")
 def boltzmann():
-    return memory_of("q-learning", 0, exploration="boltzmann")
+    return memory_of("expected-sarsa", 0, exploration="boltzmann")
 
 
 @given(st.floats(-1e6, 1e6), st.floats(-50, 50), st.sampled_from([0, 1e-320, 1e-9, 0.1, 1, 1e9]))

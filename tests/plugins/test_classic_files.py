@@ -104,6 +104,8 @@ def test_a_bad_table_gets_the_line_and_the_cause(file, old, new, cause):
         "My first maze\n\n  #####  \n  #s#e#\n  #   #\n  #####",
         "S # G\n. . .\n",
         "S,#,G\n,,\n",
+        "S\t#\tG\n\t\t\n",
+        "S  \n   \n  G\n\n",
     ],
 )
 def test_a_drawn_maze_pays_100_after_its_shortest_path(file, drawing):
@@ -121,6 +123,7 @@ def test_a_wall_costs_1_and_slipping_goes_sideways(file):
     [
         ("S..\n...\n", "lines 1 to 2: the maze has no exit"),
         ("..G\n", "no start"),
+        ("..oo.xxx\nS......G\n", "line 1: 'o' in column 3"),
         ("\n..#G\nS.##\n", "line 3: no exit can be reached"),
         ("S..\n.%G\n", "line 2: '%' in column 2"),
         ("S...\n.G\n", "line 2: it has 2 cells, and line 1 has 4"),

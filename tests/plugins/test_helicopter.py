@@ -127,3 +127,12 @@ def test_a_log_that_cannot_be_fitted_gets_the_cause(flown, tmp_path, columns, fa
     rows[:, columns] *= factor
     with pytest.raises(UserError, match=cause):
         fit_log(saved(tmp_path / "flight.csv", rows))
+
+
+def test_a_control_in_microseconds_is_not_read_as_a_time(flown, tmp_path):
+    with pytest.raises(UserError, match="aileron cannot be in 'us'"):
+        fit_log(
+            saved(
+                tmp_path / "flight.csv", flown[0][:500], HEADER.replace("aileron", "aileron [us]")
+            )
+        )

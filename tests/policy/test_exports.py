@@ -58,6 +58,14 @@ def test_the_graph_holds_a_stored_mask_and_the_spaces_offsets():
     assert (actions[:3].tolist(), valid[3]) == ([2, 3, 4], False)
 
 
+def test_the_graph_speaks_a_users_own_numbers_even_with_gaps(tmp_path):
+    (tmp_path / "m.csv").write_text("s,a,next,p,r\n1,10,2,1,1\n2,20,4,1,1\n4,35,1,1,1\n")
+    actions, valid = graph(learn("classic/mdp", data=tmp_path / "m.csv").policy)(
+        observation=np.arange(1, 5)
+    )
+    assert (actions.tolist(), valid.tolist()) == ([10, 20, 9, 35], [True, True, False, True])
+
+
 def test_the_graph_takes_nested_observations_as_flat_columns():
     policy, space = learn(envs.nested, "ppo", 4000).policy, envs.nested().observation_space
     space.seed(0)

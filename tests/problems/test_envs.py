@@ -96,7 +96,7 @@ def test_workers_change_no_result_and_leave_no_process(monkeypatch, caplog):
         return run.learner.adam.parameters.tobytes()
 
     assert weights(1) == weights(3)
-    env = gym_problem(lambda: Counter(nan_at=5)).env(3, steps=1)
+    env = gym_problem(lambda: Counter(nan_at=15)).env(3, steps=1)
     processes = [worker.process for worker in env.workers]
     env.reset(seeds(3, 0))
     with pytest.raises(UserError, match="a reward of NaN"):
@@ -129,6 +129,13 @@ def test_an_environment_that_cannot_go_to_a_worker_steps_here(monkeypatch, caplo
     env.reset(seeds(2, 0))
     assert env.step(np.zeros((2, 1))).rewards.tolist() == [1, 1]
     assert "steps here" in caplog.text
+
+
+def test_a_worker_that_would_build_another_environment_is_not_used(monkeypatch, caplog):
+    monkeypatch.setenv("RLAPPS_WORKERS", "2")
+    monkeypatch.setattr(Counter.__init__, "__defaults__", (2, True, None, "reward"))  # Only here.
+    env = gym_problem(Counter).env(2, steps=1)
+    assert (env.workers, "behaves differently" in caplog.text) == ([], True)
 
 
 def one_state_model(probabilities, **changes):

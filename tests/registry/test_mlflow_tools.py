@@ -40,6 +40,19 @@ def test_pyfunc_takes_arrays_tables_and_requests(tracked):
     assert reply == {"action": "listen", "probability": 1, "state": [0.5, 0.5, 0]}
 
 
+def test_a_version_copied_in_mlflow_loads_and_outlives_its_original(
+    cli, home, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rlapps.train("classic/cliff", "optimum", name="trial")
+    with registry() as store:
+        store.mlflow.copy_model_version("models:/trial/1", "live")
+    cli("delete", "trial:1")
+    assert rlapps.load_policy("live").act(36).action == 0
+    cli("delete", "live:1")
+    assert not list(home.rglob("policy.safetensors")) + list(tmp_path.glob("mlflow.db"))
+
+
 @pytest.mark.slow
 def test_mlflow_models_serve(tracked):
     port, environment = free_port(), os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

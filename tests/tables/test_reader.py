@@ -72,6 +72,8 @@ def test_whatever_the_csv_module_writes_reads_back(read, rows, separator):
         ("id,price,Price\na,1,2\n", "line 1: 'price' and 'Price'"),
         ('Title\nid,price\n"two\nlines",1\n\nb,ten\n', "line 6: price 'ten' is not a number"),
         ("id,price\na,1\nb,inf\n", "line 3: price 'inf' is not a number"),
+        ("id,price\na,(-5)\n", "line 2: price .* is not a number"),
+        ("id,price\na,1 5\n", "line 2: price '1 5' is not a number"),
         ("id,price\na,1\nb,0,5\n", "line 3: it has 3 cells, and the header has 2"),
         ("id,price\na,1,2,3,4,5,6,7,8\n", "line 2: it has 9 cells"),
         ("id;price\na;5\nb;1.250\n", "line 3: price '1.250' is ambiguous. Write 1250 or 1.2500"),

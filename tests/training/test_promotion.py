@@ -64,6 +64,14 @@ def test_a_broken_limit_or_other_spaces_need_force(cli):
         assert "cannot be an alias" in cli("promote", "p:2", "--to", alias, "--force", ok=False).err
 
 
+def test_a_candidate_cannot_choose_an_easier_test_than_the_holders(cli):
+    for slip in (0.3, 0):
+        rlapps.train("classic/maze", options={"size": 5, "slip": slip}, name="p")
+    rlapps.promote("p:1", "production")
+    assert "other options" in cli("promote", "p:2", "--to", "production", ok=False).err
+    assert rlapps.promote("p:2", "production", options={"slip": 0}).evidence["options"]["slip"] == 0
+
+
 def test_reuse_of_held_out_episodes_is_counted(cli):
     versions("classic/cartpole", "controller")
     assert [rlapps.evaluate("p", seed=seed).earlier_uses for seed in (0, 0, 9)] == [1, 2, 0]

@@ -99,6 +99,9 @@ def test_changed_data_is_refused_and_moved_data_is_accepted(cli, tmp_path):
     cli("resume", run, "--data", moved)
     (version,) = cli("policies", "--json").json
     assert version["data"][0]["sha256"] == hashlib.sha256(moved.read_bytes()).hexdigest()
+    cli("evaluate", "classic-mdp")
+    assert "was trained on" in cli("export", "classic-mdp", "-o", moved, ok=False).err
+    moved.unlink()
     assert "moved or changed. Give --data" in cli("evaluate", "classic-mdp", ok=False).err
     cli("evaluate", "classic-mdp", "--data", table)
 

@@ -91,6 +91,10 @@ class PolicyIteration(Planner):
         least = max(self.tolerance / 20, 1e-12 * abs(self.values).max())
         better = scores.max(axis=1) > scores[rows, self.actions] + least
         self.actions[better] = scores.argmax(axis=1)[better]
+        if self.gamma == 1 and not better.any() and (self.values < 0).any():
+            # Going round for ever at no cost can beat every ending, and no one switch shows that.
+            whole = bellman.backups(model, 1.0, model.mask)
+            self.values[:] = bellman.Solver(whole, 1.0, self.tolerance, 0 * self.values).solve()
         return not better.any()
 
     def state(self) -> State:

@@ -45,7 +45,7 @@ def new_drive(features: int, actions: int, method: str) -> Drive:
 def _exp(power: float) -> float:
     """For a power of at most 0. The library's would take a third of a step's time.
 
-    A Taylor series at a 64th of the power, squared six times: within 1e-7 of the true value.
+    A Taylor series at a 64th of the power, squared six times: within 1e-9 of the true value.
     """
     x = max(power, -40.0) / 64
     square = x * x
@@ -56,29 +56,57 @@ def _exp(power: float) -> float:
 
 
 @kernel
-def choose(memory: Memory, view: int) -> int:
-    """Fill in the view's values and chances, and draw a position in its list of legal actions."""
-    views, now, twin = memory.views, memory.now, memory.constants.twin
-    count, top = views.legal_count[view], -math.inf
-    for i in range(count):
-        action = views.legal[view, i]
-        value = read(memory.weights, views, view, action)
-        if twin:
-            value = 0.5 * (value + read(memory.weights, views, view, twin + action))
-        views.values[view, i] = value
-        if len(memory.drive.values):
-            value += now.bonus * now.reward_scale * read(memory.drive.values, views, view, action)
-        views.chances[view, i], top = value, max(top, value)
-    total, greedy, coldness = 0.0, now.temperature < 1e-300, 1 / now.temperature
+def _is_greedy(memory: Memory) -> bool:
+    return bool(memory.now.temperature < 1e-300)
+
+
+@kernel
+def _spread(memory: Memory, view: int, top: float) -> None:
+    """Turn the ranks that `choose` left in the view's chances into real chances."""
+    views, now, count = memory.views, memory.now, memory.views.legal_count[view]
+    total, greedy, coldness = 0.0, _is_greedy(memory), 1 / now.temperature
     for i in range(count):
         # Measured from the best, no exponent overflows, however cold; at 0, ties share.
         gap = views.chances[view, i] - top
         weight = 1.0 * (gap == 0) if greedy else _exp(gap * coldness)
         views.chances[view, i], total = weight, total + weight
     scale, floor = (1 - now.epsilon) / total, now.epsilon / count
-    left, chosen = uniform(memory.rng), 0
     for i in range(count):
         views.chances[view, i] = views.chances[view, i] * scale + floor
+
+
+@kernel
+def choose(memory: Memory, view: int) -> int:
+    """Fill in the view's values, and draw a position in its list of legal actions."""
+    views, now, twin = memory.views, memory.now, memory.constants.twin
+    count, best, top = views.legal_count[view], -math.inf, -math.inf
+    for i in range(count):
+        action = views.legal[view, i]
+        value = read(memory.weights, views, view, action)
+        if twin:
+            value = 0.5 * (value + read(memory.weights, views, view, twin + action))
+        views.values[view, i], best = value, max(best, value)
+        if len(memory.drive.values):
+            value += now.bonus * now.reward_scale * read(memory.drive.values, views, view, action)
+        views.chances[view, i], top = value, max(top, value)
+    views.best[view], left = best, uniform(memory.rng)
+    if _is_greedy(memory) and not memory.constants.needs_chances:
+        if left < now.epsilon:
+            return int(min(int(left / now.epsilon * count), count - 1))
+        favourites = positions = 0
+        for i in range(count):
+            favourites += views.chances[view, i] == top
+            positions += i * (views.chances[view, i] == top)
+        if favourites == 1:
+            return positions
+        skip = int(uniform(memory.rng) * favourites)
+        for i in range(count):
+            skip -= views.chances[view, i] == top
+            if skip < 0:
+                return i
+    _spread(memory, view, top)
+    chosen = 0
+    for i in range(count):
         left -= views.chances[view, i]
         chosen += left >= 0
     return int(min(chosen, count - 1))

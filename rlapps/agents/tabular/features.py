@@ -92,6 +92,8 @@ def build_features(job: Job, settings: Tabular) -> Features:
         has, fit = ("discrete", "table") if sizes.all() else ("continuous", "tiles or rbf")
         raise UserError(f"features={kind} does not fit {has} observations. Use {fit}.")
     if kind == "table":
+        if settings.resolution or settings.low or settings.high:
+            raise UserError("resolution, low and high have no effect on discrete observations.")
         rows = int(sizes.prod())
         return Features(
             kind, table_row, sizes, rows, 1, lambda w: stage(kind, sizes=sizes, values=w)

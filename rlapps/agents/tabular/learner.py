@@ -44,6 +44,10 @@ class TabularLearner:
         if settings.initial_value is None and settings.exploration == "optimistic":
             start = _return_bound(job.problem, constants.gamma)
         traced = features.count if constants.trace_decay else 0
+        # Weights and visits, traces, exploration's own tables, and a learned model's.
+        numbers = 2 + 3 * bool(traced) + 12 * (settings.exploration in exploration.INNER_REWARDS)
+        numbers += 4 * (settings.planning in ("dyna", "sweeping"))
+        require_memory(8 * numbers * shape[0] * shape[1], "The tables", "Use fewer features.")
         store, remember = self._recall(constants, start)
         self._now = np.zeros(1, NOW)
         self.memory = Memory(
@@ -163,18 +167,18 @@ def _constants(job: Job, settings: Tabular) -> Constants:
         end = values.get(f"{name}_final")
         return Ramp(start, 0.0 if end is None else (end * used - start) / steps, steps)
 
-    sampling = method == "boltzmann" or settings.rule == "actor-critic"
     return Constants(
         actions=actions,
         gamma=job.gamma(settings.gamma),
         rate=ramp("learning_rate", job.steps),
         epsilon=ramp("epsilon", exploring, method not in ("boltzmann", "optimistic")),
-        temperature=ramp("temperature", exploring, sampling),
+        temperature=ramp("temperature", exploring, settings.samples),
         bonus=ramp("bonus", exploring),
         half_life=float(values.get("learning_rate_half_life") or 0),
         trace_decay=float(values.get("trace_decay", 0)),
         actor_rate=float(values.get("actor_rate", 0)),
         twin=actions if settings.rule == "double-q" else 0,
+        needs_chances=settings.rule in ("expected-sarsa", "actor-critic", "monte-carlo"),
         planning_steps=values.get("planning_steps", values.get("replay_steps", 0)),
         threshold=float(values.get("threshold", 0)),
     )
@@ -189,6 +193,7 @@ def _views(active: int, actions: int, count: int = 4) -> Views:
         values=np.zeros((count, actions)),
         chances=np.zeros((count, actions)),
         legal_count=np.zeros(count, np.int64),
+        best=np.zeros(count),
     )
 
 

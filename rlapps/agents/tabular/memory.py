@@ -38,6 +38,7 @@ class Constants(NamedTuple):
     trace_decay: float
     actor_rate: float
     twin: int  # The column at which a second table of action values starts; 0 for none.
+    needs_chances: bool  # Or else a greedy choice need not work them out.
     planning_steps: int
     threshold: float
 
@@ -54,6 +55,7 @@ class Views(NamedTuple):
     values: Floats
     chances: Floats
     legal_count: Integers
+    best: Floats  # The highest of its values.
 
 
 class Memory(NamedTuple):
@@ -87,7 +89,7 @@ def add(table: Floats, views: Views, view: int, column: int, change: float) -> N
 
 
 @kernel
-def _step_size(memory: Memory, feature: int, column: int) -> float:
+def step_size(memory: Memory, feature: int, column: int) -> float:
     half_life = memory.constants.half_life
     if half_life == 0:
         return float(memory.now.rate)
@@ -96,7 +98,7 @@ def _step_size(memory: Memory, feature: int, column: int) -> float:
 
 @kernel
 def _nudge_one(memory: Memory, feature: int, column: int, error: float, share: float) -> None:
-    memory.weights[feature, column] += _step_size(memory, feature, column) * error * share
+    memory.weights[feature, column] += step_size(memory, feature, column) * error * share
     memory.visits[feature, column] += share
 
 
@@ -135,7 +137,7 @@ def flow(memory: Memory, error: float, actor_error: float, decay: float) -> None
         feature, column = memory.eligible[i, 0], memory.eligible[i, 1]
         trace = memory.eligibility[feature, column]
         change = actor_error if column < memory.constants.actions else error
-        memory.weights[feature, column] += _step_size(memory, feature, column) * change * trace
+        memory.weights[feature, column] += step_size(memory, feature, column) * change * trace
         alive = abs(trace * decay) > 1e-3
         memory.eligibility[feature, column] = trace * decay if alive else 0.0
         if alive:

@@ -6,7 +6,7 @@ Each takes a Step whose next view `choose` has already filled in.
 import math
 from typing import NamedTuple
 
-from rlapps.agents.tabular.memory import Memory, flow, mark, nudge, read
+from rlapps.agents.tabular.memory import Memory, flow, mark, nudge, read, step_size
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import uniform
 
@@ -19,14 +19,6 @@ class Step(NamedTuple):
     there: int
     next_choice: int  # A position in the next view's legal actions.
     live: bool  # A replayed step does not continue the episode, so it leaves the traces alone.
-
-
-@kernel
-def best_value(memory: Memory, view: int) -> float:
-    best = -math.inf
-    for i in range(memory.views.legal_count[view]):
-        best = max(best, memory.views.values[view, i])
-    return best
 
 
 @kernel
@@ -52,7 +44,7 @@ def _learn(memory: Memory, step: Step, column: int, next_value: float, keep_trac
 @kernel
 def q_learning(memory: Memory, step: Step) -> None:
     """Section 6.5. Traces are Watkins's: an exploring action cuts them (section 12.10)."""
-    best = best_value(memory, step.there)
+    best = memory.views.best[step.there]
     _learn(
         memory, step, step.action, best, memory.views.values[step.there, step.next_choice] == best
     )
@@ -104,19 +96,26 @@ def actor_critic(memory: Memory, step: Step) -> None:
     error = step.reward + step.discount * next_value - current
     # In units of the largest reward, one actor rate suits tasks of any scale.
     actor_error = constants.actor_rate * error / memory.now.reward_scale
-    traced = constants.trace_decay > 0
-    for i in range(views.legal_count[step.here]):
-        action = views.legal[step.here, i]
-        gradient = (action == step.action) - views.chances[step.here, i]
-        if traced:
-            mark(memory, step.here, action, gradient, False)
-        else:
-            nudge(memory, step.here, action, actor_error * gradient)
-    if traced:
+    legal, chances, count = (
+        views.legal[step.here],
+        views.chances[step.here],
+        views.legal_count[step.here],
+    )
+    if constants.trace_decay > 0:
+        for i in range(count):
+            mark(memory, step.here, legal[i], (legal[i] == step.action) - chances[i], False)
         mark(memory, step.here, constants.actions, 1.0, True)
         flow(memory, error, actor_error, step.discount * constants.trace_decay)
-    else:
-        nudge(memory, step.here, constants.actions, error)
+        return
+    for k in range(views.features.shape[1]):
+        feature = views.features[step.here, k]
+        push = (
+            step_size(memory, feature, constants.actions) * actor_error * views.shares[step.here, k]
+        )
+        memory.weights[feature, step.action] += push
+        for i in range(count):
+            memory.weights[feature, legal[i]] -= push * chances[i]
+    nudge(memory, step.here, constants.actions, error)
 
 
 @kernel

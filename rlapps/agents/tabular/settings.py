@@ -20,7 +20,12 @@ class Tabular(Settings):
         None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
     )
     exploration: Exploration = Field("epsilon-greedy", description="How it tries actions")
-    epsilon: float = Field(0.1, ge=0, le=1, description="Chance of a random legal action")
+    epsilon: float = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="Chance of a random legal action; not for boltzmann or optimistic",
+    )
     epsilon_final: float | None = Field(None, ge=0, le=1, description="Anneal epsilon to this")
     temperature: float = Field(1.0, ge=0, description="Of Boltzmann exploration; 0 is greedy")
     temperature_final: float | None = Field(None, ge=0, description="Anneal it to this")
@@ -47,6 +52,21 @@ class Tabular(Settings):
         None, description="Where features start on each axis; by default from the space"
     )
     high: tuple[float, ...] | None = Field(None, description="Where they end")
+
+    @property
+    def samples(self) -> bool:
+        return self.exploration == "boltzmann" or self.rule == "actor-critic"
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        def changed(*names: str) -> bool:
+            return any(getattr(self, n) != Tabular.model_fields[n].default for n in names)
+
+        if changed("temperature", "temperature_final") and not self.samples:
+            raise ValueError("temperature has no effect without exploration=boltzmann")
+        if changed("bonus") and self.exploration in ("epsilon-greedy", "boltzmann", "optimistic"):
+            raise ValueError(f"bonus has no effect with exploration={self.exploration}")
+        return self
 
 
 class _StepSize(Tabular):
@@ -109,8 +129,8 @@ class ActorCritic(_Traces, _Tilings, _StepSize):
     )
 
     @model_validator(mode="after")
-    def _samples(self) -> Self:
-        if self.temperature == 0:
+    def _has_a_gradient(self) -> Self:
+        if 0 in (self.temperature, self.temperature_final):
             raise ValueError("an actor at temperature 0 has no gradient to follow")
         return self
 

@@ -1,0 +1,68 @@
+"""What any released version stored must open in this one. Never rewrite the samples."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+import rlapps
+from rlapps.plugin.host import host
+from rlapps.training.plan import Plan
+from rlapps.training.runner import Runner
+from rlapps_registry import schemas, tables
+from rlapps_registry.databases import connected
+from rlapps_registry.locations import sqlite_url
+from tests.harness import ROOT, setup_of
+
+FORMATS = ROOT / "tests/formats"
+
+
+def stored(pattern):
+    found = sorted(FORMATS.glob(f"*/{pattern}"))
+    assert found
+    return pytest.mark.parametrize("path", found, ids=[f"{p.parent.name}-{p.stem}" for p in found])
+
+
+@stored("*.safetensors")
+def test_a_stored_policy_still_computes_what_it_did(path):
+    policy, then = (
+        rlapps.load_policy(path),
+        json.loads((path.parent / "policies.json").read_text())[path.stem],
+    )
+    row = policy.observations.encode(then["observation"])
+    assert policy.scores(row[None], policy.initial_states(1))[0][0] == pytest.approx(then["scores"])
+
+
+def test_every_operation_has_a_sample():
+    policies = map(rlapps.load_policy, FORMATS.glob("*/*.safetensors"))
+    used = {
+        f"{call.id}@{call.version}" for policy in policies for call in policy.manifest.operations
+    }
+    assert used == set(host().operations)
+
+
+@pytest.mark.slow
+@stored("*.checkpoint")
+def test_a_stored_checkpoint_still_resumes(path):
+    plan = Plan.model_validate_json(path.with_suffix(".plan.json").read_bytes())
+    with Runner(setup_of(plan.recipe.task, **plan.recipe.options), plan) as runner:
+        runner.restore(path)
+        stopped_at = runner.standing.steps
+        for _ in runner.slices():
+            pass
+    assert 0 < stopped_at < runner.standing.steps
+
+
+@stored("rlapps.sql")
+def test_stored_tables_still_open_whole(path, tmp_path):
+    url = sqlite_url(tmp_path / "rlapps.db")
+    with closing(sqlite3.connect(url.database)) as database:
+        database.executescript(path.read_text())
+    schemas.prepare(schemas.our_schema(), url)
+    with connected(url) as connection:
+        (promotion,) = connection.execute(tables.promotions.select())
+        evaluations = connection.scalar(sa.select(sa.func.count()).select_from(tables.evaluations))
+    assert (promotion.who, promotion.evidence["score"]["name"]) == ("sample", "return")
+    assert evaluations == path.read_text().count('INSERT INTO "rlapps_evaluations"') > 0
