@@ -1,4 +1,4 @@
-"""DQN and SAC beside Stable-Baselines3, memory, and replay. About 15 minutes."""
+"""DQN and SAC beside Stable-Baselines3, memory, and replay. About 18 minutes."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""Each robotics task by default. About 35 minutes, or name some: robotics.py hopper swimmer
+"""Each robotics task by default. About 32 minutes, or name some: robotics.py hopper swimmer
 
 These runs are long, so each figure is from one seed that tuning never used.
 """

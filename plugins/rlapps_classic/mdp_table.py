@@ -151,6 +151,9 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     table.refuse(real & (moves < 0), "the action is empty.")
     table.refuse(real & (targets < 0) & ~ends, "the next state is empty.")
     targets = np.where(targets < 0, sources, targets)
+    named = np.zeros(count, bool)
+    named[sources[real]] = named[targets[real]] = True
+    table.refuse(~named[sources], "it has no action, and no other row names its state. A footnote?")
     chances = _checked_probabilities(
         table, real, sources.astype(np.int64) * actions.space.n + moves
     )

@@ -58,8 +58,12 @@ def grid_picture(problem: Problem, grid: Grid, policy: Policy, title: str) -> Fi
         (grid.states < 0) | over, np.nan, exact.state_values(problem, chain)[grid.states]
     )
     axes.imshow(grid.states < 0, cmap="Greys", vmin=-0.1, vmax=1.3, interpolation="nearest")
-    image = axes.imshow(values, cmap="viridis", interpolation="nearest", alpha=0.75)
-    figure.colorbar(image, label="expected return of the policy")
+    # A few cells in which the policy is stuck would use up the whole colour scale.
+    lowest, usual, highest = np.nanpercentile(values, [0, 25, 100])
+    floor = max(lowest, usual - 2 * (highest - usual)) if highest > usual else lowest
+    image = axes.imshow(values, cmap="viridis", vmin=floor, interpolation="nearest", alpha=0.75)
+    extend = "min" if floor > lowest else "neither"
+    figure.colorbar(image, label="expected return of the policy", extend=extend)
     if grid.states.size <= _MOST_ARROWS:
         rows, columns = np.nonzero(~np.isnan(values))
         moves = np.array(grid.moves)[chain.chances.argmax(axis=1)[grid.states[rows, columns]]]
