@@ -63,8 +63,9 @@ def step(
     gusts = state[GUSTS:WIND]
     for i in range(6):
         gusts[i] += (1 - flight.GUST_MEMORY) * (weather.gusts[i] * normal(rng) - gusts[i])
-    own: Any = triple(state, AIRFRAME) + triple(state, AIRFRAME + 3) + triple(state, AIRFRAME + 6)
-    craft = Airframe(*own, state[AIRFRAME + 9], state[AIRFRAME + 10])
+    drags = triple(state, AIRFRAME) + triple(state, AIRFRAME + 3)
+    own: Any = drags + triple(state, AIRFRAME + 6) + (state[AIRFRAME + 9], state[AIRFRAME + 10])
+    craft = Airframe(*own)
     fly(craft, state, action, gusts, triple(state, WIND), flight.CONTROL_STEP_S)
     observe(state, observation)
 
@@ -90,7 +91,8 @@ def draw(weather: Weather, state: Floats) -> Any:
     picture = Image.new("RGB", (640, 320), "white")
     pen = ImageDraw.Draw(picture)
     rotor = [(0.7 * math.cos(a), 0.7 * math.sin(a), -0.25) for a in np.linspace(0, 2 * math.pi, 25)]
-    parts = [
+    parts: list[tuple[list[flight.Vector], str, int]] = [
+        ([(-0.2, 0, 0), (0.3, 0, 0)], "firebrick", 14),
         (rotor, "grey", 2),
         ([(0, 0, -0.25), (0, 0, 0), (-0.9, 0, 0), (-0.9, 0, -0.15)], "black", 3),
     ]
@@ -98,7 +100,7 @@ def draw(weather: Weather, state: Floats) -> Any:
         pen.text((middle - 150, 8), title, "black")
         pen.line([(middle - 150, 160), (middle + 150, 160)], "lightblue")
         pen.line([(middle, 10), (middle, 310)], "lightblue")
-        for points, colour, width in [*parts, ([(-0.2, 0, 0), (0.3, 0, 0)], "firebrick", 14)]:
+        for points, colour, width in parts:
             places = [
                 np.add(rotated(state, point, 1.0), triple(state, POSITION)) for point in points
             ]

@@ -55,6 +55,10 @@ class _Robot(MujocoEnv):
             + [(f"activation{i}", "") for i in range(self.model.na)]
         )
 
+    def _place(self, position: Floats, speed: Floats) -> None:
+        self.data.qpos[:], self.data.qvel[:] = position, speed
+        mujoco.mj_forward(self.model, self.data)
+
     def observe(self) -> Floats:
         return np.concatenate([self.data.qpos[self.seen], self.data.qvel, self.data.act])
 
@@ -64,7 +68,7 @@ class _Robot(MujocoEnv):
             self.np_random.uniform(-_START_SPREAD, _START_SPREAD, (2, self.model.nv)),
         )
         mujoco.mj_integratePos(self.model, position, shift, 1.0)
-        self.set_state(position, speed)
+        self._place(position, speed)
         return self.observe()
 
     def judge(self) -> tuple[float, bool, dict[str, Any]]:
@@ -108,7 +112,7 @@ class Reach(_Robot):
                     model.jnt_range[joint] if model.jnt_limited[joint] else (-math.pi, math.pi)
                 )
                 pose[model.jnt_qposadr[joint]] = self.np_random.uniform(low, high)
-        self.set_state(pose, self.init_qvel)
+        self._place(pose, self.init_qvel)
         return np.array(self.data.site_xpos[self.subject])
 
     def judge(self) -> tuple[float, bool, dict[str, Any]]:

@@ -66,7 +66,7 @@ class Dqn(OffPolicy):
             actions = np.where(
                 wandering, (self.rng.random(masks.shape) + masks).argmax(axis=1), actions
             )
-        return actions[:, None].astype(np.float32), actions[:, None]
+        return actions[:, None].astype(np.float32), actions[:, None].astype(np.float64)
 
     def after_step(self) -> None:
         if int(self.steps[0]) % self.settings.target_update_interval < self.settings.n_envs:
