@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlapps.agents.deep import dense
-from rlapps.agents.deep.normalisers import new_moments, observe
+from rlapps.agents.deep.inputs import new_moments, observe
 from rlapps.agents.deep.products import multiply
 from rlapps.compiled.jit import compiled
 
