@@ -94,12 +94,12 @@ def test_noise_traps_error_based_exploration_and_not_curiosity(tmp_path):
         run = learn(
             "classic/maze",
             "q-learning",
-            100_000,
+            400_000,
             data=tmp_path / "maze.txt",
             exploration=method,
             epsilon=0.05,
         )
-        shares[method] = run.learner.memory.visits[0].sum() / 100_000
+        shares[method] = run.learner.memory.visits[0].sum() / 400_000
     assert shares["error-based"] > 0.3
     assert shares["curiosity"] < shares["error-based"] / 10
     assert run.score > 70  # The shortest path has 29 steps, worth 75.5.
