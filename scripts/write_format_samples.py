@@ -69,9 +69,10 @@ def main(folder: Path, home: Path) -> None:
     for name in [*RUNS, "cnn", "constant"]:
         policy = rlapps.load_policy(name)
         policy.save(folder / f"{name}.safetensors")
-        row = example_row(policy.observations)
+        seen = plain(policy.observations.decode(example_row(policy.observations)))
+        row = policy.observations.encode(seen)
         scores = policy.scores(row[None], policy.initial_states(1))[0][0].tolist()
-        expected[name] = {"observation": plain(policy.observations.decode(row)), "scores": scores}
+        expected[name] = {"observation": seen, "scores": scores}
     (folder / "policies.json").write_text(json.dumps(expected) + "\n")
 
     rlapps.promote("plan", "production")

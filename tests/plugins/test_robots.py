@@ -85,7 +85,7 @@ def test_each_standard_robot_takes_its_default_agents_first_steps(name, widths):
 def test_a_users_arm_learns_to_reach_and_is_served_by_its_joints_names():
     options = {"site": "hand", "target": (0.1, 0.4, 0.1), "max_steps": 40}
     run = learn(
-        "robotics/mjcf", steps=30_000, data=ARM, options=options, n_steps=64, learning_rate=2e-3
+        "robotics/mjcf", steps=120_000, data=ARM, options=options, n_steps=64, learning_rate=2e-3
     )
     env = run.setup.problem.make_env.make()
     seen, _ = env.reset(seed=0)

@@ -54,7 +54,7 @@ def test_the_reported_probability_is_the_one_sampled_with_after_the_mask(head, s
 
 def box_actions(high):
     actions = spaces.Box(-np.float32(high), np.float32(high))
-    return lambda: envs.OneStep(spaces.Discrete(1), actions, max)
+    return lambda: envs.OneStep(spaces.Discrete(1), actions, lambda *_: 0)
 
 
 def test_noise_never_leaves_the_action_range():
