@@ -54,3 +54,9 @@ def test_running_moments_stay_exact_far_from_zero():
         compiled(observe)(moments, batch)
     assert moments.mean == pytest.approx([rows[:, 0].mean(), 0], abs=1e-5)
     assert moments.scale == pytest.approx([1 / rows[:, 0].std(), 1], rel=1e-5)
+
+
+def test_a_column_that_never_varied_does_not_magnify_later_noise():
+    moments = new_moments(np.array([True]))
+    compiled(observe)(moments, np.full((50, 1), 0.1))
+    assert moments.scale == 1

@@ -52,7 +52,9 @@ def observe(moments: Moments, rows: Floats) -> None:
                 mean += gap / (seen + row + 1)
                 squares += gap * (rows[row, column] - mean)
             moments.mean[column], moments.squares[column] = mean, squares
-            moments.scale[column] = 1 / math.sqrt(squares / moments.seen[0] + 1e-8)
+            variance = squares / moments.seen[0]
+            # A column that has never varied would otherwise blow the least noise up to the clip.
+            moments.scale[column] = 1 / math.sqrt(variance + 1e-8) if variance > 1e-24 else 1.0
 
 
 @kernel
