@@ -33,10 +33,8 @@ class Dqn(OffPolicy):
         self.levels = levels[:, None]
 
     def start_from(self, policy: Policy) -> None:
-        flat = np.zeros(self.online.size, np.float32)
         self.inputs.load(policy)
-        self.online.shape.load(flat, policy)
-        self.online.set_means(flat)
+        self.online.load(policy)
         self.target.follow(self.online)
 
     def returns(self, outputs: Singles) -> Singles:

@@ -16,6 +16,7 @@ from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.products import Singles
 from rlapps.compiled.jit import compiled
 from rlapps.errors import UserError
+from rlapps.policy.runtime import Policy
 from rlapps.problems.state import State
 
 # Above this many multiplications a batch, torch's threads gain more than its overhead costs.
@@ -105,7 +106,10 @@ class Network(ABC):
         else:
             self.means += share * (other.means - self.means)
 
-    def set_means(self, flat: Singles) -> None:
+    def load(self, policy: Policy) -> None:
+        """Take the weights of a policy that has this same network."""
+        flat = np.zeros(self.size, np.float32)
+        self.shape.load(flat, policy)
         self.means[:] = self._own(flat)
         self._add_noise()
 

@@ -39,10 +39,8 @@ class TwinCritics(OffPolicy):
         self.move_targets(1.0)
 
     def start_from(self, policy: Policy) -> None:
-        flat = np.zeros(self.actor.size, np.float32)
         self.inputs.load(policy)
-        self.actor.shape.load(flat, policy)
-        self.actor.set_means(flat)
+        self.actor.load(policy)
         self.move_targets(1.0)
 
     def move_targets(self, share: float) -> None:
