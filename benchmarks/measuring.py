@@ -25,7 +25,7 @@ os.environ.update(
 )
 
 BIN = Path(sys.executable).parent
-SEEDS = range(5)  # Defaults were tuned on seeds from 100 up.
+SEEDS = range(5)  # Tune on others, such as those from 100 up.
 
 
 def report(what: str, measured: str, target: str = "") -> None:
