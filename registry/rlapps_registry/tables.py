@@ -71,5 +71,23 @@ decisions = sa.Table(
     sa.Column("reward", sa.Double),
     sa.Column("reward_time_us", sa.BigInteger),
     sa.Column("options", sa.Text),
+    sa.Column("unit", sa.Text),
     sa.Index("ix_rlapps_decisions_name_time", "name", "time_us"),
+)
+
+# Keyed digests of a set of records that policies learned from. A policy's file names the set.
+digests = sa.Table(
+    "rlapps_digests",
+    metadata,
+    sa.Column("set_id", sa.String(64), primary_key=True),
+    sa.Column("chunk", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+# The runs whose versions learned from each set. A set is deleted with the last of them.
+digest_users = sa.Table(
+    "rlapps_digest_users",
+    metadata,
+    sa.Column("set_id", sa.String(64), primary_key=True),
+    sa.Column("run", sa.String(64), primary_key=True),
 )
