@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rlapps.evaluation.scores import Evaluation, difference
+from rlapps.evaluation.scores import Evaluation, paired_difference
 from rlapps.output import interval, number, print_table, printable
 from rlapps.training.results import Result
 
@@ -20,6 +20,7 @@ def print_scores(result: Result) -> None:
     # A rival with a belief is simulated, even where the policy is scored exactly.
     sampled = [name for name, m in rows if m.score.low < m.score.high]
     spread = "95% interval" if sampled or not evaluation.exact else ""
+    spread *= not evaluation.one_scenario
     click.echo()
     print_table(
         ["", score.heading, spread, *compared],
@@ -36,14 +37,17 @@ def print_scores(result: Result) -> None:
         print_table(["point", *front.objectives], points, indent="  ")
         click.echo()
     how = f"on {evaluation.count or 0:,} held-out {score.sample}s, the same for all"
-    if evaluation.exact:
+    if evaluation.one_scenario:
+        how = "on one scenario, the same for all"
+    elif evaluation.exact:
         but = f", but {', '.join(sampled)} on {evaluation.sample.episodes:,} {score.sample}s"
         how = f"exactly, on the task's model{but if sampled else ''}"
     click.echo(f"Scored {how}.")
     if doubts := evaluation.measured.doubts:
         click.echo(f"Inconclusive: {'; '.join(doubts)}.")
     elif lead := evaluation.lead:
-        name, gap = lead
+        name = lead[0]
+        gap = paired_difference(evaluation.measured, evaluation.rivals[name])
         better, worse = (gap.low > 1e-9, gap.high < -1e-9)[:: 1 if score.higher_is_better else -1]
         bounds = spread and f" (difference {interval(gap.low, gap.high)})"
         if better or worse:
@@ -68,7 +72,7 @@ def _print_winners(evaluation: Evaluation) -> None:
     servable = {baseline.id for baseline in evaluation.task.baselines if baseline.policy}
     for name, rival in list(evaluation.rivals.items())[1:]:
         if name in servable:
-            gap = difference(evaluation.measured, rival)
+            gap = paired_difference(evaluation.measured, rival)
             if max(sign * gap.low, sign * gap.high) < -1e-9:
                 click.echo(f"{name} wins, by {number(abs(gap.mean))}. To serve it: --agent {name}")
 
@@ -91,7 +95,7 @@ def print_robustness(result: Result) -> None:
 
 def reuse_note(earlier_uses: int) -> str:
     return (
-        f"The same held-out data was used by {earlier_uses} earlier evaluation(s). "
+        f"The same test data was used by {earlier_uses} earlier evaluation(s). "
         "Choosing among policies on it flatters the winner."
     )
 
@@ -107,11 +111,13 @@ def evidence_in_words(evidence: Mapping[str, Any] | None) -> str:
         rival = evidence["baselines"][gap["baseline"]]["mean"]
         count = f"{evidence['episodes']} {evidence.get('sample', 'episode')}s"
         how = f"difference {interval(gap['low'], gap['high'])}"
-        if not evidence["exact"]:
+        if evidence.get("one_scenario"):
+            how = "single returns, on one scenario"
+        elif not evidence["exact"]:
             how += f" over {count}"
         elif gap["low"] == gap["high"]:  # Or else the rival was simulated.
             how = "exact"
         parts[0] += f" against {number(rival)} for {gap['baseline']} ({how})"
-    if evidence.get("earlier_uses"):
+    if evidence.get("earlier_uses") and not evidence.get("one_scenario"):
         parts.append(f"held-out data used {evidence['earlier_uses']} time(s) before")
     return "; ".join(parts + evidence["faults"])

@@ -47,8 +47,9 @@ def front_picture(evaluation: Evaluation, agent: str) -> Figure:
         axes.legend(title="hypervolume")
     else:
         figure.legend(*axes.get_legend_handles_labels(), title="hypervolume", loc=(0.68, 0.8))
-    figure.suptitle(
-        plain_text(f"{evaluation.task.id}, on held-out {evaluation.task.score.sample}s")
+    test = (
+        "one scenario" if evaluation.one_scenario else f"held-out {evaluation.task.score.sample}s"
     )
+    figure.suptitle(plain_text(f"{evaluation.task.id}, on {test}"))
     figure.supxlabel(plain_text(ours.in_words()), fontsize="small", wrap=True)
     return figure

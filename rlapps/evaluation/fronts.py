@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlapps.evaluation.hypervolume import hypervolume_samples, undominated
-from rlapps.evaluation.intervals import Estimate, exactly, student
+from rlapps.evaluation.intervals import Estimate, exactly, student, without_interval
 from rlapps.evaluation.probing import reference_of
 from rlapps.evaluation.probing import totals_of as totals_of
 from rlapps.plugin.descriptors import Task
@@ -32,6 +32,7 @@ class Front:
     points: Floats  # In the order that the policy lists them.
     samples: Floats  # Their mean is the hypervolume.
     steerable: bool
+    one_scenario: bool = False
 
     @classmethod
     def of(cls, problem: Problem, outcomes: Floats, steerable: bool = True) -> "Front":
@@ -42,6 +43,8 @@ class Front:
 
     @property
     def hypervolume(self) -> Estimate:
+        if self.one_scenario:
+            return without_interval(float(self.samples.mean()))
         certain = len(self.samples) > 1 and not np.ptp(self.samples)
         return exactly(float(self.samples[0])) if certain else student(self.samples)
 

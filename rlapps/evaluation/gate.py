@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlapps.evaluation.fronts import HYPERVOLUME
 from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.scores import Measurement, difference
+from rlapps.evaluation.scores import Measurement, on_one_scenario, paired_difference
 from rlapps.plugin.descriptors import Limit, Score, Task
 from rlapps.policy.runtime import Policy
 from rlapps.problems.spaces import keeps_clients
@@ -37,13 +37,16 @@ def interface_faults(candidate: Policy, holder: Policy) -> list[str]:
 
 
 def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: str) -> list[str]:
-    gap, allowed = difference(candidate, rival), margin(task, rival.score)
+    gap, allowed = paired_difference(candidate, rival), margin(task, rival.score)
     worst, best = (gap.low, gap.high) if task.score.higher_is_better else (-gap.high, -gap.low)
     rounding = 1e-9 * (1 + abs(rival.score.mean))
-    beyond = f"the margin of {allowed:.4g}"
+    beyond = f"the margin of {allowed:.4g}" + ", on one scenario" * on_one_scenario(
+        candidate, rival
+    )
+    sampled = [m.samples for m in (candidate, rival) if m.samples is not None and not m.certain]
     if doubts := candidate.doubts or tuple(f"for {name}, {doubt}" for doubt in rival.doubts):
         return [f"the comparison is inconclusive: {doubt}" for doubt in doubts]
-    if any(m.samples is not None and len(m.samples) < LEAST_EPISODES for m in (candidate, rival)):
+    if any(len(samples) < LEAST_EPISODES for samples in sampled):
         least = f"{LEAST_EPISODES} {task.score.sample}s"
         return [f"the comparison is inconclusive: it needs at least {least}"]
     if best < -allowed - rounding:
@@ -62,7 +65,10 @@ def _front_faults(task: Task, candidate: Measurement, rival: Measurement, name: 
     if task.score.measure == HYPERVOLUME or not (ours and theirs and theirs.steerable):
         return []
     by_volume = replace(task, score=replace(_OF_A_FRONT, sample=task.score.sample))
-    first, second = (Measurement(front.hypervolume, {}, front.samples) for front in (ours, theirs))
+    first, second = (
+        replace(measured, score=front.hypervolume, samples=front.samples, front=None)
+        for measured, front in ((candidate, ours), (rival, theirs))
+    )
     return [f"in hypervolume, {fault}" for fault in score_faults(by_volume, first, second, name)]
 
 

@@ -19,10 +19,14 @@ def exactly(value: float) -> Estimate:
     return Estimate(value, value, value)
 
 
+def without_interval(value: float) -> Estimate:
+    return Estimate(value, -math.inf, math.inf)
+
+
 def student(samples: Floats, extra_variance: float = 0.0) -> Estimate:
     mean, count = float(samples.mean()), len(samples)
     if count < 2:
-        return Estimate(mean, -math.inf, math.inf)
+        return without_interval(mean)
     half = float(
         stdtrit(count - 1, 0.975) * math.sqrt(samples.var(ddof=1) / count + extra_variance)
     )

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
 from rlapps.evaluation import exact
 from rlapps.evaluation.episodes import play
 from rlapps.evaluation.fronts import Front, across_front, totals_of
-from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student
+from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student, without_interval
+from rlapps.evaluation.scenarios import ONE_SCENARIO, is_one_scenario
 from rlapps.plugin.descriptors import Baseline, Task, load
 from rlapps.policy.runtime import Policy
 from rlapps.problems.bellman import UnboundedError
@@ -47,6 +50,8 @@ class Measurement:
         None  # What a run keeps a checkpoint by, if not the score. More is better.
     )
     revised: Policy | None = None  # The policy with what validation found out, such as its front.
+    one_scenario: bool = False  # Then its samples differ only by the policy's own random choices.
+    certain: bool = False  # On one scenario, a policy that makes none: one episode tells all.
 
 
 def measurement(samples: Floats, metrics: Mapping[str, float], **details: Any) -> Measurement:
@@ -80,8 +85,16 @@ def checked_count(sample: Sample) -> int:
 def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
     once = partial(_measure_once, task, problem)
     if problem.objectives:
-        return across_front(once, task, problem, policy, sample, sample.stream == VALIDATION)
-    return once(policy, sample)
+        measured = across_front(once, task, problem, policy, sample, sample.stream == VALIDATION)
+    else:
+        measured = once(policy, sample)
+    if problem.judge or measured.samples is None or sample.stream == VALIDATION:
+        return measured
+    if not is_one_scenario(problem, policy, measured.samples):
+        return measured
+    front = measured.front and replace(measured.front, one_scenario=True)
+    score, certain = without_interval(measured.score.mean), not policy.manifest.explores
+    return replace(measured, score=score, front=front, one_scenario=True, certain=certain)
 
 
 def _measure_once(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
@@ -108,9 +121,24 @@ def _measure_once(task: Task, problem: Problem, policy: Policy, sample: Sample) 
     return Measurement(score, metrics, samples, outcomes=outcomes)
 
 
+def on_one_scenario(*measured: Measurement) -> bool:
+    """Whether none of them met chance in the simulator. A rival in hindsight cannot say."""
+    unmarked = [m.samples for m in measured if not m.one_scenario]
+    steady = all(samples is None or not np.ptp(samples) for samples in unmarked)
+    return steady and len(unmarked) < len(measured)
+
+
 def difference(first: Measurement, second: Measurement) -> Estimate:
-    """The first score minus the second, episode by episode where both were sampled."""
-    if first.samples is None and second.samples is None:
+    """The first score minus the second, as it is reported."""
+    gap = paired_difference(first, second)
+    return without_interval(gap.mean) if on_one_scenario(first, second) else gap
+
+
+def paired_difference(first: Measurement, second: Measurement) -> Estimate:
+    """Episode by episode where both were sampled. On one scenario, its bounds allow only for the
+    policies' own random choices: they say which is ahead there, and are never shown.
+    """
+    if (first.samples is None and second.samples is None) or (first.certain and second.certain):
         return exactly(first.score.mean - second.score.mean)
     ours, theirs = (m.score.mean if m.samples is None else m.samples for m in (first, second))
     gaps: Any = ours - theirs
@@ -152,6 +180,15 @@ class Evaluation:
     rivals: dict[str, Measurement]
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.one_scenario and ONE_SCENARIO not in self.notes:
+            object.__setattr__(self, "notes", (ONE_SCENARIO, *self.notes))
+
+    @property
+    def one_scenario(self) -> bool:
+        measured = self.measured
+        return measured.one_scenario and on_one_scenario(measured, *self.rivals.values())
+
     @property
     def count(self) -> int | None:
         return None if self.measured.samples is None else len(self.measured.samples)
@@ -182,6 +219,7 @@ class Evaluation:
             "baseline_metrics": {name: rival.metrics for name, rival in self.rivals.items()},
             "difference": lead and {"baseline": lead[0], **lead[1]._asdict()},
             "exact": self.exact,
+            "one_scenario": self.one_scenario,
             "episodes": self.count,
             "sample": self.task.score.sample,
             "notes": list(self.notes),

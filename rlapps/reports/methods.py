@@ -123,6 +123,8 @@ def over_episodes(subjects: Sequence[Subject], higher_is_better: bool) -> list[E
     lead, scores = subjects[0], subjects[0].scores
     if not (scores and scores.played and len(scores.policy.samples) > 1):
         return []
+    if lead.result.get("one_scenario"):
+        return []
     ours, middle = scores.policy, across_seeds.episode_interquartile_mean
     others = [(other.label, other.scores.policy) for other in subjects[1:] if other.scores]
     return [EpisodeRow(lead.label, middle(ours), None)] + [

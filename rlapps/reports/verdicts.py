@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from rlapps.evaluation import across_seeds
 from rlapps.evaluation.across_seeds import verdict_of
 from rlapps.evaluation.gate import LEAST_EPISODES
+from rlapps.evaluation.intervals import exactly
+from rlapps.evaluation.scenarios import ONE_SCENARIO
 from rlapps.output import interval, number
 from rlapps.reports.methods import Method, rivals_of
 from rlapps.reports.subjects import Subject, estimate_of
@@ -62,12 +66,20 @@ def _scores_in_words(lead: Subject) -> Iterator[str]:
     yield f"{sentence}. {'Higher' if score.higher_is_better else 'Lower'} is better."
     if result["exact"]:
         yield "These scores are exact on the task's model, and only as true as that model."
+    elif result.get("one_scenario"):
+        yield ONE_SCENARIO
     elif gap:
         yield (
             f"The difference is {number(estimate_of(gap).mean)}{unit} (95% interval "
             f"{interval(gap['low'], gap['high'])}), over {result['episodes']:,} held-out "
             f"{score.sample}s."
         )
+
+
+def _as_shown(lead: Subject, compared: Comparison) -> Comparison:
+    if lead.result.get("one_scenario"):
+        return replace(compared, difference=exactly(compared.difference.mean))
+    return compared
 
 
 def _comparisons(lead: Subject, ours: Method | None, methods: Sequence[Method]) -> Iterator[str]:
@@ -85,12 +97,12 @@ def _comparisons(lead: Subject, ours: Method | None, methods: Sequence[Method]) 
     elif ours and len(ours.tests) > 1:
         for name, rival in list(lead.scores.baselines.items())[:1]:
             compared = Comparison.of(score, ours.tests, name, [rival], len(ours.tests))
-            yield f"Over {len(ours.tests)} seeds, {ours.agent} is {compared}."
+            yield f"Over {len(ours.tests)} seeds, {ours.agent} is {_as_shown(lead, compared)}."
     for other in rivals_of(ours, others) if ours else ():
         assert ours
         # A side with one seed goes by its policy's name, so this claims nothing of its agent.
         compared = Comparison.of(score, ours.tests, other.label, other.tests, seeds=2)
-        yield f"{ours.label} is {compared}."
+        yield f"{ours.label} is {_as_shown(lead, compared)}."
 
 
 def _better_baselines(lead: Subject) -> Iterator[str]:
@@ -100,6 +112,7 @@ def _better_baselines(lead: Subject) -> Iterator[str]:
     for name, rival in list(lead.scores.baselines.items())[1:]:
         compared = Comparison.of(lead.task.score, [lead.scores.policy], name, [rival], seeds=2)
         if name in servable and compared.verdict == "worse":
+            compared = _as_shown(lead, compared)
             yield f"{lead.label} is {compared}. To serve that, train with --agent {name}."
 
 
@@ -119,6 +132,8 @@ def _cautions(lead: Subject, subjects: Sequence[Subject]) -> Iterator[str]:
             yield f"{winner.failed} of the winner's fresh seeds failed, and are not in its figures."
         if winner and winner.beyond_limits:
             yield f"{winner.beyond_limits} of the winner's fresh seeds broke a limit on validation."
+    if lead.result.get("one_scenario"):
+        return
     count, sample = lead.result.get("episodes"), lead.task.score.sample
     if count and count < LEAST_EPISODES:
         yield f"With only {count} held-out {sample}(s), the intervals may be too narrow."
@@ -147,10 +162,14 @@ def verdict_on(
     tone: Tone = "unsure"
     headline = f"{lead.label} has no baseline to be compared with"
     if gap := lead.result["difference"]:
-        found: str = verdict_of(estimate_of(gap), lead.task.score.higher_is_better)
+        estimate, alone = estimate_of(gap), bool(lead.result.get("one_scenario"))
+        if alone:  # Which is ahead there, allowing for their own random choices.
+            rival = lead.scores.baselines[gap["baseline"]]
+            estimate = across_seeds.gap([lead.scores.policy], [rival])
+        found: str = verdict_of(estimate, lead.task.score.higher_is_better)
         doubted = lead.scores.policy.doubts or lead.scores.baselines[gap["baseline"]].doubts
         tone, words = _HEADLINES["inconclusive" if doubted else found]
-        headline = f"{lead.label} {words} {gap['baseline']}"
+        headline = f"{lead.label} {words} {gap['baseline']}" + " on one scenario" * alone
         doubts = lead.scores.baselines[gap["baseline"]].doubts
         cautions += [f"The score of {gap['baseline']} is in doubt: {doubt}." for doubt in doubts]
     cautions += _better_baselines(lead)

@@ -76,7 +76,7 @@ def test_the_sea_is_mo_gymnasiums_step_for_step():
 def test_it_finds_all_ten_treasures(run):
     result = evaluation_of(run.setup.task, run.setup.problem, run.policy, Sample(TEST, 0, 30))
     told = result.as_json()
-    assert told["score"] == {"name": "hypervolume", "mean": 1155, "low": 1155, "high": 1155}
+    assert told["one_scenario"] and told["score"]["mean"] == 1155
     assert [*map(tuple, told["front"]["points"])] == FRONT
     assert told["baselines"]["weighted-sums"]["mean"] == 1 * 24 + 123 * 6
     assert front_picture(result, "it").axes[0].lines[0].get_xdata().tolist() == [*TREASURES]
