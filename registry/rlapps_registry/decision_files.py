@@ -28,6 +28,7 @@ _SCHEMA = pa.schema(
         "truncated": pa.bool_(),
         "spaces": pa.string(),
         "options": pa.string(),
+        "unit": pa.string(),
     }
 )
 
@@ -56,7 +57,7 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
     A leading apostrophe gets one too, so that different episodes stay different. JSON needs none:
     its text starts with a quotation mark.
     """
-    for name in ("policy", "episode"):
+    for name in ("policy", "episode", "unit"):
         safe = pc.replace_substring_regex(table[name], r"^\s*[-=+@']", r"'\0")
         table = table.set_column(_SCHEMA.get_field_index(name), name, safe)
     return table

@@ -44,6 +44,7 @@ class Served(NamedTuple):
     terminated: bool
     truncated: bool
     options: str | None = None
+    unit: str | None = None
 
 
 class Reward(NamedTuple):

@@ -109,7 +109,7 @@ def in_order(locations: Locations, name: str) -> Iterator[dict[str, tuple[Any, .
         _c.propensity,
         sa.case((status == "default", _c.default_reward), else_=_c.reward).label("reward"),
         status.label("reward_status"),
-        *_c["terminated", "truncated", "options"],
+        *_c["terminated", "truncated", "options", "unit"],
     )
     query = query.where(_c.name == name).order_by(_c.time_us, _c.id)
     newest = sa.select(spaces.c.spaces).join(decisions, _c.spaces_id == spaces.c.id)

@@ -1,14 +1,30 @@
 import json
 import os
 import shlex
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import click
 
 if TYPE_CHECKING:
     from rlapps.policy.runtime import Policy
+
+
+def access_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for kind, about in (
+        ("origin", "Let this site's pages call it, as in https://app.example.com."),
+        ("host", "Answer to this name too, as behind a proxy."),
+    ):
+        command = click.option(
+            f"--allow-{kind}",
+            multiple=True,
+            envvar=f"RLAPPS_ALLOW_{kind.upper()}S",
+            show_envvar=True,
+            metavar=kind.upper(),
+            help=f"{about} May be repeated.",
+        )(command)
+    return command
 
 
 def _announce(url: str, policies: Mapping[str, "Policy"]) -> None:
@@ -55,6 +71,7 @@ def _announce(url: str, policies: Mapping[str, "Policy"]) -> None:
 @click.option(
     "--log-decisions", is_flag=True, help="Store each decision, and take rewards at /v1/rewards."
 )
+@access_options
 def command(
     policies: tuple[str, ...],
     host: str,
@@ -62,6 +79,8 @@ def command(
     workers: int,
     max_body: int,
     log_decisions: bool,
+    allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
 ) -> None:
     """Serve policies over HTTP.
 
@@ -69,6 +88,8 @@ def command(
     """
     # A decision is a few small products; BLAS threads would only spin beside the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from rlapps.serving.access import Allowed
     from rlapps.serving.server import serve
 
-    serve(policies, host, port, workers, max_body * 2**20, log_decisions, _announce)
+    allowed = Allowed.checked(allow_host, allow_origin)
+    serve(policies, host, port, workers, max_body * 2**20, log_decisions, allowed, _announce)

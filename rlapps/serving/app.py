@@ -19,6 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
 from rlapps.serving import metrics, openapi
+from rlapps.serving.access import Allowed, guarded
 from rlapps.serving.replies import reply_to
 from rlapps.serving.shelf import Shelf
 
@@ -181,12 +182,14 @@ def _other_routes(shelf: Shelf, secured: bool, log: "DecisionLog | None") -> Fas
 
     @app.get("/docs")
     async def docs() -> Response:
-        return HTMLResponse(files("rlapps.serving").joinpath("docs.html").read_text())
+        page = files("rlapps.serving").joinpath("docs.html").read_text()
+        # Framed by another site, its buttons could be clicked unawares.
+        return HTMLResponse(page, headers={"Content-Security-Policy": "frame-ancestors 'none'"})
 
     return app
 
 
-def worker() -> Front:
+def worker() -> ASGIApp:
     """uvicorn calls this in each worker. `server.serve` leaves the settings in the environment."""
     settings = json.loads(os.environ["RLAPPS_SERVER"])
     shelf = Shelf(Path(settings["folder"]))
@@ -204,4 +207,7 @@ def worker() -> Front:
         from rlapps.serving.decision_log import DecisionLog
 
         log = DecisionLog(shelf)
-    return Front(shelf, os.environ.get("RLAPPS_TOKEN", "").strip(), settings["max_body_bytes"], log)
+    token = os.environ.get("RLAPPS_TOKEN", "").strip()
+    front = Front(shelf, token, settings["max_body_bytes"], log)
+    allowed = Allowed(tuple(settings["hosts"]), tuple(settings["origins"]))
+    return guarded(front, allowed, settings["port"], bool(token))

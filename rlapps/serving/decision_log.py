@@ -68,7 +68,7 @@ class DecisionLog:
     def _row(
         self, name: str, policy: Policy, item: Mapping[str, Any], action: Any, chance: float | None
     ) -> Served:
-        episode, implied = item.get("episode"), self._implied_by(policy)
+        unit, episode, implied = item.get("unit"), item.get("episode"), self._implied_by(policy)
         return Served(
             self._new_id(),
             self._last_ns // 1000,
@@ -88,6 +88,7 @@ class DecisionLog:
             bool(item.get("terminated")),
             bool(item.get("truncated")),
             _text(item.get("options")),
+            None if unit is None else str(unit),
         )
 
     async def record(

@@ -9,27 +9,30 @@ from typing import Any
 from rlapps.errors import UserError, shown
 
 MAX_BATCH = 10_000
-MAX_EPISODE_LENGTH = 256
+MAX_ID_LENGTH = 256
 MAX_STEP = 2**53
 MAX_REWARD = 1e30
 
-_EPISODE = re.compile(rf"[^\x00-\x1f]{{1,{MAX_EPISODE_LENGTH}}}")
+_LINE = re.compile(rf"[^\x00-\x1f]{{1,{MAX_ID_LENGTH}}}")
 
 
 def _is_flag(value: Any) -> bool:
     return type(value) is bool
 
 
+def _is_id(value: Any) -> object:
+    return type(value) is int or (type(value) is str and _LINE.fullmatch(value))
+
+
 _FLAG = _is_flag, "true or false"
+_ID = _is_id, f"an integer, or one line of 1 to {MAX_ID_LENGTH} characters"
 _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "explore": _FLAG,
     "start": _FLAG,
     "terminated": _FLAG,
     "truncated": _FLAG,
-    "episode": (
-        lambda v: type(v) is int or (type(v) is str and _EPISODE.fullmatch(v)),
-        f"an integer, or one line of 1 to {MAX_EPISODE_LENGTH} characters",
-    ),
+    "unit": _ID,
+    "episode": _ID,
     "step": (lambda v: type(v) is int and 0 <= v <= MAX_STEP, "an integer from 0 up"),
     "decision_id": (
         lambda v: type(v) is str,
@@ -107,7 +110,7 @@ def items_of(batch: Mapping[str, Any], form: Form) -> list[dict[str, Any]]:
 
 _ENDING = {"terminated": "terminated", "truncated": "truncated"}
 ACT = Form(
-    {name: f"{name}s" for name in ("observation", "mask", "state", "episode", "step")}
+    {name: f"{name}s" for name in ("observation", "mask", "state", "unit", "episode", "step")}
     | {"candidates": "candidates"}
     | _ENDING,
     required=("observation",),

@@ -184,8 +184,9 @@ def _act(policy: Policy) -> Schema:
         needed += [] if policy.actions.usual else ["candidates"]
     elif mask := _mask(policy):
         given["mask"] = mask
-    length = {"minLength": 1, "maxLength": fields.MAX_EPISODE_LENGTH}
+    length = {"minLength": 1, "maxLength": fields.MAX_ID_LENGTH}
     given["episode"] = {"type": ["string", "integer", "null"], **length}
+    given["unit"] = given["episode"] | {"description": "Whom it is for, such as a user's id"}
     given["step"] = {"type": ["integer", "null"], "minimum": 0, "maximum": fields.MAX_STEP}
 
     action, chance = schema_of(policy.actions, by_element=False), {"type": ["number", "null"]}
@@ -264,11 +265,13 @@ def document(policies: Mapping[str, Policy], secured: bool, logging: bool) -> Sc
     text = {"description": "Prometheus text", "content": {"text/plain": {"schema": _TEXT}}}
     paths["/metrics"] = {"get": {"summary": "Prometheus metrics", "responses": {"200": text}}}
     security: Schema = {}
+    for operation in (each for path_item in paths.values() for each in path_item.values()):
+        if secured:
+            operation["security"] = [{"token": []}]
+            operation["responses"]["401"] = _error("The bearer token is missing or wrong")
+        else:
+            operation["responses"]["403"] = _error("The Origin or the Host is not allowed")
     if secured:
-        for path_item in paths.values():
-            for operation in path_item.values():
-                operation["security"] = [{"token": []}]
-                operation["responses"]["401"] = _error("The bearer token is missing or wrong")
         security = {
             "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
         }

@@ -29,6 +29,9 @@ class PolicyModel:
             data = pd.DataFrame({key: list(values) for key, values in data.items()})
         masks = candidates = None
         if isinstance(data, pd.DataFrame):
+            space = self.policy.observations
+            if "unit" not in (*getattr(space, "keys", ()), *space.columns.names):
+                data = data.drop(columns="unit", errors="ignore")  # Only a log would keep it.
             if "mask" in data:
                 masks, data = data["mask"].tolist(), data.drop(columns="mask")
             if isinstance(self.policy.actions, Candidates) and "candidates" in data:

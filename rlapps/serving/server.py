@@ -19,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 from rlapps.errors import UserError
 from rlapps.loading import load_policy, parse
 from rlapps.policy.runtime import Policy
+from rlapps.serving.access import Allowed
 from rlapps.serving.following import follow
 from rlapps.serving.shelf import Supplier
 
@@ -78,6 +79,7 @@ def serve(
     workers: int,
     max_body_bytes: int,
     log_decisions: bool,
+    allowed: Allowed,
     announce: Callable[[str, Mapping[str, Policy]], None],
 ) -> None:
     parsed = [parse(reference) for reference in references]
@@ -96,7 +98,9 @@ def serve(
             _prepare_log(stop)
 
         settings = {"folder": folder, "supplier": os.getpid(), "max_body_bytes": max_body_bytes}
-        settings["log_decisions"] = log_decisions
+        address, port = bound.getsockname()[:2]
+        settings |= {"log_decisions": log_decisions, "port": port, "origins": allowed.origins}
+        settings["hosts"] = (host.lower(), *allowed.hosts)
         os.environ.update(RLAPPS_SERVER=json.dumps(settings), PROMETHEUS_MULTIPROC_DIR=folder)
         config = uvicorn.Config(
             "rlapps.serving.app:worker",
@@ -111,7 +115,6 @@ def serve(
         )
         # From here on a connection waits for a worker, and is not refused.
         bound.listen(config.backlog)
-        address, port = bound.getsockname()[:2]
         announce(f"http://{f'[{address}]' if ':' in address else address}:{port}", policies)
         del policies
         # uvicorn passes a signal on after it has stopped, and the folder must still be removed.

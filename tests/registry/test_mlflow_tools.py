@@ -80,6 +80,8 @@ def test_the_ui_shows_runs_curves_plots_and_models(tracked, page, tmp_path):
     with background("ui", "--port", port) as process:
         base = f"http://127.0.0.1:{port}"
         wait_for_http(process, f"{base}/health")
+        for foreign in ({"Origin": "http://localhost:1"}, {"Host": "10.0.0.1"}):
+            assert httpx.post(f"{base}/graphql", json={}, headers=foreign).status_code == 403
         run = f"/experiments/{experiment}/runs/{tracked.run}"
         views = {
             f"/experiments/{experiment}/runs": "text=ppo, seed 0",

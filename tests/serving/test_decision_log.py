@@ -81,7 +81,7 @@ def logged(name):
 def test_a_decision_is_stored_as_it_was_asked_and_answered(client):
     began = pd.Timestamp.now("UTC")
     first = act(client, "tiger", observation="start", start=True, episode=7, step=0).json()
-    more = {"state": first["state"], "episode": 7, "step": 1, "truncated": True}
+    more = {"state": first["state"], "unit": 12, "episode": 7, "step": 1, "truncated": True}
     second = act(client, "tiger", observation="hear-left", **more).json()
     reward(client, second["decision_id"], -1, final_observation="hear-right")
     before, row = logged("tiger")
@@ -90,6 +90,7 @@ def test_a_decision_is_stored_as_it_was_asked_and_answered(client):
     assert row == {
         "decision_id": second["decision_id"],
         "policy": "tiger",
+        "unit": "12",
         "episode": "7",
         "step": 1,
         "observation": '"hear-left"',
@@ -131,7 +132,8 @@ def test_mlflows_adapter_takes_candidates_and_absent_features(files):
     model = PolicyModel(load_policy(files["ads"]))
     frame = pd.DataFrame({"city": ["Oslo", None], "age": [None, 3], "candidates": [["a"], ["b"]]})
     assert list(model.predict(frame)) == list(model.predict(frame[["candidates"]])) == ["a", "b"]
-    assert model.predict({"observation": {}, "candidates": [4]})["action"] == 4
+    assert list(model.predict(frame.assign(unit=["u", "v"]))) == ["a", "b"]
+    assert model.predict({"observation": {}, "candidates": [4], "unit": "u"})["action"] == 4
 
 
 def test_a_batch_is_stored_in_order_with_true_probabilities(client):
@@ -183,6 +185,7 @@ def test_a_bad_request_is_refused_with_its_cause_and_stores_nothing(client):
         "In final_observation": reward(client, id, 1, final_observation=[0]),
         "reward is missing": client.post("/v1/rewards", json={"decision_id": id}),
         "0 rewards for 1": client.post("/v1/rewards", json={"decision_ids": [id], "rewards": []}),
+        "unit must be": act(client, "pole", observation=LEVEL, unit=1.5),
         "episode must be": act(client, "pole", observation=LEVEL, episode="a\0"),
         "step must be": act(client, "pole", observation=LEVEL, step=2**63),
         "item 1 of the batch: step": act(client, "pole", observations=[LEVEL] * 2, steps=[0, -1]),
@@ -217,7 +220,7 @@ def test_the_window_holds_back_every_decision_and_then_the_default_fills_in(clie
 
 def test_a_csv_export_keeps_text_as_text(client, cli, tmp_path):
     episodes = ["=A1", "'=A1", " @x", 'é, "b"', None]
-    act(client, "pole", observations=[LEVEL] * 5, episodes=episodes)
+    act(client, "pole", observations=[LEVEL] * 5, episodes=episodes, units=episodes)
     assert cli("decisions", "export", "pole", "-o", tmp_path / "a.CSV", "--json").json["decisions"]
     with (tmp_path / "a.CSV").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
@@ -225,7 +228,8 @@ def test_a_csv_export_keeps_text_as_text(client, cli, tmp_path):
     assert (json.loads(rows[0]["observation"]), rows[0]["reward"]) == (LEVEL, "")
     assert list(rows[0]) == list(logged("pole")[0])
     assert pd.Timestamp(rows[0]["time"]) == logged("pole")[0]["time"]
-    assert [row["episode"] for row in logged("pole")] == episodes
+    assert [row["unit"] for row in rows] == [row["episode"] for row in rows]
+    assert [(row["unit"], row["episode"]) for row in logged("pole")] == [(e, e) for e in episodes]
 
 
 @contextmanager

@@ -137,7 +137,7 @@ def test_a_server_that_does_not_log_takes_episodes_but_no_rewards(client):
 def test_an_oversized_body_is_refused_before_it_is_read(client):
     with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
         connection.sendall(
-            b"POST /v1/policies/pole/act HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999999\r\n\r\n"
+            b"POST /v1/policies/pole/act HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999999\r\n\r\n"
         )
         assert connection.recv(12) == b"HTTP/1.1 413"
     undeclared = (b" " * 2**20 for _ in range(5))
