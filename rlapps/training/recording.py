@@ -14,13 +14,14 @@ from rlapps.loading import registry_errors
 from rlapps.plugin.descriptors import Agent
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
+from rlapps.records import LEARNED
 from rlapps.training.folders import HEARTBEAT_SECONDS, RunFolder
 from rlapps.training.plan import Plan, agent_of
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Standing
 from rlapps.training.scoring import pictures_of, record_evaluation, scores_of, warn_of_limits
 from rlapps.training.setup import Setup
-from rlapps_registry import runs, versions
+from rlapps_registry import digests, runs, versions
 from rlapps_registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -116,6 +117,9 @@ class Recorder:
         final |= {"train_seconds": standing.train_seconds}
         runs.log(self.store, self.run, points=[(standing.steps, standing.curve[-1].time, final)])
 
+        if known := setup.problem.offers.get(LEARNED):  # First, so that no version is without.
+            with self.store.locked(), self.store.sql() as connection:
+                digests.keep(connection, known.id, self.run, known.chunks())
         version = next(iter(versions.of_run(self.store, self.run)), None) or self._register(
             evaluation
         )

@@ -1,0 +1,19 @@
+"""Knowing a policy's training records again in any later file, so that no score rests on them."""
+
+from rlapps.records.digests import Hashes, Records, hashes
+from rlapps.records.learning import LEARNED, Learned, Seen, learned, seen, span_of
+from rlapps.records.legacy import prints_of, training_paths
+
+__all__ = [
+    "LEARNED",
+    "Hashes",
+    "Learned",
+    "Records",
+    "Seen",
+    "hashes",
+    "learned",
+    "prints_of",
+    "seen",
+    "span_of",
+    "training_paths",
+]
