@@ -16,6 +16,9 @@ from rlapps.problems.problem import MakeEnv, Problem, View
 from rlapps.problems.spaces import Booleans, Space
 from rlapps.problems.state import State, copy_into, nested, part
 
+# What `assemble` copies from a problem into its policies.
+_CARRIED = ("guards", "opening", "example", "facts", "reward_window_seconds", "default_reward")
+
 
 def with_view(
     problem: Problem,
@@ -29,33 +32,62 @@ def with_view(
     """`problem`, of which learners see only the `features`, and pick only among the `choices`.
 
     The stages are those of `assemble`. Training runs them, and the problem's guards, around its
-    simulator, unless `make_env` gives a faster one that compiles the same formulas.
+    simulator, unless `make_env` gives a faster one that compiles the same formulas. A second view
+    goes inside the first: it sees that one's features, and its actions are that one's choices.
     """
 
-    def enclose(policy: Policy) -> Policy:
-        manifest = policy.manifest
-        stages = [Stage(call, policy.arrays_at(i)) for i, call in enumerate(manifest.operations)]
-        return assemble(
-            problem,
-            stages,
-            manifest.head,
-            mixed=manifest.explores,
-            before=before,
-            choices=choices,
-            after=after,
-            trade_off=manifest.trade_off,
+    def view_of(whole: Problem) -> View:
+        seen = whole.view.problem if whole.view else whole
+        own = partial(_enclosed, seen, before=before, choices=choices, after=after)
+        inner = replace(
+            seen,
+            observations=features or seen.observations,
+            actions=choices or seen.actions,
+            make_env=make_env or (seen.make_env and partial(ViewEnv, seen, own)),
+            guards=(),
+            model=None,
+            film=None,
+            view=None,
         )
 
-    inner = replace(
-        problem,
-        observations=features or problem.observations,
-        actions=choices or problem.actions,
-        make_env=make_env or (problem.make_env and partial(ViewEnv, problem, enclose)),
-        guards=(),
-        model=None,
-        film=None,
+        def enclose(policy: Policy) -> Policy:
+            return whole.view.enclose(own(policy)) if whole.view else own(policy)
+
+        def follow(view: View, now: Problem) -> View:
+            carried = {name: getattr(now, name) for name in _CARRIED}
+            if all(value is getattr(whole, name) for name, value in carried.items()):
+                return view
+            anew = view_of(replace(whole, **carried))
+            return replace(anew, problem=replace(view.problem, make_env=anew.problem.make_env))
+
+        return View(inner, enclose, follow)
+
+    return replace(problem, view=view_of(problem))
+
+
+def _enclosed(
+    whole: Problem,
+    policy: Policy,
+    before: Sequence[Stage],
+    choices: Space | None,
+    after: Sequence[Stage],
+) -> Policy:
+    """The policy's own finishing stages come first, and still read what they did."""
+    manifest, depth = policy.manifest, len(before)
+    stages = [Stage(call, policy.arrays_at(i)) for i, call in enumerate(manifest.calls)]
+    count = len(manifest.operations)
+    return assemble(
+        whole,
+        stages[:count],
+        manifest.head,
+        mixed=manifest.explores,
+        before=before,
+        choices=manifest.choices or choices,
+        after=[*stages[count:], *after],
+        options=manifest.options,
+        trade_off=manifest.trade_off,
+        reads=[(depth + seen, depth + derived) for seen, derived in manifest.reads],
     )
-    return replace(problem, view=View(inner, enclose))
 
 
 class ViewEnv(Env):

@@ -11,7 +11,7 @@ import numpy as np
 from rlapps.authoring.findings import FaultError
 from rlapps.authoring.traces import COPIES, Trace, difference, record
 from rlapps.compiled.rng import seeds
-from rlapps.problems.gym_env import Gym
+from rlapps.problems.gym_env import Gym, GymEnv
 from rlapps.problems.problem import Problem
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -43,15 +43,14 @@ class _Watched:
                 self.made = gym.make()
                 return self.made
 
-            problem = replace(problem, make_env=Gym(make))
+            problem = replace(problem, make_env=replace(gym, make=make))
         self.env = problem.env(1)
-        np.random.random(), random.random()  # So that it shows if they are seeded as before.
         self.at_first = self.generators()
 
     def generators(self) -> dict[str, bytes]:
-        if self.made is None:
+        if not isinstance(self.env, GymEnv):
             return {name: v.tobytes() for name, v in self.env.state().items() if "rng" in name}
-        found = {"numpy.random": np.random.get_state(), "random": random.getstate()}
+        found = self.env.generator_states()
         states, layer = {name: pickle.dumps(state) for name, state in found.items()}, self.made
         while layer is not None:
             states |= {f"{type(layer).__name__}.{k}": v for k, v in generators_of(layer).items()}

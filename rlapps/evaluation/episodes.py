@@ -1,5 +1,6 @@
 """Playing a policy through one episode for each seed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -56,7 +57,7 @@ def steps_of(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Ite
 def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episodes:
     """Each seed gives the same start to every policy. Every episode counts, however long."""
     played = np.zeros((3 + len(problem.measures), len(seeds)))
-    clocks = np.zeros(len(seeds))
+    clocks, late = np.zeros(len(seeds)), defaultdict[str, Floats](lambda: np.zeros(len(seeds)))
     for step in steps_of(problem, policy, seeds):
         frame, live, episodes = step.env.frame, step.copies, step.episodes
         measures = frame.measures[live]
@@ -65,6 +66,7 @@ def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episode
         played[1, episodes] += 1
         played[2, episodes] = frame.truncated[live]
         played[3:, episodes] += measures.T
-    return Episodes(
-        played[0], played[1], played[2], dict(zip(problem.measures, played[3:], strict=True))
-    )
+        for name, values in step.env.late_measures().items():
+            late[name][episodes] += values[live]
+    totals = dict(zip(problem.measures, played[3:], strict=True))
+    return Episodes(played[0], played[1], played[2], totals | late)

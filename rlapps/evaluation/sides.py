@@ -10,7 +10,7 @@ from rlapps.evaluation.episodes import play
 from rlapps.evaluation.scores import Measurement, Sample, measurement
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
-from rlapps.policy.team import assemble_team
+from rlapps.policy.team import assemble_team, members_of
 from rlapps.problems.problem import Problem
 from rlapps.problems.team import return_of
 
@@ -34,7 +34,7 @@ def scored_by(problem: Problem, side: str) -> Problem:
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         cast = {
-            name: policy.member(name) if name in names else random_policy(member)
+            name: members_of(policy)[name] if name in names else random_policy(member)
             for name, member in problem.members.items()
         }
         starts = seeds(sample.episodes, sample.stream, sample.seed)

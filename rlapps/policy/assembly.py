@@ -18,11 +18,11 @@ from rlapps.policy.manifest import (
     Sampling,
 )
 from rlapps.policy.runtime import Policy
-from rlapps.policy.team import assemble_team
+from rlapps.policy.team import TeamPolicy, assemble_team
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.problems.features import Candidates
 from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Space
+from rlapps.problems.spaces import Floats, Space, mask_columns
 
 
 class Stage(NamedTuple):
@@ -48,12 +48,14 @@ def assemble(
     after: Sequence[Stage] = (),
     options: Mapping[str, RequestOption] | None = None,
     trade_off: TradeOff | None = None,
+    reads: Sequence[tuple[int, int]] = (),
 ) -> Policy:
     """A policy for `problem`, with its spaces, mask and guards. A `mixed` one samples by default.
 
     The stages `before` derive features, `stages` score them, the head picks one of the `choices`,
     and the finishing stages `after` make an action of it. A request may set the `options`, and
-    the `trade_off`, which every operation that is `Steerable` follows.
+    the `trade_off`, which every operation that is `Steerable` follows. `reads` is for a view: the
+    manifest's `finishing_reads`, of the first stages `after`.
     """
     scoring, finishing = [*before, *stages], [*after, *problem.guards]
     stages = scoring + finishing
@@ -62,7 +64,10 @@ def assemble(
     }
     if not all(np.isfinite(array).all() for array in tensors.values()):
         raise DivergedError("the policy's weights are no longer finite")
-    mask: Literal["none", "stored", "required"] = "required" if problem.masked else "none"
+    mask: Literal["none", "stored", "observed", "required"] = "none"
+    if problem.masked:
+        observed = problem.mask_observed and mask_columns(problem.observations)
+        mask = "observed" if observed else "required"
     if problem.stored_mask is not None:
         mask, tensors["mask"] = "stored", problem.stored_mask
     owners = {host().owner("operation", f"{s.call.id}@{s.call.version}") for s in stages}
@@ -73,6 +78,7 @@ def assemble(
         feature_operations=len(before),
         choices=choices,
         finishing=tuple(part.call for part in finishing),
+        finishing_reads=tuple(reads),
         opening=problem.opening,
         example=problem.example,
         facts=dict(problem.facts),
@@ -86,6 +92,30 @@ def assemble(
         plugins=tuple(sorted({owner.distribution for owner in owners})),
     )
     return Policy(manifest, tensors)
+
+
+def unguarded(problem: Problem, policy: Policy, exactly: bool = True) -> str:
+    """A guard of the problem's, or of a member's, that the policy does not end with, if any.
+
+    Unless `exactly`, a guard's limits may differ, as in a policy from an earlier version.
+    """
+    calls = policy.manifest.calls
+    for place, guard in enumerate(problem.guards, len(calls) - len(problem.guards)):
+        if place < len(policy.manifest.operations) or calls[place].id != guard.call.id:
+            return guard.call.id
+        arrays = policy.arrays_at(place)
+        same = calls[place].model_dump_json() == guard.call.model_dump_json() and all(
+            np.array_equal(arrays.get(name, ()), array) for name, array in guard.arrays.items()
+        )
+        if exactly and not same:
+            return guard.call.id
+    members = policy.members if isinstance(policy, TeamPolicy) else {}
+    for name, member in problem.members.items():
+        if member.guards and name not in members:
+            return member.guards[0].call.id
+        if member.guards and (lost := unguarded(member, members[name], exactly)):
+            return lost
+    return ""
 
 
 def table_policy(

@@ -22,7 +22,12 @@ def checked_offer(policy: "Policy", candidates: Any) -> Offer | None:
 
 
 def checked_mask(policy: "Policy", row: Floats, mask: Any) -> Booleans | None:
-    stored = None if policy.stored_mask is None else policy.stored_mask[int(row[0])]
+    stored = policy.own_mask(row)
+    segments = (
+        policy.head.segments if policy.mask_columns and isinstance(policy.head, Chooser) else ()
+    )
+    if stored is not None and not all(stored[part].any() for part in segments):
+        raise UserError("observation.action_mask allows no action.")
     if mask is None:
         if policy.manifest.mask == "required":
             width = policy.head.width

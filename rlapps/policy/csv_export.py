@@ -46,8 +46,8 @@ def to_csv(policy: Policy) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out)
     if isinstance(policy, TeamPolicy):
-        for name, member in policy.members.items():
-            for number, row in enumerate(_rows(member)):
+        for name in policy.members:
+            for number, row in enumerate(_rows(policy.member(name))):
                 writer.writerow([_text(name) if number else "member", *row])
     else:
         writer.writerows(_rows(policy))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.problems.spaces import Space
 
-FORMAT = 3
+FORMAT = 4
 
 # Whether a policy samples by default. A strategy that is only safe as a mix "always" does.
 Sampling = bool | Literal["always"]
@@ -58,6 +58,7 @@ class Role(_Record):
     head: Annotated[DiscreteHead | ContinuousHead, Field(discriminator="kind")]
     choices: Space | None
     finishing: tuple[NonNegativeInt, ...]
+    finishing_reads: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
     mask: Literal["none", "required"]
     explores: Sampling
 
@@ -105,7 +106,7 @@ class Manifest(_Record):
     actions: Space
     operations: tuple[OperationCall, ...] = Field(min_length=1)
     head: Head
-    mask: Literal["none", "stored", "required"]
+    mask: Literal["none", "stored", "observed", "required"]
     explores: Sampling = False
     plugins: tuple[str, ...] = ()  # The distributions that its operations come from.
     notice: str = ""
@@ -121,6 +122,15 @@ class Manifest(_Record):
     default_reward: float | None = None
     options: dict[str, RequestOption] = {}
     trade_off: TradeOff | None = None  # With it, a request may set `weights` or `point`.
+    # For the first finishing operations, made under a view: after how many operations their
+    # observations and their features are taken.
+    finishing_reads: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
+
+    @property
+    def reads(self) -> tuple[tuple[int, int], ...]:
+        """The same, for every finishing operation."""
+        others = len(self.finishing) - len(self.finishing_reads)
+        return self.finishing_reads + ((0, self.feature_operations),) * others
 
     @property
     def calls(self) -> tuple[OperationCall, ...]:

@@ -24,7 +24,7 @@ _CHECKED_ROWS = 512
 
 def to_onnx(policy: Policy) -> bytes:
     if isinstance(policy, TeamPolicy):
-        return side_by_side(policy, {name: to_onnx(its) for name, its in policy.members.items()})
+        return side_by_side(policy, {name: to_onnx(policy.member(name)) for name in policy.members})
     graph, space = Graph(), policy.observations
     accepted = space.columns.accepted
     single = isinstance(space, Discrete)
@@ -46,18 +46,17 @@ def to_onnx(policy: Policy) -> bytes:
     # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
     rows = scores = graph("Where", valid, rows, np.clip(0.0, *accepted))
 
-    memories, features = [], rows
+    memories, after = [], [rows]
     for index, (call, operation) in enumerate(
         zip(policy.manifest.operations, policy.operations, strict=True)
     ):
         if slot := policy.slots.get(index):
-            own = graph("Slice", graph("Cast", "state", to=DOUBLE), [slot.start], [slot.stop], [1])
-            scores, memory = _nodes(call)(graph, scores, operation, own)
+            before = graph.columns(graph("Cast", "state", to=DOUBLE), slot.start, slot.stop)
+            scores, memory = _nodes(call)(graph, scores, operation, before)
             memories.append(memory)
         else:
             scores = _nodes(call)(graph, scores, operation)
-        if index < policy.manifest.feature_operations:
-            features = scores
+        after.append(scores)
 
     head, weights = policy.head, scores
     if mixed := policy.manifest.explores == "always":
@@ -69,6 +68,8 @@ def to_onnx(policy: Policy) -> bytes:
         if policy.stored_mask is not None:
             state = graph("Cast", graph("Squeeze", rows, [1]), to=INT64)
             mask = graph("Gather", policy.stored_mask, state)
+        elif own := policy.mask_columns:
+            mask = graph("Not", graph("Equal", graph.columns(rows, own.start, own.stop), 0.0))
         elif policy.manifest.mask == "required":
             mask = "mask"
             inputs.append(
@@ -88,8 +89,9 @@ def to_onnx(policy: Policy) -> bytes:
         action = graph("Add", graph("Mul", scores, scale.radius), scale.centre)
         action = graph.clip(action, scale.low, scale.high)
         action = graph("Round", action) if scale.whole else action
-    for call, operation in zip(policy.manifest.finishing, policy.finishing, strict=True):
-        action = _nodes(call)(graph, action, operation, rows, features)
+    finishing = policy.manifest.finishing, policy.finishing, policy.manifest.reads
+    for call, operation, (seen, derived) in zip(*finishing, strict=True):
+        action = _nodes(call)(graph, action, operation, after[seen], after[derived])
 
     if mixed:
         graph.name(chance_of(graph, weights, action), "probability")
@@ -191,17 +193,20 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
 
     rng = np.random.default_rng(0)
     rows, head = _probes(policy, rng), policy.head
+    masks: Booleans | None = None
+    if policy.manifest.mask in ("required", "observed") and isinstance(head, Chooser):
+        masks = rng.random((len(rows), head.width)) < 0.5
+        for part in head.segments:
+            masks[np.arange(len(rows)), rng.integers(part.start, part.stop, len(rows))] = True
+        if policy.mask_columns:
+            rows[:, policy.mask_columns] = masks
     known = _numbers_of(policy.observations)
     given = rows + _starts(policy.observations) if known is None else known[rows.astype(np.int64)]
     single = isinstance(policy.observations, Discrete)
     feed: dict[str, object] = {
         "observation": given[:, 0].astype(np.int64) if single else given.astype(np.float32)
     }
-    masks: Booleans | None = None
-    if policy.manifest.mask == "required" and isinstance(head, Chooser):
-        masks = rng.random((len(rows), head.width)) < 0.5
-        for part in head.segments:
-            masks[np.arange(len(rows)), rng.integers(part.start, part.stop, len(rows))] = True
+    if policy.manifest.mask == "required":
         feed["mask"] = masks
     masks = policy.legal(rows, masks)
     states = policy.initial_states(len(rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -24,7 +25,7 @@ from rlapps.policy.manifest import Manifest
 from rlapps.policy.trade_offs import steered
 from rlapps.problems.features import Candidates, Offer, side_by_side
 from rlapps.problems.game_notation import Notation
-from rlapps.problems.spaces import Booleans, Discrete, Floats, Space, example_row
+from rlapps.problems.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns
 
 
 @runtime_checkable
@@ -58,10 +59,15 @@ class Policy:
         if manifest.trade_off:
             built = steered(built, manifest.trade_off)
         self.operations, self.finishing = built[:count], built[count:]
+        self._reads = manifest.reads
+        self._stops = sorted({0, count, *(stop for pair in self._reads for stop in pair)})
+        if len(self._reads) != len(self.finishing) or self._stops[-1] > count:
+            raise ValueError("its finishing operations read what it does not have")
         kind: Any = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
         head, choices = manifest.head, manifest.choices or self.actions
         self.head: Chooser | Scaler = kind[head.kind](head, choices)
         self.stored_mask: Booleans | None = tensors["mask"] if manifest.mask == "stored" else None
+        self.mask_columns = mask_columns(self.observations) if manifest.mask == "observed" else None
         self.slots: dict[int, slice] = {}
         self.first_state = np.zeros(0)
         for index, operation in enumerate(self.operations):
@@ -127,6 +133,9 @@ class Policy:
             and mask.any(axis=1).all()
         ):
             raise ValueError("its stored mask does not fit its spaces")
+        observed = row[self.mask_columns or slice(0)]
+        if self.manifest.mask == "observed" and len(observed) != self.head.width:
+            raise ValueError("its observations hold no mask that fits its actions")
 
     @staticmethod
     def read(path: Path) -> "Policy":
@@ -331,9 +340,13 @@ class Policy:
         self, choices: Floats, rows: Floats, features: Floats, states: Floats | None
     ) -> Floats:
         """The actions that the head's choices come to. They are noted in `states`."""
+        return self._commit(choices, {0: rows, self.manifest.feature_operations: features}, states)
+
+    def _commit(self, choices: Floats, after: dict[int, Floats], states: Floats | None) -> Floats:
+        """`after` holds the rows as they were after so many operations."""
         actions, columns = choices, self.actions.columns
-        for operation in self.finishing:
-            actions = operation(actions.astype(np.float64), rows, features)
+        for operation, (seen, derived) in zip(self.finishing, self._reads, strict=True):
+            actions = operation(actions.astype(np.float64), after[seen], after[derived])
         if self.finishing:
             actions = np.minimum(np.maximum(actions, columns.low), columns.high)
         self.remember(states, actions)
@@ -352,8 +365,9 @@ class Policy:
         rng: np.random.Generator | None,
     ) -> Decisions:
         """Sample with `rng`, or act greedily without one."""
-        features, states = self.features(rows, states)
-        scores = self._through(slice(self.manifest.feature_operations, None), features, states)
+        states, scores, after = None if states is None else states.copy(), rows, {0: rows}
+        for first, last in pairwise(self._stops):
+            scores = after[last] = self._through(slice(first, last), scores, states)
         probabilities: Floats | None = np.ones(len(rows))
         if rng is None:
             choices = self.head.greedy(scores, masks)
@@ -361,13 +375,23 @@ class Policy:
             choices, probabilities = self.head.sample(scores, masks, rng)
             if self.finishing:  # Several choices may come to the same action.
                 probabilities = None
-        return Decisions(self.commit(choices, rows, features, states), probabilities, states)
+        return Decisions(self._commit(choices, after, states), probabilities, states)
+
+    def own_mask(self, rows: Floats) -> Booleans | None:
+        """What follows from the observation, for one row or for a batch."""
+        mask: Booleans | None = None
+        if self.mask_columns:
+            mask = rows[..., self.mask_columns] != 0
+        elif self.stored_mask is not None:
+            mask = self.stored_mask[rows[..., 0].astype(np.int64)]
+        return mask
 
     def legal(self, rows: Floats, masks: Booleans | None) -> Booleans | None:
         """A problem's masks, narrowed by the policy's own."""
-        if self.stored_mask is None:
+        if (legal := self.own_mask(rows)) is None:
             return masks
-        legal: Booleans = self.stored_mask[rows[:, 0].astype(np.int64)]
+        if masks is None:  # An episode's last observation may allow nothing.
+            legal = legal | ~legal.any(axis=1, keepdims=True)
         if masks is not None and not (legal := legal & masks).any(axis=1).all():
             raise UserError("The task and the policy's own mask have no legal action in common.")
         return legal

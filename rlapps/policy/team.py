@@ -10,25 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, unknown
+from rlapps.plugin.host import host
 from rlapps.policy.checks import checked_offer
 from rlapps.policy.decisions import Decision, Decisions, Informed
 from rlapps.policy.deliberation import checked_options
 from rlapps.policy.manifest import Manifest, OperationCall, Role, TeamHead
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Composite, Floats, Integers, numbers
-from rlapps.problems.team_space import ACTS, MASK_KEY, Team, columns_at, layout_of, slices_of
-
-
-def observes_mask(member: Policy) -> bool:
-    space = member.observations
-    inside = isinstance(space, Composite) and MASK_KEY in space.keys
-    return inside and member.manifest.mask == "required"
+from rlapps.problems.spaces import Booleans, Floats, Integers, mask_columns
+from rlapps.problems.team_space import ACTS, Team, columns_at, layout_of, slices_of
 
 
 def needs_mask(member: Policy) -> bool:
     """Whether a request to the team must bring a mask for this member."""
-    return member.manifest.mask == "required" and not observes_mask(member)
+    return member.manifest.mask == "required" and not mask_columns(member.observations)
 
 
 def assemble_team(problem: Problem, policies: Mapping[str, Policy]) -> "TeamPolicy":
@@ -51,23 +46,37 @@ def assemble_team(problem: Problem, policies: Mapping[str, Policy]) -> "TeamPoli
         its = member.manifest
         own = [place_of(call, member.arrays_at(i)) for i, call in enumerate(its.calls)]
         kept = {k: getattr(its, k) for k in Role.model_fields}
-        count = len(its.operations)
+        count, kept["mask"] = len(its.operations), "none" if its.mask == "none" else "required"
         roles.append(Role(**kept | {"operations": own[:count], "finishing": own[count:]}))
+    for place, guard in enumerate(problem.guards, len(calls)):
+        tensors.update({f"{place}.{name}": array for name, array in guard.arrays.items()})
+    owners = [host().owner("operation", f"{c.id}@{c.version}") for c, _ in problem.guards]
+    plugins = {name for member in members for name in member.manifest.plugins}
     sampling = {member.manifest.explores for member in members}
     manifest = Manifest(
         observations=problem.observations,
         actions=problem.actions,
         operations=tuple(calls),
+        finishing=tuple(guard.call for guard in problem.guards),
         head=TeamHead(roles=tuple(roles)),
         mask="required" if any(map(needs_mask, members)) else "none",
         explores="always" if sampling == {"always"} else any(sampling),
-        plugins=tuple(sorted({name for member in members for name in member.manifest.plugins})),
+        plugins=tuple(sorted(plugins | {owner.distribution for owner in owners})),
         example=problem.example,
         facts=dict(problem.facts),
         reward_window_seconds=problem.reward_window_seconds,
         default_reward=problem.default_reward,
     )
     return TeamPolicy(manifest, tensors)
+
+
+def members_of(policy: Policy) -> Mapping[str, Policy]:
+    """To build another team from, which gets the team's guards anew."""
+    if not isinstance(policy, TeamPolicy):
+        raise UserError(f"{policy.name or 'This policy'} is not a team, so it has no members.")
+    for name, member in policy.members.items():
+        member.name = f"{policy.name} {name}".strip()
+    return policy.members
 
 
 class _Twins(NamedTuple):
@@ -98,7 +107,7 @@ class TeamPolicy(Policy):
             raise ValueError("its observations and actions are not of the same members")
         self.manifest, self.tensors, self.name = manifest, tensors, ""
         self.observations, self.actions = seen, done
-        self.stored_mask = self.deliberator = None
+        self.stored_mask = self.mask_columns = self.deliberator = None
         # A greedy member stays so beside one that samples by default.
         mixed = any(role.explores for role in head.roles)
         self.members = {
@@ -123,6 +132,14 @@ class TeamPolicy(Policy):
             for them in alike.values()
         ]
         self._blank = done.blank()
+        self.finishing = [*map(self._build, range(len(manifest.operations), len(manifest.calls)))]
+
+    def guarded(self, actions: Floats, rows: Floats) -> Floats:
+        """The members' actions, after the guards of the whole team."""
+        columns = self.actions.columns
+        for operation in self.finishing:
+            actions = operation(actions.astype(np.float64), rows, rows)
+        return np.clip(actions, columns.low, columns.high) if self.finishing else actions
 
     def _build_member(self, position: int, role: Role, explores: object) -> Policy:
         team = self.manifest
@@ -134,6 +151,8 @@ class TeamPolicy(Policy):
             "explores": team.explores and explores,
             "example": team.example and team.example[self.observations.places[position]],
         }
+        if role.mask == "required" and mask_columns(self.observations.parts[position]):
+            changes["mask"] = "observed"
         tensors = {
             f"{i}.{name}": array
             for i, place in enumerate(role.operations + role.finishing)
@@ -144,9 +163,12 @@ class TeamPolicy(Policy):
     def member(self, name: str) -> Policy:
         if str(name) not in self.members:
             raise unknown("member", str(name), self.members)
-        member = self.members[str(name)]
-        member.name = f"{self.name} {name}".strip()
-        return member
+        if self.finishing:
+            raise UserError(
+                f"A member by itself would lose the team's guard {self.manifest.finishing[0].id}. "
+                "Export the whole team as .safetensors, or serve it."
+            )
+        return members_of(self)[str(name)]
 
     @property
     def informs(self) -> bool:
@@ -182,16 +204,21 @@ class TeamPolicy(Policy):
                 *(given.get(str(key)) for given in (masks, states)),
             )
             try:
-                if observes_mask(member):
-                    legal = _narrowed(member, own, legal)
                 begins = start and memory is None
                 made[key] = member.act(own, legal, memory, explore=explore, start=begins, rng=rng)
             except UserError as error:
                 raise UserError(f"For {key}: {error}") from None
         chances: dict[Any, Any] = {key: its.probability for key, its in made.items()}
         memories: Any = {key: its.state for key, its in made.items() if its.state is not None}
+        actions = {key: its.action for key, its in made.items()}
+        if self.finishing:
+            rows = self.actions.encode(actions)[None], self.observations.encode(observation)[None]
+            allowed = self.actions.decode(self.guarded(*rows)[0])
+            actions = {key: allowed[str(key)] for key in actions}
+            if self.manifest.samples(explore):  # Several choices may come to the same actions.
+                chances = dict.fromkeys(chances)
         decision = Informed(
-            {key: its.action for key, its in made.items()},
+            actions,
             None if None in chances.values() else math.prod(chances.values()),
             memories if self.slots else None,
         )
@@ -262,14 +289,5 @@ class TeamPolicy(Policy):
                 known = False
             else:
                 np.multiply.at(joint, copies, made.probabilities)
-        return Decisions(actions, joint if known else None, following)
-
-
-def _narrowed(member: Policy, observation: Any, mask: Any) -> Any:
-    """What the mask inside an observation allows, and any other mask too."""
-    member.observations.encode(observation)
-    own = observation[MASK_KEY]
-    if mask is None:
-        return own
-    shape = (member.head.width,)
-    return numbers(mask, shape, "mask", flags=True) * numbers(own, shape, MASK_KEY, flags=True)
+        known &= rng is None or not self.finishing
+        return Decisions(self.guarded(actions, rows), joint if known else None, following)

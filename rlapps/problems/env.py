@@ -149,6 +149,10 @@ class Env(ABC):
             return {}
         return {"episode_return": returns / episodes, "episode_length": lengths / episodes}
 
+    def late_measures(self) -> dict[str, Floats]:
+        """The last step's measures that the problem does not list: only playing reveals them."""
+        return {}
+
     def state(self) -> State:
         accounts = {name: getattr(self.ledger, name) for name in ("lengths", "returns", "totals")}
         return self.frame._asdict() | accounts

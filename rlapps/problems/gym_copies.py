@@ -1,8 +1,9 @@
 """Some copies of a Gymnasium environment, stepped one after another, here or in a worker."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import gymnasium
@@ -10,11 +11,15 @@ import numpy as np
 
 from rlapps.errors import UserError
 from rlapps.problems.frame import Frame
+from rlapps.problems.gym_generators import Callers, Generators, Habits, made_alike, next_seed
 from rlapps.problems.gym_spaces import flattener, unflattener
+from rlapps.problems.gym_wrappers import holds_mask
 from rlapps.problems.spaces import Floats
+from rlapps.problems.team_space import MASK_KEY
 
 MakeGym = Callable[[], gymnasium.Env[Any, Any]]
 Origin = int | dict[str, Any]
+SUCCESS = "success"
 
 
 def raised_by_environment(error: Exception) -> UserError:
@@ -38,11 +43,29 @@ def flat_mask(mask: Any, width: int) -> Any:
     return flat
 
 
-def measure_from(info: dict[str, Any], name: str, ended: bool) -> Any:
-    """Success is judged at an episode's end. Any other measure adds up over its steps."""
-    if name == "success":
-        return ended and info.get("is_success", info.get("success", False))
-    return info.get(name, 0.0)
+class Masks:
+    """An action is legal if the info, the observation and `action_masks()` all allow it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], width: int) -> None:
+        self._env, self._width = env, width
+        self.observed = bool(width) and holds_mask(env.observation_space)
+        self.asked = bool(width) and env.has_wrapper_attr("action_masks")
+
+    def __call__(self, observation: Any, info: dict[str, Any], terminated: bool = False) -> Any:
+        """None if it has none. After an ending there is no next action to ask about."""
+        given = [info.get(MASK_KEY), observation[MASK_KEY] if self.observed else None]
+        if self.asked and not terminated:
+            own = self._env.get_wrapper_attr("action_masks")
+            given.append(own() if callable(own) else own)
+        masks = [flat_mask(mask, self._width) for mask in given if mask is not None]
+        return reduce(np.logical_and, masks) if masks else None
+
+
+def success_in(info: dict[str, Any]) -> float | None:
+    value = info.get("is_success", info.get("success"))
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    return float(value) if isinstance(value, int | float | np.number | np.bool_) else None
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,7 @@ class Rules:
     masked: bool
     measures: tuple[str, ...]  # Where the reward is a vector, its objectives come last.
     weights: tuple[float, ...]
+    habits: Habits
 
 
 @dataclass
@@ -59,7 +83,9 @@ class _Episode:
     """Enough to play an open episode again: its seed, or the generator before it, and actions."""
 
     origin: Origin
+    seed: int  # Of the global generators.
     actions: list[list[float]] = field(default_factory=list)
+    success: float = 0.0  # The last word on it so far.
 
 
 class Copies:
@@ -67,11 +93,16 @@ class Copies:
 
     def __init__(self, rules: Rules, frame: Frame) -> None:
         self.rules, self.frame = rules, frame
-        self.envs = [rules.make() for _ in frame.rewards]
+        self.envs = [made_alike(rules.make) for _ in frame.rewards]
         self._cores = [env.unwrapped for env in self.envs]
         if len(set(map(id, self._cores))) < len(self.envs):
             raise UserError("The function must make a new environment each time it is called.")
-        self._episodes = [_Episode(0) for _ in self.envs]
+        self._episodes = [_Episode(0, 0) for _ in self.envs]
+        self.generators = [Generators(rules.habits) for _ in self.envs]
+        self._callers = Callers(rules.habits)
+        self._masks = [Masks(env, frame.masks.shape[1]) for env in self.envs]
+        # Of each copy's last step, which counts only at an episode's end.
+        self.successes, self.tells_success = np.zeros(len(self.envs)), False
         self._flatten = flattener(self.envs[0].observation_space)
         self._unflatten = unflattener(self.envs[0].action_space)
 
@@ -83,19 +114,25 @@ class Copies:
             raise UserError(
                 f"The environment's observation does not fit {wanted}: {error}"
             ) from error
-        mask = info.get("action_mask")
+        mask = info.get(MASK_KEY)
+        if self.rules.masked:
+            mask = self._masks[copy](observation, info, ended and self.frame.terminated[copy])
         if (mask is not None) != self.rules.masked and not ended:
             raise UserError(
-                'The environment must give info["action_mask"] on reset and on every step, '
-                "or never."
+                "The environment must give its action mask on reset and on every step, or never."
             )
         if mask is not None and self.rules.masked:
-            self.frame.masks[copy] = flat_mask(mask, self.frame.masks.shape[1])
+            self.frame.masks[copy] = mask
 
-    def _begin(self, copy: int, origin: Origin | None = None) -> None:
-        if origin is None:
+    def _begin(self, copy: int, origin: Origin | None = None, seed: int | None = None) -> None:
+        if seed is None:
+            seed = origin if isinstance(origin, int) else next_seed(self._episodes[copy].seed)
+        if origin is None and self.rules.habits.seeds:
+            origin = seed
+        elif origin is None:
             origin = dict(self._cores[copy].np_random.bit_generator.state)
-        self._episodes[copy] = _Episode(origin)
+        self._episodes[copy] = _Episode(origin, seed)
+        self.generators[copy].seed(seed)
         self._see(copy, *self.envs[copy].reset(seed=origin if isinstance(origin, int) else None))
 
     def _weighed(self, reward: Any, objectives: Floats) -> float:
@@ -108,8 +145,8 @@ class Copies:
         return float(objectives @ self.rules.weights)
 
     def _step(self, copy: int) -> None:
-        frame, row, taken = self.frame, self.frame.actions[copy], self._episodes[copy].actions
-        taken.append(row.tolist())
+        frame, row, episode = self.frame, self.frame.actions[copy], self._episodes[copy]
+        (taken := episode.actions).append(row.tolist())
         seen, reward, terminated, truncated, info = self.envs[copy].step(self._unflatten(row))
         truncated = not terminated and (truncated or len(taken) >= self.rules.max_steps)
         ended = terminated or truncated
@@ -118,41 +155,51 @@ class Copies:
             reward = self._weighed(reward, frame.measures[copy, named:])
         frame.rewards[copy] = reward.item() if isinstance(reward, np.ndarray) else reward
         frame.terminated[copy], frame.truncated[copy] = terminated, truncated
+        if info and (success := success_in(info)) is not None:
+            episode.success, self.tells_success = success, True
+        self.successes[copy] = success = episode.success if ended else 0.0
         for column, name in enumerate(self.rules.measures[:named]):
-            frame.measures[copy, column] = measure_from(info, name, ended)
+            frame.measures[copy, column] = success if name == SUCCESS else info.get(name, 0.0)
         self._see(copy, seen, info, ended)
         if ended:
             frame.final_observations[copy] = frame.observations[copy]
             frame.final_masks[copy] = frame.masks[copy]
             self._begin(copy)
 
+    def _each(self, method: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+        """Call it for each copy and its arguments, under that copy's generators."""
+        results = []
+        with self._callers:
+            for call in calls:
+                (generators := self.generators[call[0]]).enter()
+                results.append(method(*call))
+                generators.leave()
+        return results
+
     def reset(self, seeds: list[int | None]) -> None:
-        for copy, seed in enumerate(seeds):
-            self._begin(copy, seed)
+        self._each(self._begin, enumerate(seeds))
 
     def step(self, active: list[bool]) -> None:
-        for copy, wanted in enumerate(active):
-            if wanted:
-                self._step(copy)
+        self._each(self._step, [(copy,) for copy, wanted in enumerate(active) if wanted])
 
     def episodes(self, _: list[None]) -> list[Any]:
-        return [[episode.origin, episode.actions] for episode in self._episodes]
+        return [[episode.origin, episode.actions, episode.seed] for episode in self._episodes]
 
     def replay(self, episodes: list[Any]) -> list[float]:
         """Play each open episode again. It gives what each earned, or NaN if one ended early."""
         earned = []
-        for copy, (origin, actions) in enumerate(episodes):
+        for copy, (origin, actions, *seed) in enumerate(episodes):  # Older ones have no seed.
             if isinstance(origin, dict):
                 self._cores[copy].np_random.bit_generator.state = origin
-            self._begin(copy, origin)
+            self._each(self._begin, [(copy, origin, *seed)])
             earned.append(0.0)
             for action in actions:
                 self.frame.actions[copy] = action
-                self._step(copy)
+                self._each(self._step, [(copy,)])
                 ended = self.frame.terminated[copy] or self.frame.truncated[copy]
                 earned[-1] += np.nan if ended else self.frame.rewards[copy]
         return earned
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        self._each(lambda copy: self.envs[copy].close(), zip(range(len(self.envs))))
+        self._callers.close()

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,8 @@ from rlapps.compiled.jit import compiled, kernel
 from rlapps.errors import UserError
 from rlapps.problems.env import Env, Ledger, book
 from rlapps.problems.frame import Frame
-from rlapps.problems.gym_copies import Copies, MakeGym, Rules, raised_by_environment
+from rlapps.problems.gym_copies import SUCCESS, Copies, MakeGym, Rules, raised_by_environment
+from rlapps.problems.gym_generators import Habits
 from rlapps.problems.gym_worker import Worker
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats, example_action
@@ -45,6 +46,8 @@ class Gym:
 
     make: MakeGym
     step_seconds: float = 0.0
+    habits: Habits = field(default_factory=Habits)
+    told: set[str] = field(default_factory=set)  # Measures that some episode turned out to have.
 
     def processes(self, copies: int, steps: int) -> int:
         """How many should share the work, this one included. It never changes a result."""
@@ -58,15 +61,15 @@ class Gym:
         return max(1, min(cores or 1, copies, worthwhile)) if long_enough else 1
 
     def __call__(self, problem: Problem, copies: int, steps: int) -> Env:
-        return GymEnv(self.make, problem, copies, self.processes(copies, steps))
+        return GymEnv(self, problem, copies, self.processes(copies, steps))
 
 
 class GymEnv(Env):
-    def __init__(self, make: MakeGym, problem: Problem, copies: int, processes: int) -> None:
+    def __init__(self, gym: Gym, problem: Problem, copies: int, processes: int) -> None:
         super().__init__(problem, copies)
-        rules = Rules(
-            make, problem.max_steps, problem.masked, problem.measures, problem.own_weights
-        )
+        measured = problem.measures, problem.own_weights
+        rules = Rules(gym.make, problem.max_steps, problem.masked, *measured, gym.habits)
+        self._told = gym.told
         self._shares = [
             slice(*ends) for ends in pairwise(np.linspace(0, copies, processes + 1, dtype=int))
         ]
@@ -128,6 +131,15 @@ class GymEnv(Env):
             )
         return bool(verdict != _INVALID)
 
+    def late_measures(self) -> dict[str, Floats]:
+        if self._local.tells_success and SUCCESS not in self.problem.measures:
+            self._told.add(SUCCESS)
+        return {SUCCESS: self._local.successes} if self._told and not self.workers else {}
+
+    def generator_states(self) -> dict[str, object]:
+        """Of the first copy's stand-ins for the global generators."""
+        return self._local.generators[0].states()
+
     def picture(self) -> NDArray[np.uint8]:
         try:
             return np.asarray(self._local.envs[0].render(), np.uint8)
@@ -147,7 +159,8 @@ class GymEnv(Env):
             and np.array_equal(self.frame.masks, state["masks"])
         )
         if exact:
-            copy_into(super().state(), state)
+            # Nothing reads the last step's measures again, and a task may have gained some since.
+            copy_into(super().state(), state | {"measures": self.frame.measures})
             log.info(
                 "An outside environment cannot be saved, so its open episodes were restarted and "
                 "played again, up to where they stopped."

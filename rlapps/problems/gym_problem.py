@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,17 +19,28 @@ from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_ser
 
 from rlapps.errors import UserError, require_extra, unknown
 from rlapps.plugin.settings import Settings
-from rlapps.problems.gym_copies import MakeGym, flat_mask, raised_by_environment
+from rlapps.problems.gym_copies import (
+    SUCCESS,
+    MakeGym,
+    Masks,
+    flat_mask,
+    raised_by_environment,
+    success_in,
+)
 from rlapps.problems.gym_env import Gym
-from rlapps.problems.gym_spaces import from_gymnasium, unflattener
+from rlapps.problems.gym_generators import habits_of, made_alike
+from rlapps.problems.gym_spaces import flattener, from_gymnasium, unflattener
+from rlapps.problems.gym_wrappers import Peeled, peeled, wrappers_of
 from rlapps.problems.model import Model
 from rlapps.problems.model_env import model_problem
 from rlapps.problems.objectives import by_objective, checked_weights
 from rlapps.problems.problem import Film, Goals, Grid, Problem
-from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space, example_action
+from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space, example_row
+from rlapps.problems.team_space import MASK_KEY
 
 # For an environment that declares no time limit, so that a policy that loops can be scored.
 FALLBACK_MAX_STEPS = 10_000
+_TRIED_STEPS = 32
 _OURS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
 _FOR_VECTORS = {"objective_weights", "objective_reference"}
 
@@ -102,7 +113,7 @@ def _checked(function: MakeGym) -> gymnasium.Env[Any, Any]:
         raise raised_by_environment(error) from error
     if not isinstance(env, gymnasium.Env):
         raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
-    return env
+    return peeled(env)
 
 
 def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
@@ -111,27 +122,55 @@ def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
     return _checked(function)
 
 
-def _try_out(
-    env: gymnasium.Env[Any, Any], actions: Space
-) -> tuple[bool, dict[str, Any], int, float]:
-    """Whether it has masks, what a step's info holds, its reward's size, and how long it takes."""
-    info: dict[str, Any] = env.reset(seed=0)[1]
-    masked, times = info.get("action_mask") is not None, []
-    reward: Any = 0.0
-    for _ in range(3):
-        mask = info.get("action_mask")
-        legal = None if mask is None else flat_mask(mask, actions.columns.sizes.sum())
+class _Trial:
+    """What some steps of aimless play show. There are as many on any machine."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], actions: Space) -> None:
+        self._env, self._actions = env, actions
+        self._masks = Masks(env, int(actions.columns.sizes.sum()))
+        self.masked, self.mask_observed = False, self._masks.observed
+        self.measures, self.reward_size, self._times = set[str](), 1, list[float]()
+        self.example: tuple[float, ...] | None = None
+        self.habits = habits_of(env, self._play)
+        self.seconds = min(self._times, default=0.0)
+
+    def _play(self) -> None:
+        env, rng = self._env, np.random.default_rng(0)
+        seen = observation, info = env.reset(seed=0)
+        self.masked = self._masks(observation, info) is not None
+        if self._masks.observed:  # The middle of each range would be a mask that allows nothing.
+            self.example = tuple(map(float, flattener(env.observation_space)(observation)))
+        seen = self._step(*seen, rng)
+        with suppress(Exception):  # Real play will meet it too, and say more of where.
+            for _ in range(_TRIED_STEPS - 1):
+                seen = self._step(*seen, rng)
+
+    def _step(self, observation: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
+        env, legal = self._env, self._masks(observation, info)
         if legal is not None and not legal.any():
-            break  # The first real step will say so.
-        action, began = (
-            unflattener(env.action_space)(example_action(actions, legal)),
-            time.perf_counter(),
-        )
-        _, reward, terminated, truncated, info = env.step(action)
-        times.append(time.perf_counter() - began)
-        if terminated or truncated:
-            break
-    return masked, info, np.size(np.asarray(reward)), min(times, default=0.0)
+            return observation, info  # The first real step will say so.
+        if self.mask_observed:  # Unless another source rules out more.
+            shown = flat_mask(observation[MASK_KEY], len(legal))
+            self.mask_observed = np.array_equal(legal != 0, shown != 0)
+        action = unflattener(env.action_space)(self._any_action(legal, rng))
+        began = time.perf_counter()
+        observation, reward, terminated, truncated, info = env.step(action)
+        self._times.append(time.perf_counter() - began)
+        self.reward_size = np.size(np.asarray(reward))
+        if isinstance(info.get("cost"), int | float | np.number | np.bool_):
+            self.measures.add("cost")
+        if success_in(info) is not None:
+            self.measures.add(SUCCESS)
+        return env.reset() if terminated or truncated else (observation, info)
+
+    def _any_action(self, legal: Booleans | None, rng: np.random.Generator) -> Floats:
+        columns = self._actions.columns
+        if not columns.sizes.all():
+            middle = example_row(self._actions)
+            reach = np.where(columns.high - columns.low < 1e30, columns.high - columns.low, 2) / 2
+            return np.clip(rng.uniform(middle - reach, middle + reach), columns.low, columns.high)
+        ranks = rng.random(columns.sizes.sum()) + (0 if legal is None else legal != 0)
+        return np.array([part.argmax() for part in np.split(ranks, columns.sizes.cumsum()[:-1])])
 
 
 def _objectives(env: gymnasium.Env[Any, Any], count: int, taken: Sequence[str]) -> tuple[str, ...]:
@@ -162,10 +201,10 @@ def gym_problem(
     "cost" and success, which are found by themselves. A reward that is a vector gives objectives.
     """
     make = partial(_checked, function)
-    with closing(make()) as env:
+    with closing(made_alike(make)) as env:
         observations, actions = map(from_gymnasium, (env.observation_space, env.action_space))
         unflattener(env.action_space)
-        layers = _wrappers(env)
+        layers = wrappers_of(env)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         max_steps = max_steps or min(limits, default=FALLBACK_MAX_STEPS)
         if _follows_its_table(env.unwrapped, layers):
@@ -174,24 +213,24 @@ def gym_problem(
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
         try:
-            masked, info, count, seconds = _try_out(env, actions)
+            trial = _Trial(env, actions)
         except Exception as error:
             raise raised_by_environment(error) from error
-        numeric = {
-            key for key, v in info.items() if isinstance(v, int | float | np.number | np.bool_)
-        }
-        found = {"cost": "cost" in numeric, "success": bool({"success", "is_success"} & numeric)}
-        named = [*(name for name, present in found.items() if present), *measures]
-        objectives = _objectives(env, count, named)
+        named = [*sorted(trial.measures - set(measures)), *measures]
+        objectives = _objectives(env, trial.reward_size, named)
         drawing, film = function if env.render_mode == "rgb_array" else drawing, None
         if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
-            film = Film(Gym(partial(_headless, drawing)), env.metadata.get("render_fps", 25))
+            gym = Gym(partial(_headless, drawing), habits=trial.habits)
+            film = Film(gym, env.metadata.get("render_fps", 25))
         return Problem(
             observations,
             actions,
-            Gym(make, seconds),
+            Gym(make, trial.seconds, trial.habits),
             max_steps,
-            masked=masked,
+            masked=trial.masked,
+            mask_observed=trial.mask_observed,
+            example=trial.example,
+            notes=env.notes if isinstance(env, Peeled) else (),
             batch_limit=16,
             measures=(*named, *objectives),
             objectives=objectives,
@@ -207,7 +246,10 @@ def _goals(make: MakeGym, space: Space) -> Goals | None:
         return None
     ends = np.cumsum([0, *(len(part.columns.sizes) for part in space.parts)]).tolist()
     achieved, desired = (space.keys.index(key) for key in ("achieved_goal", "desired_goal"))
-    shape, referee = getattr(space.parts[achieved], "shape", ()), cache(lambda: make().unwrapped)
+    shape, referee = (
+        getattr(space.parts[achieved], "shape", ()),
+        cache(lambda: made_alike(make).unwrapped),
+    )
 
     def judge(reached: Floats, wanted: Floats) -> tuple[Floats, Booleans | None]:
         core: Any = referee()
@@ -225,10 +267,6 @@ def _goals(make: MakeGym, space: Space) -> Goals | None:
             raise raised_by_environment(error) from error
 
     return Goals(slice(*ends[achieved : achieved + 2]), slice(*ends[desired : desired + 2]), judge)
-
-
-def _wrappers(env: gymnasium.Env[Any, Any]) -> list[gymnasium.Env[Any, Any]]:
-    return [env, *_wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
 
 
 def _follows_its_table(core: object, layers: Sequence[object]) -> bool:

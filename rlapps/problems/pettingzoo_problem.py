@@ -17,6 +17,7 @@ from pydantic import Field
 from rlapps.errors import UserError, require_extra, shown
 from rlapps.problems.gym_copies import flat_mask, raised_by_environment
 from rlapps.problems.gym_env import Gym
+from rlapps.problems.gym_generators import habits_of, made_alike
 from rlapps.problems.gym_problem import FALLBACK_MAX_STEPS, GymOptions
 from rlapps.problems.gym_spaces import flattener, from_gymnasium, unflattener
 from rlapps.problems.pettingzoo_env import Parallel, mask_in
@@ -132,14 +133,16 @@ def parallel_problem(
 ) -> Problem:
     """The problem for a function that makes a new ParallelEnv each time."""
     make = partial(_checked, function)
-    with closing(make()) as env:
+    with closing(made_alike(make)) as env:
         try:
             agents = list(env.possible_agents)
             seen = {agent: from_gymnasium(env.observation_space(agent)) for agent in agents}
             done = {agent: from_gymnasium(env.action_space(agent)) for agent in agents}
             for agent in agents:
                 unflattener(env.action_space(agent))
-            trial = _try_out(env, done)
+            tried: list[_Trial] = []
+            habits = habits_of(env, lambda: tried.append(_try_out(env, done)))
+            (trial,) = tried
             first = {a: flattener(env.observation_space(a))(its) for a, its in trial.first.items()}
         except Exception as error:
             raise raised_by_environment(error) from error
@@ -161,7 +164,7 @@ def parallel_problem(
     observations, actions = spaces_of(problem)
 
     def gym(make: Callable[[], Any]) -> Gym:
-        return Gym(partial(Parallel, make, observations, actions, masked), trial.seconds)
+        return Gym(partial(Parallel, make, observations, actions, masked), trial.seconds, habits)
 
     film = None
     if drawing and "rgb_array" in metadata.get("render_modes", ()):

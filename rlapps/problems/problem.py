@@ -63,6 +63,8 @@ class View:
 
     problem: "Problem"
     enclose: Callable[["Policy"], "Policy"]
+    # The same view of a problem that has since been given other guards or facts.
+    follow: Callable[["View", "Problem"], "View"] = lambda view, _: view
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +113,11 @@ class Problem:
     # Where validation reuses the training data: the problem with some of that held out instead.
     # A sweep chooses among agents and settings on it.
     to_tune: Callable[["Problem"], "Problem"] | None = None
+    mask_observed: bool = False  # The mask is the observation's own part `action_mask`.
+
+    def __post_init__(self) -> None:
+        if self.view:
+            object.__setattr__(self, "view", self.view.follow(self.view, self))
 
     def env(self, copies: int, steps: int = 0) -> "Env":
         if self.make_env is None:

@@ -20,7 +20,7 @@ from rlapps.problems.columns import Floats as Floats
 from rlapps.problems.columns import Integers as Integers
 from rlapps.problems.features import Candidates, Features
 from rlapps.problems.game_notation import Notation
-from rlapps.problems.team_space import Team
+from rlapps.problems.team_space import MASK_KEY, Team
 
 
 class Discrete(BaseSpace):
@@ -231,6 +231,14 @@ Space = Annotated[
 ]
 Composite.model_rebuild()
 Team.model_rebuild()
+
+
+def mask_columns(space: Space) -> slice | None:
+    """Where an observation holds its own action mask, if it does."""
+    if not (isinstance(space, Composite) and MASK_KEY in space.keys):
+        return None
+    widths = [len(part.columns.sizes) for part in space.parts[: space.keys.index(MASK_KEY) + 1]]
+    return slice(sum(widths[:-1]), sum(widths))
 
 
 def example_row(space: Space) -> Floats:

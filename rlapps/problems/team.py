@@ -38,7 +38,8 @@ def team_problem(
     An observation goes on with a status for each member, 1 if it acts and 0 if it is out, and then
     with the `hidden` columns of `Team`. A step's reward is the team's, and makes the score. With
     `own_rewards`, the first measures are the members' rewards, and each learns from its own.
-    The other `fields` are those of Problem.
+    The other `fields` are those of Problem. Its `guards` get the whole team's rows, and come after
+    the members' own.
     """
     names = tuple(members)
     seen, done, masked, _ = zip(*members.values(), strict=True)

@@ -1,6 +1,7 @@
 """The runner: it advances a learner, validates it, keeps its best policy, and checkpoints."""
 
 import logging
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,10 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from rlapps.agents.learner import Job, Learner
 from rlapps.compiled.jit import work_clock
+from rlapps.errors import UserError
 from rlapps.evaluation.scores import VALIDATION, Measurement, Sample, measure
 from rlapps.plugin.descriptors import Score, load
 from rlapps.plugin.settings import checked
 from rlapps.policy import sealed
+from rlapps.policy.assembly import unguarded
 from rlapps.policy.runtime import Policy
 from rlapps.problems.state import nested, part
 from rlapps.training.origins import Origin, hand_over
@@ -118,6 +121,11 @@ class Runner:
                     self.agent.id, task.id,
                 )  # fmt: skip
             policy = policy.amended(explores=task.explores)
+        if lost := unguarded(self.setup.problem, policy):
+            raise UserError(
+                f"The policy of {self.agent.id} does not end with {lost}, a guard of {task.id}. "
+                "Its author should build it with assemble, from the problem that they are given."
+            )
         episodes = min(task.episodes, max(16, task.episodes // 4), 256)
         sample = Sample(VALIDATION, self.recipe.seed, episodes)
         measured = measure(task, self.setup.problem, policy, sample)
@@ -162,11 +170,24 @@ class Runner:
                 tensors |= nested(f"env{index}", env.state())
         sealed.write(path, self.standing.model_dump(), tensors)
 
+    def _lost_guard(self) -> str:
+        """Of a policy that was kept before its task had the guard."""
+        problem = self.setup.problem
+        if not any(each.guards for each in (problem, *problem.members.values())):
+            return ""
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "best.safetensors")).write_bytes(self.best_file)
+            return unguarded(problem, Policy.read(path), exactly=False)
+
     def restore(self, path: Path) -> None:
         header, tensors, intact = sealed.read(path, "checkpoint", CHECKPOINT_FORMAT)
         if not intact:
             raise sealed.damaged(path, "checkpoint", "its contents do not match its checksum")
         self.standing, self.best_file = Standing.model_validate(header), tensors["best"].tobytes()
+        if self.best_file and (lost := self._lost_guard()):
+            if self.standing.finished:
+                raise UserError(f"This run's policy lacks the guard {lost}. Train it again.")
+            self.standing.best, self.best_file = None, b""
         if self.standing.finished:
             return
         exact = [env.restore(part(f"env{i}", tensors)) for i, env in enumerate(self.job.envs)]

@@ -55,7 +55,6 @@ def installed(tmp_path_factory):
         ("planted/nan", "spaces", "was nan", "inside"),
         ("planted/empty-mask", "masks", "allowed nothing", "Always allow"),
         ("planted/crash", "episodes", "KeyError: 'valve'", "every action"),
-        ("planted/global-generator", "seeds", "The same seed", "self.np_random"),
         ("planted/own-generator", "seeds", "The same seed", "self.np_random"),
         ("planted/constant-generator", "seeds", "Tank.own is in the same state", "seed=seed"),
         ("planted/constant-seed", "seeds", "Tank.np_random is in the same state", "seed=seed"),
@@ -110,7 +109,7 @@ def test_a_planted_fault_is_found_and_nothing_else(name, check, message, mend):
 @pytest.mark.parametrize(
     "name",
     """clean masked empty-mask-at-the-end deterministic corridor overflows clock dial declared
-    stopped-by-the-baseline compiled rule operation recipe judge example-data""".split(),  # noqa: SIM905
+    stopped-by-the-baseline compiled rule operation recipe judge example-data global-generator""".split(),  # noqa: SIM905
 )
 def test_a_clean_task_passes(name):
     findings = inspect(f"planted/{name}", steps=STEPS).findings

@@ -22,7 +22,7 @@ from rlapps.agents.teams.settings import TeamDqnSettings, TeamPpoSettings
 from rlapps.compiled.jit import compiled
 from rlapps.plugin.settings import checked
 from rlapps.policy.runtime import Policy
-from rlapps.policy.team import assemble_team
+from rlapps.policy.team import assemble_team, members_of
 from rlapps.problems.spaces import Integers
 from rlapps.problems.state import State, nested, part
 from rlapps.problems.team import spaces_of
@@ -118,7 +118,7 @@ class _Team(Generic[L]):
 
     def start_from(self, policy: Policy) -> None:
         for learner in self.learners:
-            learner.start_from(policy.member(learner.seats.names[0]))
+            learner.start_from(members_of(policy)[learner.seats.names[0]])
 
     @property
     def _steps(self) -> int:

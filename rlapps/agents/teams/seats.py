@@ -6,12 +6,14 @@ Alike members may sit together, as further copies of one environment, and so sha
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.agents.learner import Job
 from rlapps.policy.assembly import random_policy
+from rlapps.policy.team import TeamPolicy
 from rlapps.problems.env import Env
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Box, Composite, Discrete, Floats, Integers, Space
@@ -85,6 +87,7 @@ class Seats(Env):
         own = [return_of(name) for name in self.names]
         self._rewards = [*map(whole.measures.index, own)] if own[0] in whole.measures else None
         self._guarded = [(i, random_policy(m)) for i, m in enumerate(self.members) if m.guards]
+        self.shell = cast(TeamPolicy, random_policy(whole)) if whole.guards else None
         self._shape = (copies, len(group))
         self.present = np.zeros(copies * len(group), bool)  # Who acts now.
         self.acted = self.present.copy()  # Who did in the step that the frame tells of.
@@ -160,6 +163,7 @@ class Seats(Env):
 def step_team(team: Env, everyone: Sequence[Seats]) -> None:
     for seats in everyone:
         seats.submit()
-    team.step(team.frame.actions)
+    frame, shell = team.frame, everyone[0].shell
+    team.step(shell.guarded(frame.actions, frame.observations) if shell else frame.actions)
     for seats in everyone:
         seats.receive()

@@ -9,7 +9,7 @@ from rlapps.agents.teams.settings import TeamQSettings
 from rlapps.compiled.jit import compiled
 from rlapps.policy.assembly import Stage, assemble, random_policy
 from rlapps.policy.runtime import Policy
-from rlapps.policy.team import assemble_team
+from rlapps.policy.team import assemble_team, members_of
 from rlapps.problems.spaces import Floats
 from rlapps.problems.state import State, nested, part
 from rlapps.problems.team import spaces_of
@@ -79,7 +79,7 @@ class IndependentQ:
 
     def start_from(self, policy: Policy) -> None:
         for first, *_ in self.groups:
-            first.start_from(policy.member(first.seats.names[0]))
+            first.start_from(members_of(policy)[first.seats.names[0]])
 
     def advance(self, steps: int) -> Progress:
         everyone = [learner.seats for learner in self.learners]

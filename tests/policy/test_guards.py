@@ -1,0 +1,133 @@
+"""However a problem and its policy are put together, the task's guards come last."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from rlapps.api import Baseline, Box, Operation, Task, Tuning, hookimpl, with_view
+from rlapps.compiled.rng import seeds
+from rlapps.errors import UserError
+from rlapps.policy.assembly import assemble, random_policy, stage, unguarded
+from rlapps.policy.manifest import ContinuousHead
+from rlapps.policy.onnx_export import to_onnx
+from rlapps.policy.runtime import Policy
+from rlapps.policy.team import assemble_team
+from rlapps.problems.gym_problem import gym_problem
+from rlapps.problems.team import Member, team_problem
+from rlapps.training.plan import make_plan
+from rlapps.training.runner import Runner
+from rlapps.training.setup import set_up
+from tests.envs import Speeding
+from tests.plugin.installing import declare, on_the_path
+
+RLAPPS_API = 1
+
+
+def cap(most):
+    """Scales the actions down until they add up to at most so much."""
+    return lambda actions, *_: actions * most / actions.sum(axis=1, keepdims=True).clip(min=most)
+
+
+def plus_seen():
+    return lambda actions, observations, features: actions + observations + 10 * features
+
+
+def plus_seen_nodes(graph, actions, operation, observations, features):
+    return graph("Add", graph("Add", actions, observations), graph("Mul", features, 10.0))
+
+
+@hookimpl
+def rlapps_operations():
+    return [
+        Operation("test-cap", 1, cap),
+        Operation("test-plus-seen", 1, plus_seen, plus_seen_nodes),
+    ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed(tmp_path_factory):
+    declare(folder := tmp_path_factory.mktemp("site"), "guards", __name__)
+    with on_the_path(folder):
+        yield
+
+
+def capped(most):
+    return stage("test-cap", most=most)
+
+
+def times(factor):
+    return stage("normalise", mean=np.zeros(1), scale=np.full(1, factor), clip=1e9)
+
+
+def flat_out(problem, level=1.0, **stages):
+    constant = stage("constant", values=np.full(1, level))
+    return assemble(problem, [constant], ContinuousHead(noise=(0.0,)), **stages)
+
+
+def served(problem, **stages):
+    return problem.view.enclose(flat_out(problem.view.problem, **stages)).act([0.0]).action[0]
+
+
+def trained_on(problem):
+    env = problem.view.problem.env(1)
+    env.reset(seeds(1, 0))
+    return env.step(np.ones((1, 1))).rewards[0]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda p: replace(with_view(p), guards=(capped(0.25),)),
+        lambda p: replace(with_view(with_view(p)), guards=(capped(0.25),)),
+        lambda p: with_view(with_view(p, after=[capped(0.25)]), before=[times(2.0)]),
+        lambda p: with_view(replace(with_view(p), guards=(capped(0.25),)), after=[capped(0.5)]),
+    ],
+)
+def test_a_limit_holds_in_training_and_serving_whatever_the_order(build):
+    problem = build(gym_problem(Speeding))
+    assert served(problem) == trained_on(problem) == 0.25
+
+
+def test_an_agents_own_limit_survives_a_view():
+    problem = with_view(replace(gym_problem(Speeding), guards=(capped(0.5),)))
+    assert served(problem, after=[capped(0.125)]) == 0.125
+
+
+def test_each_finishing_stage_reads_what_it_was_made_for(tmp_path):
+    number, adding = Box(shape=(1,)), [stage("test-plus-seen")]
+    whole = replace(gym_problem(Speeding), observations=number, actions=number)
+    problem = with_view(whole, before=[times(2.0)], after=adding)
+    inner = flat_out(problem.view.problem, 0.0, before=[times(3.0)], after=adding)
+    problem.view.enclose(inner).save(tmp_path / "policy")
+    policy, expected = Policy.read(tmp_path / "policy"), (2 + 10 * 6) + (1 + 10 * 2)
+    graph = onnxruntime.InferenceSession(to_onnx(policy))
+    assert policy.act([1.0]).action == expected
+    assert graph.run(None, {"observation": np.ones((1, 1), np.float32)})[0] == expected
+
+
+def test_a_teams_guard_holds_over_all_its_members(tmp_path):
+    member = Member(Box(shape=(1,)), Box(shape=(1,), low=(0,), high=(1,)))
+    problem = team_problem({"a": member, "b": member}, None, 1, guards=(capped(0.5),))
+    members = {name: flat_out(its) for name, its in problem.members.items()}
+    assemble_team(problem, members).save(tmp_path / "team")
+    team = Policy.read(tmp_path / "team")
+    assert team.act({"a": [0], "b": [0]}).action == {"a": 0.25, "b": 0.25}
+    assert team.decide(np.array([problem.example]), None, None, None).actions.sum() == 0.5
+    assert not unguarded(problem, team)
+    for alone in (lambda: team.member("a"), lambda: to_onnx(team)):
+        with pytest.raises(UserError, match="would lose the team's guard"):
+            alone()
+
+
+@pytest.mark.parametrize("guards", [(), (capped(0.9),), (capped(0.5), capped(0.9))])
+def test_the_runner_keeps_no_policy_without_its_tasks_guards(guards):
+    rule = Baseline("rule", "", lambda problem: random_policy(replace(problem, guards=guards)))
+    problem = replace(gym_problem(Speeding), guards=(capped(0.5),))
+    task = Task("test/speed", "", lambda *_: problem, tuning=Tuning("ppo"), baselines=(rule,))
+    setup = set_up(task, {}, ())
+    with Runner(setup, make_plan(setup, "rule", None, 0, None, {}, "cpu")) as runner:
+        with pytest.raises(UserError, match="does not end with test-cap"):
+            list(runner.slices())
+        assert not runner.best_file
