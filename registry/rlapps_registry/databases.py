@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from rlapps_registry.errors import UnreachableError
 from rlapps_registry.locations import sqlite_path
+from rlapps_registry.privacy import is_private
 
 
 def engine_for(url: sa.URL) -> sa.Engine:
@@ -39,7 +40,8 @@ def exclusive(url: sa.URL, purpose: str) -> Iterator[None]:
     """Both kinds of lock are let go when their process dies, however it dies."""
     if path := sqlite_path(url):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(f".{path.name}.{purpose}.lock")):
+        lock = path.with_name(f".{path.name}.{purpose}.lock")
+        with FileLock(lock, mode=0o600) if is_private(path) else FileLock(lock):
             yield
     else:
         with connected(url) as connection:

@@ -13,6 +13,7 @@ from rlapps_registry import schemas
 from rlapps_registry.databases import connected
 from rlapps_registry.errors import NotFoundError
 from rlapps_registry.locations import Locations
+from rlapps_registry.privacy import make_private
 from rlapps_registry.tables import decisions, spaces
 
 _READ_ROWS, _READ_BYTES = 2000, 2**24
@@ -33,6 +34,7 @@ class Summary:
 
 def prepare(locations: Locations) -> None:
     """MLflow takes seconds to import, and is needed only to create or upgrade the stores."""
+    make_private(locations)
     if schemas.our_schema().status(locations.database) != "current":
         from rlapps_registry.store import Store, plain_errors
 

@@ -20,6 +20,7 @@ from alembic.script import ScriptDirectory
 from rlapps_registry.databases import connected, exclusive
 from rlapps_registry.errors import RegistryError
 from rlapps_registry.locations import sqlite_path, sqlite_url, with_password
+from rlapps_registry.privacy import is_private
 from rlapps_registry.tables import VERSION_TABLE
 
 log = logging.getLogger("rlapps.registry")
@@ -113,7 +114,10 @@ def _migrate_file(schema: Schema, path: Path, keep_backup: bool) -> None:
     """SQLite's migrations are not atomic, so they run on a draft that then takes its place."""
     draft = path.with_name(f".{path.name}.draft")
     _discard(draft)
+    private = is_private(path)
+    mode = 0o600 if private else 0o666
     try:
+        draft.touch(mode)
         if not path.exists():
             schema.migrate(sqlite_url(draft))
             with closing(sqlite3.connect(draft)) as new:
@@ -127,9 +131,10 @@ def _migrate_file(schema: Schema, path: Path, keep_backup: bool) -> None:
             if keep_backup:
                 stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
                 backup = path.parent / "backups" / f"{path.stem}-{stamp}{path.suffix}"
-                backup.parent.mkdir(exist_ok=True)
+                backup.parent.mkdir(0o700 if private else 0o777, exist_ok=True)
                 _copy(live, draft)
                 draft.replace(backup)
+                draft.touch(mode)
                 log.warning(
                     "Upgrading %s's tables. The old database is at %s", schema.owner, backup
                 )

@@ -21,6 +21,7 @@ from rlapps_registry import schemas
 from rlapps_registry.databases import connected, exclusive
 from rlapps_registry.errors import RegistryError, redacted
 from rlapps_registry.locations import Locations
+from rlapps_registry.privacy import make_private
 from rlapps_registry.relocation import follow_artifacts
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class Store:
     def __init__(self, locations: Locations, upgrade_shared: bool = False) -> None:
         self.locations = locations
         self.found: dict[str, schemas.Status] = {}
-        locations.home.mkdir(parents=True, exist_ok=True)
+        make_private(locations)
         # MLflow goes first: in a shared database it must not find tables of ours.
         if isinstance(locations.tracking, sa.URL):
             schema = schemas.mlflow_schema(locations.artifacts)
