@@ -1,9 +1,11 @@
 """Applied reinforcement learning, from your data to a served policy."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rlapps.errors import UserError
+from rlapps.terminal import EscapingHandler
 
 if TYPE_CHECKING:
     from rlapps.loading import load_policy
@@ -26,6 +28,8 @@ __all__ = [
     "sweep",
     "train",
 ]
+
+logging.getLogger(__name__).addHandler(EscapingHandler())
 
 _HOMES = {
     "estimate": "rlapps.training.estimating",

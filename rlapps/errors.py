@@ -2,12 +2,27 @@
 
 import difflib
 import importlib.util
+import re
 import reprlib
 from collections.abc import Iterable
+
+# C0 and C1 but for tabs and line ends, the marks that reorder text, and a file name's raw bytes.
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)"
+    r"|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """With control codes spelled out as Python does, so that no terminal obeys them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class UserError(ValueError):
     """Something that the user can mend. The message names the cause and the way out."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class MissingExtraError(UserError):

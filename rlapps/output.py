@@ -12,6 +12,9 @@ from typing import Any
 
 import click
 
+from rlapps.errors import printable as printable
+from rlapps.terminal import unescaped
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -23,19 +26,22 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(finite, indent=2))
 
 
-def printable(text: str) -> str:
-    """A terminal never sees control codes from a user's file."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+def print_bold(text: str) -> None:
+    click.secho(printable(text), unescaped(sys.stdout), bold=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Nothing is cut or wrapped, so that ids can be copied."""
-    lines = [[printable(_cell(cell)).replace("\n", " ") for cell in row] for row in [header, *rows]]
+    lines = [[_one_line(_cell(cell)) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for index, line in enumerate(lines):
         text = (indent + "  ".join(map(str.ljust, line, widths))).rstrip()
         if text:
-            click.secho(text, bold=index == 0 or None)
+            (click.echo if index else print_bold)(text)
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\r?\n|\t", " ", printable(text))
 
 
 def _cell(value: object) -> str:

@@ -53,6 +53,8 @@ def _loaded(name: str) -> Any:
         )
     if "filename" in name or "filename" in kinds[short].parameter_specification:
         raise UserError(f"{shown(name)} would read a file, which a policy's game may not do.")
+    if not name.isprintable():  # OpenSpiel prints its errors by itself, with the name in them.
+        raise UserError(f"{shown(name)} is not the name of a game.")
     try:
         game = pyspiel.load_game(name)
     except (pyspiel.SpielError, ValueError, IndexError) as error:

@@ -1,5 +1,6 @@
 """A game between a person and a policy, in a terminal."""
 
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -94,7 +95,9 @@ class Sitting:
         return "\n".join(lines)
 
     def _show(self) -> None:
-        click.echo(f"\n{self._painted(self.game.draw(self.state, self.side))}\n")
+        board = f"\n{self._painted(self.game.draw(self.state, self.side))}\n"
+        # The command line takes colours out of text, and lets bytes through.
+        click.echo(board.encode() if os.isatty(1) else board)
         for line in self.news:
             click.echo(printable(line))
         self.news, self.drawing = [], ""

@@ -7,9 +7,10 @@ import sys
 
 import click
 
-from rlapps.errors import UserError, unknown
+from rlapps.errors import UserError, printable, unknown
 from rlapps.plugin.descriptors import Command, load
 from rlapps.plugin.host import host
+from rlapps.terminal import escape_streams
 
 _BUILT_IN = {
     "list": ("listing", "List tasks, agents or plugins"),
@@ -96,6 +97,7 @@ def main() -> None:
     # Importing and compiling make millions of objects that stay. At the usual threshold, looking
     # through them for cycles takes a fifth of a command's start.
     gc.set_threshold(100_000)
+    escape_streams()
     log = logging.getLogger("rlapps")
     log.addHandler(_ToStderr())
     log.setLevel(logging.INFO)
@@ -108,5 +110,5 @@ def main() -> None:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
-        click.echo(f"Error: {message}", err=True)
+        click.echo(f"Error: {printable(message)}", err=True)
         sys.exit(1)

@@ -12,8 +12,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rlapps.cli.scores import print_scores
 from rlapps.cli.standings import print_sweep
-from rlapps.output import number, print_json, program
+from rlapps.output import number, print_json, printable, program
 from rlapps.sweeps.results import SweepResult
+from rlapps.terminal import escape_streams, unescaped
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Runner
 from rlapps.training.runs import Watcher
@@ -37,6 +38,7 @@ class _Display:
             click.echo(f"Run {run}: {agent.id} on {runner.setup.task.id} {span}{origin}.", err=True)
             if not self.bar.disable:
                 self.bar.start()
+                escape_streams()  # The bar has put streams of its own in their place.
         elif standing.finished:
             status = "scoring and registering"
         else:
@@ -51,11 +53,11 @@ class _Display:
                 self.next_line = now + _LOG_SECONDS
                 click.echo(f"{standing.steps / budget:.0%} done, {status}", err=True)
         done = budget if standing.finished else standing.steps
-        self.bar.update(self.row, total=budget, completed=done, description=status)
+        self.bar.update(self.row, total=budget, completed=done, description=printable(status))
 
 
 def watch_and_report(work: Callable[[Watcher], TrainResult], as_json: bool) -> None:
-    console = Console(stderr=True)
+    console = Console(file=unescaped(sys.stderr), markup=False, emoji=False, highlight=False)
     columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     try:
