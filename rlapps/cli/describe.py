@@ -65,6 +65,7 @@ def _agent(agent: Agent, as_json: bool) -> None:
 def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dict[str, Any]:
     """What is known only once the problem is built."""
     from rlapps.problems.problem import fitting
+    from rlapps.serving.disclosure import Disclosure
     from rlapps.training.plan import recipe_for, tuning_of
     from rlapps.training.setup import set_up
 
@@ -73,12 +74,13 @@ def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dic
     recipes = {
         id: recipe_for(tuning, host().agents[id]) for id in fitting(problem, host().agents.values())
     }
+    public = Disclosure(problem.observations, problem.actions, from_data=bool(data))
     return {
         kind: json.loads(
             space.model_dump_json(exclude={"values"} if kind == "observations" else None)
         )
         | {"summary": space.describe()}
-        for kind, space in (("observations", problem.observations), ("actions", problem.actions))
+        for kind, space in (("observations", public.observations), ("actions", public.actions))
     } | {
         "masked": problem.masked,
         "discount": problem.discount,

@@ -1,5 +1,6 @@
 """The commands that give a report's figures again."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,8 +22,21 @@ class Command(NamedTuple):
     pieces: list[str]  # With spaces between, they are the command.
 
 
-def _quoted(words: Words) -> list[str]:
-    return [shlex.join(map(str, piece)) for piece in words]
+def _command(about: str, words: Words) -> Command:
+    """A report may be passed on, so paths start at the folder that holds them all."""
+    paths = {word: word.absolute() for piece in words for word in piece if isinstance(word, Path)}
+    folder = os.path.commonpath([path.parent for path in paths.values()] or [Path()])
+    names: dict[object, str] = {k: str(path.relative_to(folder)) for k, path in paths.items()}
+    # With ./ in front, a name cannot be taken for an option or for a registered policy.
+    names = {k: name if re.match(r"\w.*\.", name) else f"./{name}" for k, name in names.items()}
+    if names:
+        about += f" Run it in the folder that holds {' and '.join(names.values())}."
+    return Command(about, [shlex.join(names.get(w, str(w)) for w in piece) for piece in words])
+
+
+def _source(text: str) -> str | Path:
+    """Plans hold files by their absolute paths, beside names such as log:ads."""
+    return Path(text) if Path(text).is_absolute() else text
 
 
 def _pairs(flag: str, values: Mapping[str, Any], prefix: str = "") -> Words:
@@ -43,9 +57,13 @@ def _shared(plan: Plan, data: Sequence[str], origin: str | None) -> Words:
     words: Words = [("--seed", recipe.seed)]
     words += [("--name", plan.name)] * (plan.name != default_name(recipe.task))
     words += [("--device", plan.device)] * (plan.device != "cpu")
-    words += [("--from", origin)] * bool(origin)
+    words += [("--from", _source(origin or ""))] * bool(origin)
     words += [("--freeze",)] * (recipe.transfer == "representation")
-    return [*words, *(("--data", path) for path in data), *_pairs("--option", recipe.options)]
+    return [
+        *words,
+        *(("--data", _source(path)) for path in data),
+        *_pairs("--option", recipe.options),
+    ]
 
 
 def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
@@ -56,8 +74,8 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
         about += " Its environment came from a function, which goes in place of make_env."
         return Command(about, ["rlapps.train(make_env,", *pieces, ")"])
     origin = sweep.start_from if sweep else _origin(plan)
-    if origin and not sweep and not re.search(r":\d+$", origin) and not origin.startswith(LOG):
-        about += f" Run it in the folder of {origin}."
+    if origin and not sweep and not re.search(r":\d+$|^/", origin) and not origin.startswith(LOG):
+        about += f" It needs {origin} in the folder where it is run."
     if recipe.transfer == "experience" and not sweep:
         about += " Add any --column that the log needed."
     if gone := [Path(path).name for path in plan.paths if not Path(path).exists()]:
@@ -65,7 +83,7 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
     words: Words = [("rlapps", "train", recipe.task), ("--agent", recipe.agent)]
     words += [("--steps", recipe.steps), *_shared(plan, plan.paths, origin)]
     words += _pairs("--column", sweep.columns if sweep and "columns" not in recipe.options else {})
-    return Command(about, _quoted(words + _pairs("--set", recipe.settings)))
+    return _command(about, words + _pairs("--set", recipe.settings))
 
 
 def _sweep(plan: SweepPlan) -> Command:
@@ -83,7 +101,7 @@ def _sweep(plan: SweepPlan) -> Command:
     about = "This runs the whole sweep again."
     if plan.trials:
         about += " With several workers, the search depends on which trials end first."
-    return Command(about, _quoted(words))
+    return _command(about, words)
 
 
 def commands_for(subject: Subject) -> Iterator[Command]:
@@ -95,6 +113,6 @@ def commands_for(subject: Subject) -> Iterator[Command]:
             f"This scores {subject.label} again. A policy's file does not record its budget, so "
             "only its run can say how to train it again."
         )
-        yield Command(about, _quoted([("rlapps", "evaluate"), *zip(subject.scoring)]))
+        yield _command(about, [("rlapps", "evaluate"), *zip(subject.scoring)])
     if sweep and not subject.task.id.startswith(FUNCTION_PREFIX):
         yield _sweep(sweep)

@@ -15,6 +15,7 @@ from rlapps.output import interval, number
 from rlapps.policy.runtime import Policy
 from rlapps.reports.parts import Part, parts_of
 from rlapps.reports.subjects import is_loose, subject_of
+from rlapps.serving.disclosure import anonymous
 from rlapps.training.results import Result
 from rlapps.training.setup import PathLike, Paths, TaskLike
 from rlapps.training.spelling import spelled
@@ -29,7 +30,7 @@ class Report:
     parts: list[Part]
 
     def as_json(self) -> dict[str, Any]:
-        return {"path": str(self.path), "parts": [part.as_json() for part in self.parts]}
+        return {"path": str(self.path), "parts": anonymous([part.as_json() for part in self.parts])}
 
     def __repr__(self) -> str:
         return f"<{self.path.name}: {self.parts[0].verdict.headline}>"
@@ -54,6 +55,7 @@ def _rendered(parts: list[Part]) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: anonymous(value) if type(value) is str else value,
     )
     templates.filters |= {
         "number": lambda value: "" if value is None else number(value),

@@ -21,10 +21,11 @@ from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
 from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.scores import TEST, Sample, evaluation_of
-from rlapps.loading import fetch, load_policy, parse, registry, version_of
+from rlapps.loading import LOG, fetch, load_policy, parse, registry, version_of
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
+from rlapps.serving.disclosure import disclosure_of
 from rlapps.sweeps.ledger import history_of
 from rlapps.sweeps.results import Standings
 from rlapps.training.folders import status_of
@@ -33,7 +34,7 @@ from rlapps.training.recording import CURVE, SAMPLES
 from rlapps.training.scoring import pictures_of, scores_of, setup_for
 from rlapps.training.setup import PathLike, Paths, Setup, TaskLike, as_paths, task_of
 from rlapps_registry import evaluations, runs, versions
-from rlapps_registry.errors import NotFoundError
+from rlapps_registry.errors import NotFoundError, RegistryError
 
 if TYPE_CHECKING:
     from rlapps_registry.store import Store
@@ -55,7 +56,8 @@ class Subject:
     pictures: dict[str, bytes] = field(default_factory=dict)
     state: str = ""  # Why it has no score, to follow its label.
     cautions: list[str] = field(default_factory=list)
-    scoring: list[str] = field(default_factory=list)  # `rlapps evaluate`'s arguments, if no plan.
+    # If it has no plan, `rlapps evaluate`'s arguments. Files are paths, and all else is text.
+    scoring: list[str | Path] = field(default_factory=list)
     sweep: str = ""
     standings: Standings | None = None
 
@@ -108,23 +110,36 @@ def _from_intervals(result: dict[str, Any]) -> Scores:
     )
 
 
+def _withhold(subject: Subject, policy: Policy | None) -> None:
+    """With no policy to say which values are personal, a note keeps none of those that it lists."""
+    notes = subject.result.get("notes", [])
+    if policy is None:
+        notes = [note for note in notes if " is one of " not in note]
+    subject.result["notes"] = [*map(disclosure_of(policy).text, notes)] if policy else notes
+
+
 def _score_now(subject: Subject, setup: Setup, policy: Policy) -> None:
     task, agent = setup.task, subject.recipe.agent if subject.recipe else policy.name
     evaluation = evaluation_of(task, setup.problem, policy, Sample(TEST, 0, task.episodes))
     files = [file.model_dump() for file in setup.data]
     subject.result = evaluation.as_json() | {"options": setup.options, "data": files}
+    _withhold(subject, policy)
     subject.task, subject.scores = task, scores_of(setup.problem, evaluation)
     for name, figure in pictures_of(setup.problem, policy, evaluation, agent).items():
         figure.savefig(png := io.BytesIO(), format="png")
         subject.pictures[name] = png.getvalue()
 
 
-def _of_policy(policy: Policy, reference: str, task: TaskLike | None, data: Paths) -> Subject:
+def _of_policy(
+    policy: Policy, reference: str | Path, task: TaskLike | None, data: Paths
+) -> Subject:
     setup = setup_for(policy, None, task, None, data)
     subject = Subject(policy.name or "The policy", setup.task, policy.manifest.provenance)
     _score_now(subject, setup, policy)
     named = ["--task", task] if isinstance(task, str) else []
-    files = [word for path in as_paths(data) for word in ("--data", str(path))]
+    files: list[str | Path] = []
+    for path in as_paths(data):
+        files += ["--data", str(path) if str(path).startswith(LOG) else Path(path)]
     subject.scoring = [reference, *named, *files] if reference and not callable(task) else []
     return subject
 
@@ -159,6 +174,10 @@ def _of_run(
     if stored:
         version = version or made[0]
         subject.label, subject.aliases, subject.result = version.id, version.aliases, stored
+        policy = None
+        with suppress(UserError, RegistryError):
+            policy = fetch(store, version) if stored.get("notes") else None
+        _withhold(subject, policy)
         pictures = {name: png for name, png in files.items() if name.endswith(".png")}
         subject.pictures = {Path(name).stem: png for name, png in pictures.items() if name != CURVE}
         if SAMPLES in files:
@@ -227,7 +246,7 @@ def subject_of(reference: PathLike | Policy, task: TaskLike | None, data: Paths)
     if isinstance(reference, Policy):
         return _of_policy(reference, "", task, data)
     if path := parse(reference).path:
-        return _of_policy(load_policy(reference), str(path.absolute()), task, data)
+        return _of_policy(load_policy(reference), path, task, data)
     with registry() as store:
         version = None
         try:

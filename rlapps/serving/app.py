@@ -18,10 +18,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
+from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics, openapi
 from rlapps.serving.access import Allowed, guarded
+from rlapps.serving.disclosure import anonymous, disclosure_of
 from rlapps.serving.replies import reply_to
 from rlapps.serving.shelf import Shelf
+from rlapps.terminal import escape_streams
 
 if TYPE_CHECKING:
     from rlapps.serving.decision_log import DecisionLog
@@ -139,6 +142,17 @@ class Front:
         return _json(reply, status, {"Retry-After": "1"} if status == 503 else None)
 
 
+def _described(policy: Policy) -> dict[str, Any]:
+    public = disclosure_of(policy)
+    spaces = {"observations": public.observations, "actions": public.actions}
+    manifest = policy.manifest.model_copy(update=spaces)
+    fields = {*spaces, "mask", "explores", "notice", "provenance", "facts", "options", "trade_off"}
+    fields |= {"reward_window_seconds", "default_reward"}
+    told: dict[str, Any] = json.loads(manifest.model_dump_json(include=fields))
+    facts, provenance = anonymous([public.facts(told["facts"]), told["provenance"]])
+    return told | {"facts": facts, "provenance": provenance, "withheld": public.withheld}
+
+
 def _other_routes(shelf: Shelf, secured: bool, log: "DecisionLog | None") -> FastAPI:
     # FastAPI's own docs page loads scripts from another host, so ours takes its place.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -157,12 +171,10 @@ def _other_routes(shelf: Shelf, secured: bool, log: "DecisionLog | None") -> Fas
         policy = shelf.policies.get(name)
         if policy is None:
             return _not_served(shelf, name)
-        told = {"observations", "actions", "mask", "explores", "notice", "provenance"}
-        told |= {"facts", "reward_window_seconds", "default_reward", "options", "trade_off"}
         number = policy.name.removeprefix(f"{name}:")
         return _json(
             {"id": name, "policy": policy.name, "version": int(number) if number != name else None}
-            | json.loads(policy.manifest.model_dump_json(include=told))
+            | _described(policy)
             | {"initial_state": policy.initial_state(), "example": openapi.example_request(policy)}
         )
 
@@ -191,6 +203,7 @@ def _other_routes(shelf: Shelf, secured: bool, log: "DecisionLog | None") -> Fas
 
 def worker() -> ASGIApp:
     """uvicorn calls this in each worker. `server.serve` leaves the settings in the environment."""
+    escape_streams()
     settings = json.loads(os.environ["RLAPPS_SERVER"])
     shelf = Shelf(Path(settings["folder"]))
 

@@ -14,6 +14,7 @@ from rlapps.errors import UserError, shown
 from rlapps.policy.runtime import Policy
 from rlapps.problems.features import Candidates
 from rlapps.serving import metrics
+from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT, REWARD, items_of
 from rlapps.serving.journal import Journal
 from rlapps.serving.shelf import Shelf
@@ -117,7 +118,7 @@ class DecisionLog:
         try:
             policy.observations.encode(orjson.loads(reward.final_observation))
         except UserError as error:
-            return f"In final_observation: {error}"
+            return f"In final_observation: {disclosure_of(policy).error(error)}"
         return None
 
     async def reward(self, request: Any) -> tuple[dict[str, Any], int]:

@@ -6,17 +6,16 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
-
 from rlapps.policy.heads import Chooser
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy, needs_mask
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
 from rlapps.problems.game_notation import Notation
-from rlapps.problems.spaces import LARGEST, Box, Composite, Discrete, Space, example_row, plain
+from rlapps.problems.spaces import LARGEST, Box, Composite, Discrete, Space
 from rlapps.problems.team_space import Team
 from rlapps.serving import fields
+from rlapps.serving.disclosure import Withheld, disclosure_of
 
 Schema = dict[str, Any]
 
@@ -32,13 +31,12 @@ def _open_mask(policy: Policy) -> Any:
 
 
 def example_request(policy: Policy) -> dict[str, Any]:
-    likely = policy.manifest.example or policy.manifest.opening
-    row = np.array(likely) if likely else example_row(policy.observations)
-    request = {"observation": plain(policy.observations.decode(row))}
+    public = disclosure_of(policy)
+    request = {"observation": public.example(policy.manifest.example or policy.manifest.opening)}
     if policy.manifest.mask == "required":
         request["mask"] = _open_mask(policy)
-    if isinstance(policy.actions, Candidates) and not policy.actions.usual:
-        features = policy.actions.features
+    if isinstance(public.actions, Candidates) and not public.actions.usual:
+        features = public.actions.features
         ids = list(dict.fromkeys([*features.known.get("id", ())[:2], "a", "b"]))[:2]
         request["candidates"] = [features.decode(features.example) | {"id": id} for id in ids]
     if trade_off := policy.manifest.trade_off:
@@ -79,6 +77,8 @@ def schema_of(space: Space, by_element: bool = True) -> Schema:
             if space.keys
             else _array(parts, len(parts))
         )
+    if isinstance(space, Withheld):
+        return {"type": ["string", "integer"], "description": space.describe()}
     if isinstance(space, Discrete):
         if not space.values:
             return _number("integer", space.start, space.start + space.n - 1, space.name)
@@ -174,8 +174,8 @@ def _mask(policy: Policy) -> Schema | None:
 
 
 def _act(policy: Policy) -> Schema:
-    state = _state(policy)
-    given = {"observation": schema_of(policy.observations), "state": state}
+    state, public = _state(policy), disclosure_of(policy)
+    given = {"observation": schema_of(public.observations), "state": state}
     needed = ["observation", "mask"] if policy.manifest.mask == "required" else ["observation"]
     if isinstance(policy.actions, Candidates):
         features = schema_of(policy.actions.features) | {"required": ["id"]}
@@ -189,7 +189,7 @@ def _act(policy: Policy) -> Schema:
     given["unit"] = given["episode"] | {"description": "Whom it is for, such as a user's id"}
     given["step"] = {"type": ["integer", "null"], "minimum": 0, "maximum": fields.MAX_STEP}
 
-    action, chance = schema_of(policy.actions, by_element=False), {"type": ["number", "null"]}
+    action, chance = schema_of(public.actions, by_element=False), {"type": ["number", "null"]}
     id = {"type": ["string", "null"], "description": "Null unless the decision was logged"}
     reply = {"action": action, "probability": chance, "state": state, "decision_id": id}
     replies = {"actions": _many(action), "probabilities": _many(chance), "states": _many(state)}

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
 from rlapps.problems.features import Candidates, Features
 from rlapps.problems.spaces import Discrete, plain
+from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.replies import reply_to
 
 
@@ -48,7 +50,10 @@ class PolicyModel:
                 data = data.to_numpy()
         if isinstance(self.policy.observations, Discrete) and np.ndim(data) == 2:
             data = np.squeeze(data, axis=1)
-        decisions = self.policy.act_batch(list(data), masks, candidates=candidates)
+        try:
+            decisions = self.policy.act_batch(list(data), masks, candidates=candidates)
+        except UserError as error:
+            raise disclosure_of(self.policy).error(error) from None
         actions = [decision.action for decision in decisions]
         return np.array(actions, object if len({*map(np.shape, actions)}) > 1 else None)
 

@@ -2,12 +2,21 @@
 
 from typing import Any
 
+from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
+from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT
 
 
 def reply_to(policy: Policy, request: Any) -> dict[str, Any]:
     """Its decision ids are null: they are the decision log's to give."""
+    try:
+        return _reply_to(policy, request)
+    except UserError as error:
+        raise disclosure_of(policy).error(error) from None
+
+
+def _reply_to(policy: Policy, request: Any) -> dict[str, Any]:
     opens = policy.manifest.opening is not None and isinstance(request, dict)
     if opens and request.get("start") and "observations" not in request:
         request.setdefault("observation", None)

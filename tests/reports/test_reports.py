@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 from dataclasses import replace
@@ -6,10 +7,12 @@ from pathlib import Path
 import pytest
 
 import rlapps
+from rlapps.problems.spaces import Discrete
 from rlapps.training.recording import SAMPLES
 from rlapps.training.scoring import scores_of
 from tests import envs
 from tests.harness import setup_of
+from tests.sweeps import dial
 from tests.sweeps.fixtures import toy  # noqa: F401
 from tests.training.test_runs import interrupted
 
@@ -170,3 +173,29 @@ def test_mistakes_get_a_message_and_spare_the_users_files(cli):
     }.items():
         assert cause in cli("report", *arguments.split(), ok=False).err
     assert [path.read_text() for path in Path().iterdir()] == ["<p>mine"]
+
+
+def test_a_page_names_no_folder_and_no_address(cli, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    (table := Path("private/aim.txt")).parent.mkdir()
+    table.write_text("0.5")
+    options = {"label": f"{table.absolute()} of ann@example.org"}
+    result = rlapps.train("toy/dial", options=options, data=table)
+    cli("export", result.policy, "-o", "private/dial.safetensors")
+    written = rlapps.report(result, "private/dial.safetensors", data=table)
+    train, evaluate = written.as_json()["parts"][0]["commands"]
+    assert evaluate == "rlapps evaluate dial.safetensors --data aim.txt"
+    assert "--data aim.txt" in train and "~/private/aim.txt" in train
+    assert not re.search(f"{re.escape(str(Path.cwd()))}|ann@", written.path.read_text())
+
+
+@pytest.mark.parametrize(("heading", "shown"), [("patient", False), ("city", True)])
+def test_a_stored_note_lists_no_people(heading, shown, monkeypatch):
+    names, plain = Discrete(n=1, values=("Santa Ana",), name=heading), dial.problem
+    notes = (f"The observation is {names.describe()}.",)
+    monkeypatch.setattr(
+        dial, "problem", lambda *given: replace(plain(*given), observations=names, notes=notes)
+    )
+    Path("aim.txt").write_text("0.5")
+    page = rlapps.report(rlapps.train("toy/dial", "centre", data="aim.txt")).path.read_text()
+    assert "The observation is one of" in page and ("Santa Ana" in page) == shown
