@@ -4,8 +4,7 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rlapps.errors import UserError
-from rlapps.terminal import EscapingHandler
+from rlapps.errors import EscapingHandler, UserError
 
 if TYPE_CHECKING:
     from rlapps.loading import load_policy

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib.util
+import logging
 import re
 import reprlib
 from collections.abc import Iterable
@@ -16,6 +17,24 @@ _CONTROL = re.compile(
 def printable(text: str) -> str:
     """With control codes spelled out as Python does, so that no terminal obeys them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class EscapingHandler(logging.Handler):
+    """Escapes our records on their way to the handlers of a program that imports rlapps."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message != printable(message):
+            record.msg, record.args = printable(message), ()
+        # Python's own last resort is only for a record that finds no handler, and this is one.
+        logger, resort = logging.getLogger(record.name), logging.lastResort
+        if resort and record.levelno >= resort.level and _handlers_of(logger) == [self]:
+            resort.handle(record)
+
+
+def _handlers_of(logger: logging.Logger) -> list[logging.Handler]:
+    above = _handlers_of(logger.parent) if logger.propagate and logger.parent else []
+    return logger.handlers + above
 
 
 class UserError(ValueError):

@@ -7,15 +7,57 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from rlapps.errors import printable as printable
-from rlapps.terminal import unescaped
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+class EscapingStream:
+    """A text stream that escapes control codes, whoever writes them. Its `buffer` does not.
+
+    It denies being a terminal, so that click and the like leave their own codes out.
+    """
+
+    def __init__(self, raw: TextIO) -> None:
+        self.raw = raw
+        # Where these are unknown, or the encoding is ASCII, click would write to the buffer.
+        if getattr(raw, "encoding", None) == "ascii" and isinstance(raw, TextIOWrapper):
+            raw.reconfigure(encoding="utf-8")
+        self.encoding = getattr(raw, "encoding", None) or "utf-8"
+        self.errors = getattr(raw, "errors", None) or "strict"
+
+    def write(self, text: str) -> int:
+        self.raw.write(printable(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def isatty(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.raw, name)
+
+
+def escape_streams() -> None:
+    """For the rest of the process, so that warnings and tracebacks are covered too."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is not None and not isinstance(stream, EscapingStream):
+            setattr(sys, name, EscapingStream(stream))
+
+
+def unescaped(stream: TextIO) -> TextIO:
+    """For our own styles, around text that is already `printable`."""
+    return stream.raw if isinstance(stream, EscapingStream) else stream
 
 
 def print_json(value: Any) -> None:

@@ -8,9 +8,9 @@ import sys
 import click
 
 from rlapps.errors import UserError, printable, unknown
+from rlapps.output import escape_streams
 from rlapps.plugin.descriptors import Command, load
 from rlapps.plugin.host import host
-from rlapps.terminal import escape_streams
 
 _BUILT_IN = {
     "list": ("listing", "List tasks, agents or plugins"),

@@ -12,9 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rlapps.cli.scores import print_scores
 from rlapps.cli.standings import print_sweep
-from rlapps.output import number, print_json, printable, program
+from rlapps.output import escape_streams, number, print_json, printable, program, unescaped
 from rlapps.sweeps.results import SweepResult
-from rlapps.terminal import escape_streams, unescaped
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Runner
 from rlapps.training.runs import Watcher

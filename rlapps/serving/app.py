@@ -18,13 +18,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
+from rlapps.output import escape_streams
 from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics, openapi
 from rlapps.serving.access import Allowed, guarded
 from rlapps.serving.disclosure import anonymous, disclosure_of
 from rlapps.serving.replies import reply_to
 from rlapps.serving.shelf import Shelf
-from rlapps.terminal import escape_streams
 
 if TYPE_CHECKING:
     from rlapps.serving.decision_log import DecisionLog
