@@ -28,6 +28,7 @@ from rlapps.agents.bandits.settings import LinearThompson, LinUcb, SquareCb
 from rlapps.api import Box, Discrete, Dynamics, Job, Problem, gym_problem, kernel, table_policy
 from rlapps.logs.estimates import one_step_samples, sample_size
 from rlapps.logs.logged import open_log
+from rlapps.logs.options import JudgingOptions
 
 # What obp 0.5.7 gives with the reward model (clicks + 1) / (rows + 200), to ten decimals.
 OBP = {
@@ -41,7 +42,7 @@ OBP = {
 
 def obp() -> None:
     for path in [Path(given) for given in sys.argv[1:] if given.endswith(".csv")]:
-        opened = open_log([path], {})
+        opened = open_log([path], JudgingOptions())
         log = opened.dataset(opened.spaces(candidates=False), None)
         taken = log.chosen(slice(None))
         model = (np.bincount(taken, log.rewards) + 1) / (np.bincount(taken) + 200)

@@ -50,7 +50,8 @@ if TYPE_CHECKING:
     from rlapps.evaluation.scores import TEST, VALIDATION, Measurement, Sample, measurement
     from rlapps.files import replacing
     from rlapps.loading import load_policy
-    from rlapps.logs.problem import LogOptions, log_problem
+    from rlapps.logs.options import LogOptions
+    from rlapps.logs.problem import log_problem
     from rlapps.output import interval, json_option, number, print_json, print_table, printable
     from rlapps.plugin.settings import Settings
     from rlapps.policy.assembly import Stage, assemble, random_policy, stage, table_policy

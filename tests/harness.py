@@ -16,6 +16,7 @@ import httpx
 
 from rlapps.evaluation.scores import TEST, Sample, measure
 from rlapps.policy.runtime import Policy
+from rlapps.records import LEARNED
 from rlapps.training.origins import set_up_from
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
@@ -56,6 +57,7 @@ def learn(*arguments, **keywords):
         Path(folder, "policy").write_bytes(runner.best_file)
         runner.policy = Policy.read(Path(folder, "policy"))
     setup = runner.setup
+    runner.policy.learned = setup.problem.offers.get(LEARNED)  # In place of the registry.
     sample = Sample(TEST, 0, setup.task.episodes)
     runner.score = measure(setup.task, setup.problem, runner.policy, sample).score.mean
     runner.metrics = runner.standing.curve[-1].metrics

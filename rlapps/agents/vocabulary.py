@@ -6,6 +6,7 @@ import numpy as np
 
 from rlapps.policy.encoding import ABSENT, CATEGORY, NUMBER, Encode
 from rlapps.problems.features import Features
+from rlapps.problems.outliers import tamed
 from rlapps.problems.spaces import Booleans, Box, Floats, Integers, Space
 
 _RAREST = 2000  # A category needs one row in so many.
@@ -44,20 +45,25 @@ class Vocabulary(NamedTuple):
         return Encode(*self[:4])
 
     def grown(self, space: Space, rows: Floats, most: int, first: int = 0) -> Self:
-        """With what `rows` show from column `first` on. Up to `most` outputs are categories."""
+        """With what `rows` show from column `first` on. Up to `most` outputs are categories.
+
+        A column that is all NaN gets no output, nor does a category's NaN.
+        """
         categories = _categorical(space)
-        moments = _pooled(self.moments, np.where(categories, np.nan, rows))
+        moments = _pooled(self.moments, tamed(np.where(categories, np.nan, rows)))
         codes = self.centres * (self.kinds == CATEGORY)
         outputs = [*zip(self.sources.tolist(), self.kinds.tolist(), codes.tolist(), strict=True)]
         present, commonest = set(outputs), []
         for column in range(first, len(categories)):
+            if (absent := np.isnan(rows[:, column])).all():
+                continue
             if not categories[column]:
-                kinds = [NUMBER] + [ABSENT] * bool(np.isnan(rows[:, column]).any())
+                kinds = [NUMBER] + [ABSENT] * bool(absent.any())
                 outputs += [
                     (column, kind, 0.0) for kind in kinds if (column, kind, 0.0) not in present
                 ]
                 continue
-            values, counts = np.unique(rows[:, column], return_counts=True)
+            values, counts = np.unique(rows[~absent, column], return_counts=True)
             if len(values) <= max(len(rows) / 2, 25):  # Otherwise it names the row.
                 kept = counts * _RAREST >= len(rows)
                 commonest += [

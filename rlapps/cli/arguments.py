@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any, TypeVar, cast
 
 import click
 
-from rlapps.training.spelling import value_of
+from rlapps.training import spelling
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,7 +32,7 @@ def _pairs(
         if "=" not in pair:
             raise click.BadParameter(f"write it as NAME=VALUE, not {pair!r}.")
     split = (pair.partition("=") for pair in given)
-    return {name.strip().replace("-", "_"): value_of(value) for name, _, value in split}
+    return {name.strip().replace("-", "_"): spelling.value_of(value) for name, _, value in split}
 
 
 def pairs_option(flag: str, name: str, help: str) -> Callable[[F], F]:
@@ -54,13 +54,33 @@ def _headings(
     return {pair.partition("=")[0].strip().lower(): pair.partition("=")[2] for pair in given}
 
 
-column_option = click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="ROLE=NAME",
-    callback=_headings,
-    help="A log's heading for action, reward, propensity, episode or time.",
+_ABOUT_A_LOG = (
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAME",
+        callback=_headings,
+        help="A log's heading for action, reward, propensity, unit, episode or time.",
+    ),
+    click.option(
+        "--assume",
+        multiple=True,
+        metavar="WHAT",
+        help="What a log cannot show. Of its choices: randomised, or no-confounding. Of its "
+        "episodes: ended. Of its rows: fresh.",
+    ),
+    click.option("--cap", type=float, help="A larger reward in a log counts as this."),
+    click.option(
+        "--metric", "metrics", multiple=True, metavar="COLUMN", help="Another outcome in a log."
+    ),
+    click.option(
+        "--limit",
+        "limits",
+        multiple=True,
+        metavar='"COLUMN<=X"',
+        help="A bound, <= or >=, on such an outcome's mean.",
+    ),
 )
 
 
@@ -74,15 +94,21 @@ def log_options(required: bool) -> Callable[[F], F]:
     return lambda command: log(discount(command))
 
 
-def task_options(command: F) -> F:
-    """--column is short for the option `columns`, which tasks that read logs have."""
+def option_flags(command: F) -> F:
+    """--option, and the flags that are short for options of the tasks that read logs."""
 
     @wraps(command)
     def merged(columns: dict[str, str], options: dict[str, Any], **rest: Any) -> Any:
+        said = (rest.pop(name) for name in ("assume", "cap", "metrics", "limits"))
+        options = spelling.log_options(options, *said)
         return command(options=options | ({"columns": columns} if columns else {}), **rest)
 
     option = pairs_option("--option", "options", "An option of the task.")
-    return cast(F, data_option()(option(column_option(merged))))
+    return cast(F, reduce(lambda c, flag: flag(c), (*_ABOUT_A_LOG[::-1], option), merged))
+
+
+def task_options(command: F) -> F:
+    return data_option()(option_flags(command))
 
 
 def scoring_options(command: F) -> F:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from rlapps.cli.arguments import column_option, log_options
+from rlapps.cli.arguments import log_options, option_flags
 from rlapps.output import interval, json_option, number, print_json, print_table, printable
 
 _METHODS = {
@@ -17,7 +17,7 @@ _METHODS = {
 @click.command()
 @click.argument("policy")
 @log_options(required=True)
-@column_option
+@option_flags
 @json_option
 def command(policy: str, as_json: bool, **choices: Any) -> None:
     """Estimate from a log what POLICY would have earned. POLICY may be `uniform`.
@@ -60,5 +60,11 @@ def command(policy: str, as_json: bool, **choices: Any) -> None:
             else " than the logged policy."
         )
     )
+    for name, value in result.metrics.items():
+        logged = evaluation.rivals["logged"].metrics[name]
+        bounds = f"{number(value.mean)} ({interval(value.low, value.high)})"
+        click.echo(printable(f"{name} would be {bounds}, against {number(logged)} in the log."))
+    for fault in result.broken_limits:
+        click.echo(printable(f"Not fit to promote: {fault}."))
     for line in filter(None, (*evaluation.notes, evaluation.task.notice)):
         click.echo(printable(line))

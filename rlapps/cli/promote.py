@@ -13,6 +13,11 @@ from rlapps.output import json_option, print_json, program
 @click.argument("policy")
 @click.option("--to", required=True, metavar="ALIAS", help="The alias, such as production.")
 @click.option("--force", is_flag=True, help="Promote whatever the evidence says, and record that.")
+@click.option(
+    "--margin",
+    metavar="X|X%",
+    help="The loss that need not be ruled out; by default the task's. A shown loss never passes.",
+)
 @scoring_options
 @click.option("--seed", type=click.IntRange(0), help="Picks the episodes; by default fresh ones.")
 @log_options(required=False)

@@ -71,7 +71,7 @@ def _print_winners(evaluation: Evaluation) -> None:
     sign = 1 if evaluation.task.score.higher_is_better else -1
     servable = {baseline.id for baseline in evaluation.task.baselines if baseline.policy}
     for name, rival in list(evaluation.rivals.items())[1:]:
-        if name in servable:
+        if name in servable and not rival.doubts:
             gap = paired_difference(evaluation.measured, rival)
             if max(sign * gap.low, sign * gap.high) < -1e-9:
                 click.echo(f"{name} wins, by {number(abs(gap.mean))}. To serve it: --agent {name}")

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.special import stdtrit
 
+from rlapps.evaluation.anytime import confidence_sequence
 from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.scores import Measurement
 from rlapps.problems.spaces import Floats
@@ -34,11 +35,16 @@ class Scored(BaseModel):
     samples: tuple[float, ...] = ()  # Empty for an exact score.
     pooled: bool = False  # Each sample stands for several.
     variance: float = 0.0  # Of the score, beyond what the samples show.
+    reach: float | None = None  # On a log: how far one unseen reward could move the score.
 
     @classmethod
     def of(cls, measured: Measurement) -> Self:
         samples = np.zeros(0) if measured.samples is None else measured.samples
-        if pooled := len(samples) > MOST_SAMPLES:
+        reach, count = None, len(samples)
+        if weighted := measured.weighted:
+            least, most = weighted.outcomes.range
+            samples, reach = weighted.outcomes.by_unit(samples), (most - least) / count
+        if len(samples) > MOST_SAMPLES:
             # Sums of neighbours, scaled so that their mean and its variance are as before.
             starts, mean = np.arange(MOST_SAMPLES) * len(samples) // MOST_SAMPLES, samples.mean()
             samples = mean + np.add.reduceat(samples - mean, starts) * MOST_SAMPLES / len(samples)
@@ -47,7 +53,8 @@ class Scored(BaseModel):
             metrics=measured.metrics,
             doubts=measured.doubts,
             samples=tuple(samples.tolist()),
-            pooled=pooled,
+            pooled=len(samples) < count,
+            reach=reach,
             variance=measured.variance,
         )
 
@@ -100,6 +107,9 @@ def gap(ours: Seeds, theirs: Seeds = ()) -> Estimate:
     if count:
         paired = np.sum([sign * _deviations(s, count).mean(axis=0) for sign, s in sides], axis=0)
         parts.append((paired.var(ddof=1) / count, count - 1))
+        if reach := count * max(each.reach or 0 for _, side in sides for each in side):
+            _, low, high = confidence_sequence(paired, paired.min() - reach, paired.max() + reach)
+            parts[-1] = ((max(-low, high) / 1.96) ** 2, count - 1)
     variance = sum(part for part, _ in parts)
     if not variance:
         return Estimate(mean, mean, mean)

@@ -1,10 +1,13 @@
 """Whether the evidence lets a candidate replace its rival."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
+from rlapps.errors import UserError, shown
 from rlapps.evaluation.fronts import HYPERVOLUME
-from rlapps.evaluation.intervals import Estimate
+from rlapps.evaluation.intervals import Estimate, student
 from rlapps.evaluation.scores import Measurement, on_one_scenario, paired_difference
 from rlapps.plugin.descriptors import Limit, Score, Task
 from rlapps.policy.runtime import Policy
@@ -17,6 +20,21 @@ _OF_A_FRONT = Score(HYPERVOLUME, relative_margin=0.05)
 
 def margin(task: Task, rival: Estimate) -> float:
     return task.score.margin + task.score.relative_margin * abs(rival.mean)
+
+
+def margin_of(given: float | str) -> dict[str, Any]:
+    """A Score's fields, from a number in its unit or a share of the rival's, such as "2%"."""
+    text = str(given).strip()
+    try:
+        size = float(text.removesuffix("%"))
+    except ValueError:
+        size = math.nan
+    if not 0 <= size < math.inf:
+        raise UserError(
+            f"The margin cannot be {shown(given)}. Give the loss to tolerate, as 0.002 or as 2%."
+        )
+    absolute, relative = (0.0, size / 100) if text.endswith("%") else (size, 0.0)
+    return {"margin": absolute, "relative_margin": relative}
 
 
 def interface_faults(candidate: Policy, holder: Policy) -> list[str]:
@@ -49,8 +67,13 @@ def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: s
     if any(len(samples) < LEAST_EPISODES for samples in sampled):
         least = f"{LEAST_EPISODES} {task.score.sample}s"
         return [f"the comparison is inconclusive: it needs at least {least}"]
-    if best < -allowed - rounding:
-        return [f"it is worse than {name} by {abs(gap.mean):.4g}, beyond {beyond}"]
+    if candidate.weighted and rival.weighted:
+        # To refuse, one look's evidence is enough.
+        gaps = candidate.weighted.samples - rival.weighted.samples
+        best = min(best, student(candidate.weighted.outcomes.by_unit(gaps)).high)
+    if best < -rounding:  # The margin is for what cannot be told apart, not for a known loss.
+        where = ", on one scenario" * on_one_scenario(candidate, rival)
+        return [f"it is worse than {name} by {abs(gap.mean):.4g}{where}"]
     if worst < -allowed - rounding:
         return [
             f"the comparison with {name} is inconclusive: it may lose {-worst:.4g}, beyond "
@@ -74,11 +97,17 @@ def _front_faults(task: Task, candidate: Measurement, rival: Measurement, name: 
 
 def limit_faults(task: Task, candidate: Measurement, promised: Sequence[Limit] = ()) -> list[str]:
     values, faults = {task.score.name: candidate.score.mean} | candidate.metrics, []
-    for limit in (*task.limits, *promised):
+    for limit in dict.fromkeys((*task.limits, *promised)):
         value = values.get(limit.metric)
         if value is None:
             faults.append(f"there is a limit on {limit.metric}, which was not measured")
         elif limit.excess(value):
             bound = limit.at_least if value < limit.at_least else limit.at_most
             faults.append(f"its {limit.metric} of {value:.4g} breaks the limit of {bound:g}")
+        elif interval := candidate.intervals.get(limit.metric):
+            faults += [
+                f"its {limit.metric} of {value:.4g} may be {end:.4g}, which breaks the limit"
+                for end in (interval.low, interval.high)
+                if limit.excess(end)
+            ]
     return faults

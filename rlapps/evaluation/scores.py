@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
-from rlapps.evaluation import exact
+from rlapps.evaluation import exact, off_policy
 from rlapps.evaluation.episodes import play
 from rlapps.evaluation.fronts import Front, across_front, totals_of
 from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student, without_interval
@@ -52,6 +52,8 @@ class Measurement:
     revised: Policy | None = None  # The policy with what validation found out, such as its front.
     one_scenario: bool = False  # Then its samples differ only by the policy's own random choices.
     certain: bool = False  # On one scenario, a policy that makes none: one episode tells all.
+    weighted: off_policy.Weighted | None = None  # For an estimate from a log.
+    intervals: Mapping[str, Estimate] = field(default_factory=dict)  # Of metrics, likewise.
 
 
 def measurement(samples: Floats, metrics: Mapping[str, float], **details: Any) -> Measurement:
@@ -140,6 +142,8 @@ def paired_difference(first: Measurement, second: Measurement) -> Estimate:
     """
     if (first.samples is None and second.samples is None) or (first.certain and second.certain):
         return exactly(first.score.mean - second.score.mean)
+    if first.weighted and second.weighted:
+        return off_policy.difference(first.weighted, second.weighted)
     ours, theirs = (m.score.mean if m.samples is None else m.samples for m in (first, second))
     gaps: Any = ours - theirs
     return student(gaps, first.variance + second.variance)
@@ -197,7 +201,7 @@ class Evaluation:
     def exact(self) -> bool:
         return self.measured.samples is None
 
-    @property
+    @cached_property
     def lead(self) -> tuple[str, Estimate] | None:
         """The main baseline, and the policy's score minus that one's."""
         for name, rival in self.rivals.items():
@@ -215,6 +219,7 @@ class Evaluation:
             "task": self.task.id,
             "score": {"name": self.task.score.name, **self.measured.score._asdict()},
             "metrics": self.measured.metrics,
+            "metric_intervals": {k: v._asdict() for k, v in self.measured.intervals.items()},
             "baselines": {name: rival.score._asdict() for name, rival in self.rivals.items()},
             "baseline_metrics": {name: rival.metrics for name, rival in self.rivals.items()},
             "difference": lead and {"baseline": lead[0], **lead[1]._asdict()},
@@ -232,4 +237,25 @@ def evaluation_of(task: Task, problem: Problem, policy: Policy, sample: Sample) 
     front = measured.front
     rivals = dict(rivals_of(task, problem, sample, bool(front and front.steerable)))
     words = problem.explain(policy) if problem.explain else "", front.in_words() if front else ""
-    return Evaluation(task, sample, measured, rivals, tuple(filter(None, (*words, *problem.notes))))
+    notes = tuple(filter(None, (*words, *problem.notes)))
+    return concluded(Evaluation(task, sample, measured, rivals, notes))
+
+
+def concluded(evaluation: Evaluation) -> Evaluation:
+    """With what only the comparison with the main rival shows, where that is on a log."""
+    measured = evaluation.measured
+    name, rival = next(iter(evaluation.rivals.items()), ("", measured))
+    if not (measured.weighted and rival.weighted and evaluation.lead):
+        return evaluation
+    gap, sample = evaluation.lead[1], evaluation.task.score.sample
+    found = off_policy.conclusion(gap, measured.weighted, rival.weighted, name, sample)
+    doubts, rounding = (*measured.doubts, *found.doubts), 1e-9 * abs(rival.score.mean)
+    verdict = "better" if gap.low > rounding else "worse" if gap.high < -rounding else ""
+    details = {"verdict": "inconclusive" if doubts or rival.doubts or not verdict else verdict}
+    details |= {"advice": " ".join(found.notes)}
+    measured = replace(
+        measured, doubts=doubts, details={**measured.details, **found.details, **details}
+    )
+    result = replace(evaluation, measured=measured, notes=(*found.notes, *evaluation.notes))
+    vars(result)["lead"] = evaluation.lead  # On a long log it takes seconds.
+    return result

@@ -11,7 +11,7 @@ EPISODES = Task(
     problem="rlapps.logs.problem:episodes",
     problem_for="rlapps.logs.problem:episodes",
     problem_from="rlapps.logs.problem:episodes_from",
-    options="rlapps.logs.problem:EpisodeOptions",
+    options="rlapps.logs.options:EpisodeOptions",
     data=DataFiles(
         "a log (CSV, Parquet, JSON Lines, a Minari folder or log:NAME)",
         1,

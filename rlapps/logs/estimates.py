@@ -1,24 +1,23 @@
 """Off-policy estimates with their intervals, and the reasons not to trust them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
+from rlapps.evaluation.gate import LEAST_EPISODES
 from rlapps.evaluation.intervals import Estimate, ratio_samples
+from rlapps.evaluation.off_policy import Outcomes, Weighted, with_dates
 from rlapps.evaluation.scores import Measurement
+from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Floats
 
 LEAST_SAMPLE_SIZE = 100
 _LEAST_EVENTS = 10
 _MOST_UNTRIED = 0.05
-_Z = 1.959964
-
-NO_PROPENSITIES = (
-    "The log has no propensities, which ips, snips and dr need. dm holds only if the choices "
-    "depended on nothing but the observation. To name their column, add --column propensity=NAME."
-)
+_FEW, _DOMINANT = 3, 0.25
 
 
 def one_step_samples(
@@ -42,34 +41,29 @@ def sample_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
-def range_of(outcomes: Floats) -> tuple[float, float]:
-    """A log with no click still allows for one."""
-    least, most = float(outcomes.min()), float(outcomes.max())
-    return (0.0, 1.0) if least == most and least in (0, 1) else (least, most)
+def outcomes_of(log: Dataset, values: Floats, cap: float | None) -> Outcomes:
+    """`values` has one for each episode."""
+    cap = cap if log.ends is None else None
+    return with_dates(Outcomes(values, log.units, cap), log.label("time"))
 
 
 def interval(
     samples: Floats, size: float, bounds: tuple[float, float], variance: float = 0.0
 ) -> Estimate:
-    """The normal interval, after one more sample of typical weight at the nearer of the `bounds`.
+    """Student's interval, after one more sample of typical weight at the nearer of the `bounds`.
 
     With rare rewards and heavy weights, what a log has not yet shown matters as much as its spread.
     This is the idea of Fay and Feuer's (1997) interval for weighted counts.
     """
     mean = float(samples.mean())
     variance += float(samples.var(ddof=1)) / len(samples) if len(samples) > 1 else math.inf
-    ends = []
+    ends, quantile = [], float(stdtrit(max(len(samples) - 1, 1), 0.975))
     for bound, side in zip(bounds, (-1, 1), strict=True):
         reach = max(side * (bound - mean), 0.0)
         step = reach / (size + 1)
-        half = step + _Z * math.sqrt(variance + step**2)
+        half = step + quantile * math.sqrt(variance + step**2)
         ends.append(mean + side * (min(half, reach) if bounds[0] <= mean <= bounds[1] else half))
     return Estimate(mean, *ends)
-
-
-def unseen(size: float, bounds: tuple[float, float]) -> float:
-    """A variance that widens a paired comparison about as much as `interval` is widened."""
-    return (1.5 * (bounds[1] - bounds[0]) / (size + 1)) ** 2
 
 
 def hull(estimate: Estimate, other: Estimate) -> Estimate:
@@ -83,41 +77,62 @@ def untried_doubts(share: float) -> list[str]:
 
 
 def weight_doubts(weights: Floats) -> list[str]:
-    """Where the log could have done all that the policy does, the weights average 1."""
+    """Where the log could have done all that the policy does, the weights, by unit, average 1."""
     mean, slack = float(weights.mean()), 4 * float(weights.std()) / math.sqrt(len(weights))
     if mean - slack > 1 + _MOST_UNTRIED:
         return [f"the weights average {mean:.3g}, not 1, so the propensities seem wrong"]
     return untried_doubts(1 - mean) if mean + slack < 1 - _MOST_UNTRIED else []
 
 
-def size_doubts(size: float, outcomes: Floats) -> list[str]:
+def shortfall(weights: Floats) -> float:
+    """The share of the policy's choices that the log clearly had no chance to make."""
+    return max(1 - float(weights.mean()) - 2 * float(weights.std()) / math.sqrt(len(weights)), 0.0)
+
+
+def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
+    """Those that a longer log would lift."""
     if size < LEAST_SAMPLE_SIZE:
         return [f"the effective sample size is {size:.0f}, under {LEAST_SAMPLE_SIZE}"]
-    events = size * float(np.mean(outcomes != np.median(outcomes)))
-    if events < _LEAST_EVENTS:
+    if outcomes.units is not None and (count := outcomes.units.max() + 1) < LEAST_EPISODES:
+        return [f"it rests on {count} units, under {LEAST_EPISODES}"]
+    sizes = abs(outcomes.values - outcomes.usual)
+    if (events := size * np.count_nonzero(sizes) / len(sizes)) < _LEAST_EVENTS:
         return [f"in effect it rests on only {events:.1f} clicks or other telling rewards"]
+    largest = np.partition(sizes, -_FEW)[-_FEW:]
+    share = largest.sum() / sizes.sum()
+    if share > _DOMINANT and largest.max() > 10 * np.median(sizes[sizes > 0]):
+        return [
+            f"{_FEW} rewards, of up to {largest.max():.4g}, make up {share:.0%} of all. To count a "
+            "larger reward as some amount, give that with --cap"
+        ]
     return []
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """`best` names the one to go by, and `samples` are its own, one for each episode."""
+    """`best` names the one to go by, and `weighted` is its own."""
 
     by_method: dict[str, Estimate]
     best: str
-    samples: Floats
+    weighted: Weighted
     sample_size: float | None
     doubts: list[str]
-    variance: float = 0.0
+    size_doubts: list[str]
+    exposed: float  # What it counts on from choices that the log would not have made.
 
-    def measurement(self) -> Measurement:
+    def measurement(self, more_doubts: list[str], unconfounded: bool) -> Measurement:
         details: dict[str, Any] = {
             "estimates": {name: value._asdict() for name, value in self.by_method.items()},
             "estimator": self.best,
             "effective_sample_size": self.sample_size,
         }
         metrics = {} if self.sample_size is None else {"effective_sample_size": self.sample_size}
-        doubts = tuple(self.doubts)
+        doubts, exposed = more_doubts + self.doubts, self.exposed if unconfounded else None
         return Measurement(
-            self.by_method[self.best], metrics, self.samples, details, doubts, self.variance
+            self.by_method[self.best],
+            metrics,
+            self.weighted.samples,
+            details,
+            (*doubts, *self.size_doubts),
+            weighted=replace(self.weighted, sound=not doubts, exposed=exposed),
         )

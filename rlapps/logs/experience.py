@@ -12,8 +12,9 @@ from rlapps.agents.transfer import Experience
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import mismatch
 from rlapps.logs.logged import Log, TableLog, open_log
+from rlapps.logs.options import JudgingOptions
 from rlapps.logs.ordering import filled, pays_out
-from rlapps.logs.problem import spaces_of
+from rlapps.logs.study import spaces_of
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats
@@ -63,7 +64,7 @@ def experience_of(path: Path, columns: Mapping[str, str], problem: Problem) -> E
             f"{refusal}: on this task, agents replay more, or other, than the observations and "
             f"actions of a log. Leave --from out, or {alone}."
         )
-    source = open_log([path], columns, getattr(problem.observations, "categories", ()))
+    source = open_log([path], JudgingOptions(columns=dict(columns)), [problem])
     if reason := _misfit(source, problem):
         raise UserError(f"{refusal}: {reason}. Give a log of this task, or {alone}.")
     if endless := _never_ends(source):

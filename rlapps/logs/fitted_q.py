@@ -40,10 +40,10 @@ class FittedQ:
         self.ends = np.ones(len(log), bool) if log.ends is None else log.ends
         cut = np.zeros(len(log), bool) if log.terminated is None else self.ends & ~log.terminated
         longest = int(lengths.max())
-        # An earlier cut counts as an ending, as it does in the logged return, which is the rival.
-        cut &= steps == longest - 1
+        # Rows that went on stand in for censored ones. At the time limit, none did.
+        self.weights, limited = log.stand_ins(log.censored), (cut & ~log.censored).any()
         # Episodes that end together ran out of time, which the observation may not show.
-        timed = not cut.any() and np.mean(lengths == longest) > 0.2
+        timed = not limited and np.mean(lengths == longest) * log.step_weights[-1] > 0.2
         self.horizon = longest if timed or cut.any() else max(4 * longest, 200)
         self.fitted = np.flatnonzero(~cut)
         self.basis = basis_for(log, steps, bool(timed), self.fitted)
@@ -95,7 +95,8 @@ class FittedQ:
         sums: list[Any] = []
         for rows in self._pieces(self.fitted):
             logged = basis.logged(rows).astype(np.float64)
-            parts = [logged.T @ logged, logged.T @ self._ahead(rows), log.rewards[rows] @ logged]
+            heavy = diags_array(self.weights[rows]) @ logged
+            parts = [heavy.T @ logged, heavy.T @ self._ahead(rows), log.rewards[rows] @ heavy]
             sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else parts
         start: Any = sum(
             basis.intended(rows).sum(axis=0, dtype=np.float64) for rows in self._pieces(log.starts)
@@ -119,7 +120,7 @@ class FittedQ:
         for rows in self._pieces(self.fitted):
             logged = basis.logged(rows)
             errors = log.rewards[rows, None] + self._ahead(rows) @ after.T - logged @ now.T
-            shares = logged @ relied.T
+            shares = logged @ relied.T * self.weights[rows, None]
             influence[rows], coverage[rows] = (shares * errors).sum(axis=1), shares.sum(axis=1)
         effects = episodes * np.add.reduceat(influence, log.starts)
         samples = stage[1, log.starts] + effects - effects.mean()

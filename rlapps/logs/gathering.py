@@ -204,6 +204,12 @@ class Values:
     coded: Coded
     texts: dict[float, str] | None = None  # None for numbers.
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds text or whole numbers."""
+        values = self.coded.values
+        return self.texts is not None or bool((np.isnan(values) | (values == values.round())).all())
+
     def distinct(self) -> Coded:
         if self.coded.codes is not None:
             return self.coded

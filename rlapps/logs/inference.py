@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.logs import roles
+from rlapps.logs import people, roles
 from rlapps.logs.gathering import Values
 from rlapps.logs.ordering import filled
 from rlapps.logs.reading import Sheets
+from rlapps.problems.dataset import MANY_VALUES
 from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
+from rlapps.problems.outliers import sane_range
 from rlapps.problems.spaces import Box, Composite, Discrete, Floats, Space
 from rlapps.tables.layout import plain_key
 
@@ -26,11 +28,6 @@ def _sample(column: Values, count: int) -> Floats:
 
 def _present(column: Values) -> list[Any]:
     return [column.plain(v) for v in column.distinct().values.tolist() if v == v]
-
-
-def _whole(column: Values) -> bool:
-    values = column.coded.values
-    return column.texts is not None or bool((np.isnan(values) | (values == values.round())).all())
 
 
 def _discrete(column: Values, name: str = "") -> Discrete:
@@ -58,6 +55,11 @@ def _only_those_logged(column: Values) -> Discrete:
     return Discrete(n=len(values), values=tuple(values))
 
 
+def is_hashed(name: str, column: Values) -> bool:
+    """Whether it has too many names to spell them out in a policy, since they may be people's."""
+    return people.is_named(name, column) and people.count_of(column) > MANY_VALUES
+
+
 def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Features:
     names = (*first, *sorted(set(columns) - set(first)))
     known = {}
@@ -73,16 +75,20 @@ def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Feat
                 ]
                 if v == v
             ]
-            known[name] = tuple(str(column.plain(value)) for value in common[:3])
+            shown = common[: 3 * bool(first or not is_hashed(name, column))]
+            known[name] = tuple(str(column.plain(value)) for value in shown)
     return Features(names=names, categories=tuple(known), known=known)
 
 
 def observations_of(columns: dict[str, Values], raw: bool) -> Space:
     """If `raw`, named columns become Features whatever they hold."""
+    raw = raw or any(is_hashed(*pair) for pair in columns.items())
     if len(columns) == 1 and not (raw and next(iter(columns))):
         ((name, column),) = columns.items()
-        if _whole(column) and len(column.distinct().values) <= _MOST_STATES:
-            return _discrete(column, name)
+        if column.is_whole and len(column.distinct().values) <= _MOST_STATES:
+            states = _discrete(column, name)
+            if len(states.values) <= MANY_VALUES or not roles.within_observation(name):
+                return states
     numeric = all(column.texts is None for column in columns.values())
     places = [roles.within_observation(name) for name in columns]
     if columns and numeric and all(re.fullmatch(r"[\d.]*", place) for place in places):
@@ -108,7 +114,7 @@ def is_choice(sheets: Sheets) -> bool:
     column = sheets.actions.get("")
     if column is None or len(sheets.actions) > 1:
         return False
-    if _whole(column):
+    if column.is_whole:
         return column.texts is not None or len(column.distinct().values) <= _MOST_WHOLE_ACTIONS
     # A few prices or doses, each of which had a chance of its own.
     few = len(column.distinct().values) <= min(_MOST_LEVELS, sheets.count / 5)
@@ -132,6 +138,11 @@ def actions_of(sheets: Sheets) -> Space:
     )
     if not numbers or not np.isfinite(ranges).all():
         raise UserError("The log's actions must each be one choice, or else all be numbers.")
+    for column in sheets.actions.values():  # It would set the range that a policy may act in.
+        values = column.numbers().at(slice(None))
+        low, high = sane_range(values[np.isfinite(values)])
+        absurd = np.isfinite(values) & ((values < low) | (values > high))
+        sheets.refuse(absurd, "its action is absurdly far from all others. Mend or remove it.")
     names = (
         ()
         if all(re.fullmatch(r"[\d.]*", name) for name in sheets.actions)

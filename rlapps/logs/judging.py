@@ -1,35 +1,80 @@
 """Scoring policies on a log, beside what was really earned."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import Measurement, measurement
+from rlapps.evaluation import off_policy
+from rlapps.evaluation.intervals import mean_of
+from rlapps.evaluation.scores import Measurement
+from rlapps.logs import estimates
 from rlapps.logs.one_step import OneStep
 from rlapps.logs.sequential import Sequential
+from rlapps.logs.study import Study
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Dataset
 
 LOGGED = "logged"
 
+BY_MODEL = (
+    "too few logged episodes are like its own to weigh them. Fitted Q evaluation holds only if the "
+    "observation has all that steered the choices and that bears on what follows; if it has, add "
+    "--assume no-confounding"
+)
+
 
 class Judge:
-    """Every policy's samples pair with those of the others, and with the log's own rewards."""
+    """Every policy's samples pair with those of the others, and with the log's own rewards.
 
-    def __init__(self, log: Dataset, discount: float) -> None:
+    `log` is a part of the study's rows. With `metrics`, its other outcomes are estimated too.
+    """
+
+    def __init__(self, study: Study, log: Dataset, discount: float, metrics: bool = True) -> None:
         if len(log.starts) < 2:
             raise UserError("An estimate needs at least two episodes or decisions to go by.")
+        # Later steps would rest on so few episodes that each stood for a tenth of all.
+        self.log = log.until(int(np.sum(log.step_weights <= max(len(log.starts) / 10, 4))))
+        self.study, self.discount = study, discount
+        self.estimator = self._estimator(self.log, study.options.cap)
+        self.names = study.options.outcomes if metrics else []
+
+    def _estimator(self, log: Dataset, cap: float | None) -> OneStep | Sequential:
         sizes = log.actions.columns.sizes
-        single = log.ends is None and len(sizes) == 1 and sizes.all()
-        self.log, self.estimator = log, OneStep(log) if single else Sequential(log, discount)
+        if log.ends is None and len(sizes) == 1 and sizes.all():
+            adjusted = self.study.assumed == "no-confounding"
+            return OneStep(log, cap, self.study.confounders if adjusted else None)
+        return Sequential(log, self.discount, cap)
+
+    @cached_property
+    def _of_metrics(self) -> dict[str, OneStep | Sequential]:
+        columns = {name: self.study.outcome(name).at(self.log.order) for name in self.names}
+        return {n: self._estimator(replace(self.log, rewards=c), None) for n, c in columns.items()}
 
     def measure(self, policy: Policy | None) -> Measurement:
         """None is the uniform policy."""
         if policy and policy.manifest.mask == "required" and self.log.stored_masks is None:
             raise UserError(f"{policy.name} needs masks, and the log has no column named mask.")
-        columns = self.log.actions.columns
+        columns, study = self.log.actions.columns, self.study
         if policy is None and not np.isfinite(columns.high - columns.low).all():
             raise UserError("There is no uniform policy here: the log's actions have no bounds.")
-        return self.estimator(policy).measurement()
+        found, doubts = self.estimator(policy), study.doubts_about(policy)
+        trusted = "no-confounding" in study.options.assume
+        if found.best == "dm" and not (trusted or study.doubts):
+            doubts = doubts + [BY_MODEL] * (self.log.ends is not None or not study.assumed)
+        measured = found.measurement(doubts, study.assumed == "no-confounding")
+        levels = {n: off_policy.level(e(policy).weighted) for n, e in self._of_metrics.items()}
+        means = {name: level.mean for name, level in levels.items()}
+        return replace(measured, metrics=measured.metrics | means, intervals=levels)
 
     def logged(self) -> Measurement:
-        return measurement(self.estimator.returns, {})
+        earned = self.estimator.logged
+        outcomes = earned.outcomes
+        score = estimates.interval(
+            outcomes.by_unit(earned.samples), len(earned.samples), outcomes.range
+        )
+        if outcomes.units is None and np.isin(earned.samples, (0, 1)).all():
+            score = mean_of(earned.samples)
+        means = {name: float(e.logged.samples.mean()) for name, e in self._of_metrics.items()}
+        return Measurement(score, means, earned.samples, weighted=earned)

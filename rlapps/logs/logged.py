@@ -1,6 +1,6 @@
 """A log, ready to become a Dataset in its own spaces or in a policy's."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -8,47 +8,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown, unknown
-from rlapps.logs import inference
+from rlapps.logs import inference, people
 from rlapps.logs.conforming import absent_features, blanks_of, conform
 from rlapps.logs.gathering import MOST_NAMED_FEATURES, Values
 from rlapps.logs.minari_sets import MinariLog, is_minari
-from rlapps.logs.ordering import filled, has_episodes, order_of
-from rlapps.logs.overlap import prints_of
+from rlapps.logs.options import JudgingOptions
+from rlapps.logs.ordering import filled, has_episodes, marks_endings, order_of
 from rlapps.logs.reading import Sheets, Spaces, read_sheets
-from rlapps.logs.roles import path_of, within_observation
+from rlapps.logs.roles import is_identifier, path_of, within_observation
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Coded, Dataset, Offers, Packed
-from rlapps.problems.features import Candidates
+from rlapps.problems.features import Candidates, Features
+from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Floats, Space
+
+_NOTHING = Values(Coded(np.zeros(0)))
 
 
 class Log(Protocol):
     notes: list[str]
     left_out: dict[str, int]
     tells_episodes: bool  # Whether it says where they end, even if each has one step.
+    is_own: bool  # It was served or recorded, so each observation came before its choice.
+    unit: str  # The heading of that role, if any.
+    personal: list[str]  # Columns that identify people.
+    outcomes: dict[str, Values]  # Those that the options name.
 
-    def spaces(self, candidates: bool) -> Spaces:
+    def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
         """Its own. If they are inferred, one choice becomes `candidates` where that is asked."""
 
     def dataset(self, spaces: Spaces, default_reward: float | None) -> Dataset: ...
 
+    def known_before(self) -> dict[str, tuple[Values, bool]]:
+        """The columns that may be features, each with whether its values are names."""
+
+    def old_prints(self) -> Sequence[Coded]:
+        """The stored columns by which policies of format 2 and 3 know their rows."""
+
 
 def open_log(
     paths: Sequence[Path],
-    named: Mapping[str, str],
-    categories: Collection[str] = (),
-    ignored: Collection[str] = (),
-    policy: Policy | None = None,
+    options: JudgingOptions,
+    users: Sequence[Policy | Problem] = (),
 ) -> Log:
-    """For a `policy`, columns have the roles and the kinds that they had when it learned."""
+    """For a policy among its `users`, columns have the roles and kinds that it learned with."""
     if any(map(is_minari, paths)):
         if len(paths) > 1:
             raise UserError("A Minari data set must be the only log. Minari can combine several.")
+        if options.outcomes:
+            raise UserError("A Minari data set has no other outcomes than its rewards.")
         return MinariLog(paths[0])
-    kinds = [*categories, *getattr(policy and policy.observations, "categories", ())]
-    sheets = read_sheets(paths, named, kinds, ignored, headings_of(policy))
+    first = next((user for user in users if isinstance(user, Policy)), None)
+    sheets = read_sheets(paths, options, headings_of(first), [u.observations for u in users])
     inference.require_decisions(sheets)
-    return TableLog(sheets, [*categories, *ignored])
+    return TableLog(sheets, options)
 
 
 def headings_of(policy: Policy | None) -> dict[str, str]:
@@ -56,47 +69,102 @@ def headings_of(policy: Policy | None) -> dict[str, str]:
     return dict(policy.manifest.facts.get("log_columns", {})) if policy else {}
 
 
+def _among(name: str, names: Collection[str]) -> bool:
+    return bool({path_of(name), within_observation(name)} & {*map(path_of, names)})
+
+
 class TableLog:
-    def __init__(self, sheets: Sheets, mentioned: Sequence[str]) -> None:
-        """`mentioned` are the columns that the options name."""
+    def __init__(self, sheets: Sheets, options: JudgingOptions) -> None:
         self.sheets, self.notes, self.left_out = sheets, list[str](), dict[str, int]()
-        self.tells_episodes, self.mentioned = has_episodes(sheets), mentioned
+        self.tells_episodes, self.options = has_episodes(sheets), options
+        self.is_own, self.outcomes = sheets.spaces is not None, sheets.outcomes
+        self._columns = sheets.features | sheets.units
+        units = [n for n in people.units_among(self._columns) if not _among(n, options.keep)]
+        if "status" in sheets.plain and people.count_of(sheets.units.get("unit", _NOTHING)):
+            units.insert(0, "unit")
+        self.unit = sheets.unit if sheets.unit is not None else next(iter(units), "")
+        named = self._columns.get(self.unit) or sheets.plain.get("episode")
+        owners = named.coded.at(slice(None)) if named else None
+        self.personal = [*dict.fromkeys([self.unit] * bool(self.unit) + units)]
+        self.personal += [
+            name
+            for name, column in sheets.features.items()
+            if name not in self.personal
+            and (
+                _among(name, options.personal)
+                or people.is_personal(name, column, owners, _among(name, options.keep))
+            )
+        ]
+        describing, following = inference.after_the_choice(sheets)
+        self._describing = [name for name in describing if name not in self.personal]
+        self._following = [name for name in following if not _among(name, options.keep)]
 
     def _require_mentioned(self) -> None:
         """Or a slip of the keys would leave an outcome among the features."""
-        sheets = self.sheets
+        sheets, options = self.sheets, self.options
         headings = (heading for place in sheets.places for heading in place.layout.headings)
         names = {*sheets.features, *sheets.unused, *headings}
         paths = {form(name) for name in names for form in (path_of, within_observation)}
-        for name in self.mentioned:
-            if name and path_of(name) not in paths:
+        for name in (*options.categories, *options.ignore, *options.keep, *options.personal):
+            if path_of(name) not in paths:
                 raise unknown("column", name, sorted(names))
 
-    def spaces(self, candidates: bool) -> Spaces:
-        sheets = self.sheets
+    def known_before(self) -> dict[str, tuple[Values, bool]]:
+        aside = {*self.personal, *self._describing, *self._following}
+        return {
+            name: (column, column.texts is not None or is_identifier(name))
+            for name, column in self.sheets.features.items()
+            if name not in aside
+        }
+
+    def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
+        sheets, describing = self.sheets, self._describing
         self._require_mentioned()
+        self.notes = []
+        if personal := [name for name in self.personal if name not in ("unit", self.unit)]:
+            self.notes.append(f"Not features, since they identify people: {', '.join(personal)}.")
         if sheets.spaces:
-            return sheets.spaces
+            return self._without_values(sheets.spaces)
         one_step = not self.tells_episodes or order_of(sheets, True, 0.0).ends is None
         candidates = candidates and one_step and inference.is_choice(sheets) and not sheets.masks
-        describing, following = inference.after_the_choice(sheets)
-        unused = sheets.unused + following + describing * (not candidates)
-        seen = {name: v for name, v in sheets.features.items() if name not in unused + describing}
+        unused = sheets.unused + self._following + describing * (not candidates)
+        unused = [n for n in unused if n not in self.personal and not _among(n, self.outcomes)]
+        seen = {name: v for name, (v, _) in self.known_before().items() if name not in without}
         actions: Space
         if candidates or sheets.candidates:
             actions = inference.candidates_of(sheets, {n: sheets.features[n] for n in describing})
         else:
             actions = inference.actions_of(sheets)
         observations = inference.observations_of(seen, isinstance(actions, Candidates))
-        self.notes.append(f"The observation is {observations.describe()}.")
+        self.notes.insert(0, f"The observation is {observations.describe()}.")
         if candidates and describing:
             self.notes.append(f"These describe the action: {', '.join(describing)}.")
         if unused:
             why = "being ids, or known only after the choice"
             self.notes.append(f"Not features, {why}: {', '.join(unused[:12])}.")
+        if hashed := [name for name, column in seen.items() if inference.is_hashed(name, column)]:
+            self.notes.append(
+                f"Stored hashed, and only the values that many units share: {', '.join(hashed)}. "
+                f"If one identifies people, add --option personal={hashed[0]}."
+            )
         if sheets.overflowed:
             self.notes.append(f"Only the first {MOST_NAMED_FEATURES} features are used.")
         return Spaces(observations=observations, actions=actions)
+
+    def _without_values(self, spaces: Spaces) -> Spaces:
+        """The policy that served the log may have listed some that are people's."""
+        seen, columns = spaces.observations, self.sheets.features
+        if not isinstance(seen, Features):
+            return spaces
+        known = {
+            name: values
+            for name, values in seen.known.items()
+            if name in columns
+            and name not in self.personal
+            and not inference.is_hashed(name, columns[name])
+        }
+        safe = Features(names=seen.names, categories=seen.categories, known=known)
+        return Spaces(observations=safe, actions=spaces.actions)
 
     def _conformed(self, space: Space, columns: dict[str, Values], what: str) -> Packed:
         lenient = what == "next observation"
@@ -116,7 +184,8 @@ class TableLog:
             actions, offers, taken = self._offers(actions)
         else:
             taken = self._conformed(actions, sheets.actions, "action")
-        order = order_of(sheets, self.tells_episodes and offers is None, default_reward)
+        episodic, ended = self.tells_episodes and offers is None, "ended" in self.options.assume
+        order = order_of(sheets, episodic, default_reward, ended)
         self.left_out, ends, terminated, finals = order.left_out, order.ends, order.terminated, None
         if sheets.finals and ends is not None:
             finals = self._conformed(observations, sheets.finals, "next observation")
@@ -135,11 +204,11 @@ class TableLog:
             ends,
             terminated,
             finals,
-            self._prints()[order.rows],
+            self._labels(),
+            marks_endings(sheets),
         )
 
-    def _prints(self) -> NDArray[np.uint32]:
-        """Rewards may be revised, so they count only where no time tells the rows apart."""
+    def old_prints(self) -> Sequence[Coded]:
         sheets = self.sheets
         roles = {r: c.coded for r, c in sheets.plain.items() if not np.isnan(c.coded.values).all()}
         telling = ["time"] if "time" in roles else ["reward", "propensity"]
@@ -147,7 +216,16 @@ class TableLog:
             column.categories() if np.isinf(column.numbers().values).any() else column.numbers()
             for column in sheets.actions.values()
         ]
-        return prints_of([*(roles[r] for r in telling if r in roles), *chosen])
+        return [*(roles[r] for r in telling if r in roles), *chosen]
+
+    def _labels(self) -> dict[str, Coded]:
+        found = {role: self.sheets.plain.get(role) for role in ("time", "episode", "decision")}
+        found["unit"] = self._columns[self.unit] if self.unit else None
+        return {
+            role: column.coded
+            for role, column in found.items()
+            if column and not np.isnan(column.coded.values).all()
+        }
 
     def _propensities(self) -> Floats | None:
         chances = filled(self.sheets, "propensity")

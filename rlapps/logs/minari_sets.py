@@ -1,5 +1,7 @@
 """Minari data sets, read from a folder. Nothing is downloaded, and no environment is made."""
 
+from collections.abc import Collection, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,13 @@ import numpy as np
 
 from rlapps.agents.learner import require_memory
 from rlapps.errors import UserError, require_extra
-from rlapps.logs.overlap import prints_of
+from rlapps.logs.gathering import Values
 from rlapps.logs.reading import Spaces
 from rlapps.problems.dataset import Coded, Dataset, Packed
 from rlapps.problems.gym_spaces import from_gymnasium
 from rlapps.problems.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space
+
+_MOST_NAMED = 128
 
 
 def is_minari(path: Path) -> bool:
@@ -43,10 +47,11 @@ def _storage(path: Path) -> Any:
 
 
 class MinariLog:
-    tells_episodes = True
+    tells_episodes, is_own, unit = True, True, ""
 
     def __init__(self, path: Path) -> None:
         self.path, self.notes, self.left_out = path, list[str](), dict[str, int]()
+        self.personal, self.outcomes = list[str](), dict[str, Values]()
         try:
             storage = _storage(path)
             seen, done = map(from_gymnasium, (storage.observation_space, storage.action_space))
@@ -80,8 +85,23 @@ class MinariLog:
         # Episodes keep their last observation, so each action is stored in step with it.
         self.taken = np.concatenate([np.vstack([actions, actions[-1:]]) for actions in taken])
 
-    def spaces(self, candidates: bool) -> Spaces:
+        self.order = np.arange(len(self.rewards)) + np.repeat(np.arange(len(rewards)), self.lengths)
+
+    def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
         return self.own
+
+    def known_before(self) -> dict[str, tuple[Values, bool]]:
+        columns = self.own.observations.columns
+        named = zip(columns.names, self.observed.T, columns.sizes > 0, strict=True)
+        return {
+            name: (Values(Coded(values.astype(float))), bool(discrete))
+            for name, values, discrete in islice(named, _MOST_NAMED)
+        }
+
+    def old_prints(self) -> Sequence[Coded]:
+        rewards = np.zeros(len(self.taken))
+        rewards[self.order] = self.rewards
+        return [Coded(rewards), *map(Coded, self.taken.T)]
 
     def dataset(self, spaces: Spaces, default_reward: float | None) -> Dataset:
         for kind, rows in (("observations", self.observed), ("actions", self.taken)):
@@ -97,8 +117,7 @@ class MinariLog:
                 raise UserError(f"{self.path} has {kind} outside their space.")
         if not np.isfinite(self.rewards).all():
             raise UserError(f"{self.path} has a reward that is not finite.")
-        lasts = self.lengths.cumsum() - 1
-        order = np.arange(len(self.rewards)) + np.repeat(np.arange(len(lasts)), self.lengths)
+        lasts, order = self.lengths.cumsum() - 1, self.order
         ends, terminated = np.zeros((2, len(order)), bool)
         ends[lasts], terminated[lasts] = True, self.terminal
         taken = Packed([*map(Coded, self.taken.T)])
@@ -113,5 +132,4 @@ class MinariLog:
             ends=None if one_step else ends,
             terminated=None if one_step else terminated,
             stored_finals=Packed([*map(Coded, self.observed[1:].T)]),
-            prints=prints_of([Coded(self.rewards), *(Coded(c.at(order)) for c in taken.columns)]),
         )

@@ -7,24 +7,29 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rlapps.agents.bandits.model import RewardModel, rounds_of
+from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
+from rlapps.logs.boosting import FOLDS, Confounders, Trees, folds_of, levels_of, others_than
 from rlapps.logs.replaying import replay
-from rlapps.logs.support import Support
 from rlapps.policy.hybrid import HybridLinear, Sums
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Floats, Integers
 
-FOLDS = 5
+_UNLIKELY = 0.005
 _MOST_FITTED = 500_000  # More rows would hardly improve the model, and dr does not depend on it.
 _FITTED_AT_ONCE = 16_384
 
 
 class OneStep:
-    def __init__(self, log: Dataset) -> None:
-        self.log, self.bounds = log, estimates.range_of(log.rewards)
-        self.returns = log.rewards
-        self.folds = [np.arange(fold, len(log), FOLDS) for fold in range(FOLDS)]
+    """With `confounders`, trees on those take the place of the linear model where it matters."""
+
+    def __init__(
+        self, log: Dataset, cap: float | None = None, confounders: Confounders | None = None
+    ) -> None:
+        self.log, self.confounders, self.folds = log, confounders, folds_of(log)
+        self.outcomes = estimates.outcomes_of(log, log.rewards, cap)
+        self.logged = Weighted(self.outcomes, log.rewards, 1.0)
 
     @cached_property
     def models(self) -> list[HybridLinear]:
@@ -52,8 +57,24 @@ class OneStep:
         return offers.catalogue if offers else np.arange(1.0, count + 1)[:, None]
 
     @cached_property
-    def support(self) -> Support:
-        return Support(self.log, self.catalogue, self.models[0].context)
+    def levels(self) -> Floats:
+        """By row of the catalogue, its id's place by frequency; NaN if it was never chosen."""
+        ids = np.unique(self.catalogue[:, 0], return_inverse=True)[1]
+        counts = np.bincount(ids[self.log.chosen(slice(None))], minlength=ids.max() + 1)
+        result: Floats = np.where(counts, levels_of(counts), np.nan)[ids]
+        return result
+
+    @cached_property
+    def trees(self) -> list[Trees | None]:
+        """As `models`."""
+        log, found = self.log, list[Trees | None]()
+        for fold in range(FOLDS):
+            if self.confounders is None or (rows := others_than(self.folds, fold)) is None:
+                found.append(None)
+                continue
+            inputs = np.c_[self.confounders.at(log, rows), self.levels[log.chosen(rows)]]
+            found.append(self.confounders.fitted("Regressor", inputs, log.rewards[rows], True))
+        return found
 
     def _slots(self, rows: Integers) -> tuple[Integers, Any]:
         """The rows of the catalogue that these decisions had, and their slots among those."""
@@ -65,41 +86,56 @@ class OneStep:
         return used, slots.reshape(len(rows), -1)
 
     def __call__(self, policy: Policy | None) -> estimates.Estimates:
-        log, untried, variance = self.log, 0.0, 0.0
+        log, outcomes, untried, variance = self.log, self.outcomes, 0.0, 0.0
         weights, direct, fitted = np.zeros((3, len(log)))
-        for fold, model in zip(self.folds, self.models, strict=True):
+        bounds, seen = outcomes.range, (log.rewards.min(), log.rewards.max())
+        for fold, model, trees in zip(self.folds, self.models, self.trees, strict=True):
             reliance = _Reliance(model)
             for rows, chances, _ in replay(log, policy, fold):
                 assert chances is not None
                 x, (used, slots) = model.context.with_one(log.observed(rows)), self._slots(rows)
-                means = model.means(x, self.catalogue[used], slots).clip(*self.bounds)
-                taken = np.arange(len(rows)), log.taken(rows)[:, 0].astype(np.int64)
+                means, levels = (
+                    model.means(x, self.catalogue[used], slots),
+                    self.levels[used[slots]],
+                )
+                if trees and self.confounders and (likely := chances > _UNLIKELY).any():
+                    known = self.confounders.at(log, rows)[likely.nonzero()[0]]
+                    means[likely] = trees(
+                        np.c_[known, np.broadcast_to(levels, means.shape)[likely]]
+                    )
+                means, taken = (
+                    means.clip(*seen),
+                    (np.arange(len(rows)), log.taken(rows)[:, 0].astype(np.int64)),
+                )
                 direct[rows], fitted[rows] = np.einsum("nk,nk->n", chances, means), means[taken]
                 weights[rows] = chances[taken]
-                if (unsupported := self.support.untried(x, used[slots])).any():
-                    untried += float((chances * unsupported).sum()) / len(log)
+                if (never := np.isnan(levels)).any():
+                    untried += float((chances * never).sum()) / len(log)
                 if log.propensities is None:
                     reliance.add(x, self.catalogue[used], slots, chances / len(fold))
             variance += reliance.variance() / FOLDS
         doubts = estimates.untried_doubts(untried)
         if log.propensities is None:
-            dm = estimates.interval(direct, len(log), self.bounds, variance)
-            doubts += estimates.size_doubts(float(weights.sum()), log.rewards)
-            return estimates.Estimates({"dm": dm}, "dm", direct, None, doubts, variance)
+            dm = estimates.interval(outcomes.by_unit(direct), len(log), bounds, variance)
+            few = estimates.size_doubts(float(weights.sum()), outcomes)
+            weighted = Weighted(outcomes, direct, 0.0, 2 * variance**0.5)
+            return estimates.Estimates({"dm": dm}, "dm", weighted, None, doubts, few, 0.0)
         weights /= log.propensities
         size = estimates.sample_size(weights)
         terms = estimates.one_step_samples(log.rewards, weights, direct, fitted)
         found = {
-            k: estimates.interval(v, len(log) if k == "dm" else size, self.bounds)
+            k: estimates.interval(outcomes.by_unit(v), len(log) if k == "dm" else size, bounds)
             for k, v in terms.items()
         }
         # The model's bias is known only as well as dr knows it.
         found["dm"] = estimates.hull(found["dm"], found["dr"])
-        doubts = doubts or estimates.weight_doubts(weights)
-        doubts += estimates.size_doubts(size, log.rewards)
-        return estimates.Estimates(
-            found, "dr", terms["dr"], size, doubts, estimates.unseen(size, self.bounds)
-        )
+        doubts = doubts or estimates.weight_doubts(outcomes.by_unit(weights))
+        # Where the log had no chance to check the model, the model gets no credit.
+        unchecked = estimates.shortfall(outcomes.by_unit(weights)) * (direct.max() - seen[0])
+        weighted = Weighted(outcomes, terms["dr"], weights, unchecked)
+        exposed = float((weights * (1 - log.propensities)) @ (log.rewards - seen[0])) / len(log)
+        few = estimates.size_doubts(size, outcomes)
+        return estimates.Estimates(found, "dr", weighted, size, doubts, few, exposed)
 
 
 class _Reliance:

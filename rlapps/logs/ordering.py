@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError
+from rlapps.logs.endings import in_last_period
 from rlapps.logs.reading import NOT_A_STEP, STATUSES, Sheets
 from rlapps.problems.spaces import Booleans, Floats
 
@@ -40,10 +41,15 @@ def has_episodes(sheets: Sheets) -> bool:
     return steps is not None and int((steps == np.nanmin(steps)).sum()) > 1
 
 
+def marks_endings(sheets: Sheets) -> bool:
+    flagged = any(_flags(sheets, role).any() for role in ("terminated", "truncated"))
+    return flagged or ("status" in sheets.plain and "terminated" in sheets.plain)
+
+
 def _repeats(sheets: Sheets) -> Booleans:
     """A served decision that is in several exports counts once, with its most settled reward."""
     repeats = np.zeros(sheets.count, bool)
-    if (ids := filled(sheets, "decision")) is not None:
+    if len(sheets.file_sizes) > 1 and (ids := filled(sheets, "decision")) is not None:
         rows = np.lexsort([sheets.plain["status"].coded.at(slice(None)), ids])
         repeats[rows[1:]] = ids[rows[1:]] == ids[rows[:-1]]
     return repeats
@@ -100,12 +106,33 @@ def _episodes(
     elif steps is not None:
         changes = np.diff(steps[rows]) <= 0
     ends = np.append(changes, True) | ended[rows] | cut[rows]
-    # Where a log does not mark endings, each episode that is not cut off is whole.
-    marks_endings = "terminated" in sheets.plain and (ended | cut).any()
-    return rows, ends, (ended[rows] if marks_endings else ends) & ~cut[rows]
+    marked = "terminated" in sheets.plain and marks_endings(sheets)
+    return rows, ends, (ended[rows] if marked else ends) & ~cut[rows]
 
 
-def order_of(sheets: Sheets, episodic: bool, default_reward: float | None) -> Order:
+def _from_first(flags: Booleans, ends: Booleans) -> Booleans:
+    """Each episode's rows from its first flagged one on."""
+    counts = flags.cumsum()
+    result: Booleans = counts > np.append(0, counts[ends])[np.cumsum(ends) - ends]
+    return result
+
+
+def _open_by_time(times: Floats, ends: Booleans) -> tuple[Booleans, Booleans]:
+    """The rows at which episodes are cut off, and those after them.
+
+    Whether one went on is unknown in the log's last period. So that this does not depend on the
+    answer, each is cut at its first row there. One that was as long as any is complete.
+    """
+    lengths = np.diff(np.flatnonzero(ends), prepend=-1)
+    late = _from_first(in_last_period(times, ends), ends)
+    late &= np.repeat(lengths < lengths.max(), lengths)
+    after = late & np.append(False, (late & ~ends)[:-1])
+    return late & ~after, after
+
+
+def order_of(
+    sheets: Sheets, episodic: bool, default_reward: float | None, all_ended: bool = False
+) -> Order:
     rewards = sheets.plain["reward"].coded.at(slice(None))
     sheets.refuse(np.isinf(rewards), "reward is not finite.")
     status, absent = filled(sheets, "status"), np.isnan(rewards)
@@ -127,10 +154,19 @@ def order_of(sheets: Sheets, episodic: bool, default_reward: float | None) -> Or
         rows, ends, terminated = _episodes(sheets, rows)
     reasons = {reason: flags[rows] for reason, flags in reasons.items()}
     if ends is not None and terminated is not None:
-        if status is not None and not ends.all():
-            reasons["in an episode that is not whole"] = _broken(sheets, rows, ends, terminated)
         episode: Any = np.cumsum(ends) - ends
-        reasons = {k: (np.bincount(episode, flags) > 0)[episode] for k, flags in reasons.items()}
+        # An open episode counts as far as its rewards are in. Any other needs them all.
+        lacking, is_open = reasons["without a reward"], ~terminated[ends][episode]
+        reasons = {reason: _from_first(flags, ends) for reason, flags in reasons.items()}
+        lacking = lacking & ~is_open & ~pending[rows]
+        reasons["without a reward"] |= (np.bincount(episode, lacking) > 0)[episode]
+        if status is not None and not ends.all():
+            broken = np.bincount(episode, _broken(sheets, rows, ends, terminated)) > 0
+            reasons["in an episode that is not whole"] = broken[episode]
+        times = filled(sheets, "time")
+        if times is not None and not (all_ended or marks_endings(sheets) or ends.all()):
+            cut, reasons["too late to know their sequels"] = _open_by_time(times[rows], ends)
+            terminated = terminated & ~cut
     kept = np.ones(len(rows), bool)
     for reason, flags in reasons.items():
         if count := int((flags & kept).sum()):
@@ -138,6 +174,8 @@ def order_of(sheets: Sheets, episodic: bool, default_reward: float | None) -> Or
     if not kept.any():
         why = ", ".join(f"{count:,} are {reason}" for reason, count in left_out.items())
         raise UserError(f"The log has no decisions to learn from yet: {why}.")
+    if ends is not None:
+        ends = ends | np.append(~kept[1:], True)
     if ends is None or terminated is None or ends[kept].all():
         return Order(rows[kept], rewards[rows[kept]], None, None, left_out)
     rows, ends, terminated = rows[kept], ends[kept], terminated[kept]
@@ -155,8 +193,9 @@ def pays_out(sizes: Floats, cut: Booleans) -> bool:
 def _broken(
     sheets: Sheets, rows: NDArray[np.int32], ends: Booleans, terminated: Booleans
 ) -> Booleans:
-    """In a served log: episodes that are still open, or that lost steps to pruning or an outage."""
-    steps, broken = filled(sheets, "step"), ends & ~terminated & ~_flags(sheets, "truncated")[rows]
+    """In a served log: rows that name no episode, or whose episode lost steps to an outage."""
+    steps, ids = filled(sheets, "step"), filled(sheets, "episode")
+    broken = ends & ~terminated & (False if ids is None else np.isnan(ids[rows]))
     if steps is not None:
         expected = np.where(
             np.append(True, ends[:-1]), np.nanmin(steps), np.roll(steps[rows], 1) + 1

@@ -1,71 +1,32 @@
-"""A log as a problem: learn from its earlier part, and be scored on the latest."""
+"""A log as a problem: learn from most of it, and be scored on the rest."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
+from typing import Any
 
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import TEST, Measurement, Sample
-from rlapps.logs.estimates import NO_PROPENSITIES
+from rlapps.logs.holding_out import held_out, records_of, seen_by, spoiled, unseen_rows
 from rlapps.logs.judging import LOGGED, Judge
-from rlapps.logs.logged import Log, headings_of, open_log
-from rlapps.logs.overlap import marks_of, rows_seen
+from rlapps.logs.logged import headings_of
+from rlapps.logs.options import EpisodeOptions, LogOptions
 from rlapps.logs.reading import Spaces
+from rlapps.logs.study import Study, spaces_of, unused_by
 from rlapps.plugin.descriptors import Recipe, Tuning, load
 from rlapps.plugin.host import host
-from rlapps.plugin.settings import Settings, checked
+from rlapps.plugin.settings import checked
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG, Dataset
+from rlapps.problems.dataset import LOG, REVISION, Dataset, Revision
 from rlapps.problems.problem import Problem
+from rlapps.records import LEARNED, learned
 
 _CURVE_ROWS = 5000
 
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value),
-]
 
-
-class LogOptions(Settings):
-    columns: dict[str, str] = Field({}, description="Headings by role, as --column gives them")
-    categories: Names = Field((), description="Columns whose numbers are names, not amounts")
-    ignore: Names = Field((), description="Columns that were not known when the choice was made")
-    held_out: float = Field(0.2, gt=0, le=0.9, description="The latest share, kept for the score")
-    reward_window: float = Field(
-        0, ge=0, le=1e9, description="Seconds that a served decision waits for its reward"
-    )
-
-
-class EpisodeOptions(LogOptions):
-    held_out: float = Field(
-        0.1, gt=0, le=0.9, description=LogOptions.model_fields["held_out"].description
-    )
-    discount: float = Field(1.0, gt=0, le=1, description="Of the score")
-    one_step: bool = Field(False, description="Each row is an episode of its own")
-    like: str = Field("", description="A task whose spaces to use, so that it can score the policy")
-
-
-def spaces_of(owner: Policy | Problem) -> Spaces:
-    return Spaces(observations=owner.observations, actions=owner.actions)
-
-
-def notes_on(log: Log, dataset: Dataset) -> list[str]:
-    notes = [f"Left out: {count:,} decision(s) {why}." for why, count in log.left_out.items()]
-    weighable = dataset.actions.columns.sizes.all()
-    return log.notes + notes + [NO_PROPENSITIES] * bool(weighable and dataset.propensities is None)
-
-
-def unseen_part(whole: Dataset, policies: Sequence[Policy], notes: list[str]) -> slice:
-    seen, learner = max(((rows_seen(whole, p), p.name) for p in policies), default=(0, ""))
-    if seen == len(whole):
-        raise UserError(f"{learner} has already learned from all of this log. Give a newer one.")
-    if seen:
-        notes.append(f"Left out: the first {seen:,} decision(s), which {learner} learned from.")
-    return slice(seen, None)
+def _can_be_split(log: Dataset, test: Any) -> bool:
+    return bool(min(test[log.starts].sum(), (~test[log.starts]).sum()) >= 2)
 
 
 def log_problem(
@@ -80,50 +41,66 @@ def log_problem(
     discount: float = 1.0,
 ) -> Problem:
     """With a policy to be `scored`, all that it has not seen is held out. With one to start from,
-    only that is learned. With `candidates`, single choices become Candidates.
+    only that is new to learn. With `candidates`, single choices become Candidates.
     """
     known = scored or origin
-    log = open_log(paths, options.columns, options.categories, options.ignore, known)
-    whole = log.dataset(
-        spaces_of(known) if known else spaces or log.spaces(candidates), default_reward
-    )
-    notes = notes_on(log, whole)
-    fresh = whole.part(unseen_part(whole, [known] if known else [], notes))
-    count = len(fresh.starts)
-    kept = count if scored else max(round(count * options.held_out), 2)
-    if not scored and count < kept + 2:
-        what = (
-            f"{count} {'new ' * bool(origin)}{'decision' if whole.ends is None else 'episode'}(s)"
-        )
-        raise UserError(f"The log has only {what}, too few to learn from and score on.")
-    cut = int(fresh.starts[-kept])
+    study = Study(paths, options, [known] if known else [], spaces, candidates, default_reward)
+    whole, notes = study.dataset, study.notes
+    found = [(known.name, seen_by(study, whole, known))] if known else []
+    study.doubts += [seen.doubt for _, seen in found if seen.doubt]
+    test = unseen = unseen_rows(study, found, notes)
+    if not scored:
+        fresh, test = whole.part(unseen), unseen.copy()
+        test[unseen] = held_out(study, fresh, options.held_out)
+        if not _can_be_split(fresh, test[unseen]):
+            kind = "decision" if whole.ends is None else "episode"
+            what = f"{len(fresh.starts)} {'new ' * bool(origin)}{kind}(s)"
+            raise UserError(f"The log has only {what}, too few to learn from and score on.")
     # A baseline that is fitted to the log needs something to learn from, even beside `scored`.
-    training = fresh.part(slice(cut)) if cut else whole.part(slice(len(whole) - len(fresh)))
+    before = found[0][1] if origin and not scored else None
+    training = whole.part(~test & ~before.rows if before else ~test)
+    offers: dict[str, Any] = {LOG: training} | (
+        {"episodes": None} if study.log.tells_episodes else {}
+    )
+    facts: dict[str, Any] = {
+        "log_columns": headings_of(origin) | options.columns,
+        "log_kept": study.kept,
+        "log_unused": [name for name in study.unused if not origin or name in unused_by(origin)],
+        "log_horizon": int(whole.lengths.max()),
+    }
+    if not scored:
+        records = records_of(whole)
+        offers[LEARNED] = learned(records[~test], records[test], origin)
+        facts |= offers[LEARNED].facts
+    if before and before.rows.any():
+        rows = before.rows
+        offers[REVISION] = Revision(whole.part(rows), before.outcomes[rows], before.ages[rows])
 
     @cache
     def judge_of(stream: int) -> Judge:
         """No agent for logs chooses among its checkpoints, so the curve may use training rows."""
         if stream == TEST:
-            return Judge(fresh.part(slice(cut, None)), discount)
+            return Judge(study, whole.part(test), discount)
         first = min(training.boundary(len(training) - _CURVE_ROWS), training.starts[-2:][0])
-        return Judge(training.part(slice(first, None)), discount)
+        return Judge(study, training.part(slice(first, None)), discount, metrics=False)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         measured = judge_of(sample.stream).measure(policy)
-        if sample.stream == TEST and rows_seen(whole, policy) > len(whole) - len(fresh) + cut:
+        ours = scored or facts.items() <= policy.manifest.facts.items()
+        if sample.stream != TEST or ours:
+            return measured
+        if (spoiled(study, seen_by(study, whole, policy).rows) & test).any():
             return replace(measured, doubts=("it learned from the very rows that score it",))
         return measured
 
     def to_tune(problem: Problem) -> Problem:
-        starts = training.starts
-        spared = max(round(len(starts) * options.held_out), 2)
-        if len(starts) < spared + 2:
+        spared = held_out(study, training, options.held_out)
+        if not _can_be_split(training, spared):
             raise UserError("The log is too short to hold out a second part, for a sweep's choice.")
-        first = int(starts[-spared])
-        later = Judge(training.part(slice(first, None)), discount)
+        later = Judge(study, training.part(spared), discount)
         return replace(
             problem,
-            offers={**problem.offers, LOG: training.part(slice(first))},
+            offers={**problem.offers, LOG: training.part(~spared)},
             judge=lambda p, sample: judge(p, sample) if sample.stream == TEST else later.measure(p),
         )
 
@@ -134,11 +111,8 @@ def log_problem(
         int(whole.lengths.max()),
         discount,
         masked=whole.stored_masks is not None,
-        offers={LOG: training} | ({"episodes": None} if log.tells_episodes else {}),
-        facts={
-            "log_marks": marks_of(training, origin) if len(training) else [],
-            "log_columns": headings_of(origin) | options.columns,
-        },
+        offers=offers,
+        facts=facts,
         reward_window_seconds=options.reward_window,
         default_reward=default_reward,
         notes=tuple(notes),

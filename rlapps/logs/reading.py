@@ -1,7 +1,7 @@
 """Reading logs into named columns. `logged.py` makes a Dataset of those."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from rlapps.errors import UserError, shown
-from rlapps.logs import roles
+from rlapps.errors import UserError, shown, unknown
+from rlapps.logs import people, roles
 from rlapps.logs.clock import Clock, holds_moments
 from rlapps.logs.dsjson import from_dsjson
 from rlapps.logs.gathering import Gathered, Values, is_nested, json_values, numbers_of, texts_of
+from rlapps.logs.options import JudgingOptions
+from rlapps.problems.dataset import MANY_VALUES
 from rlapps.problems.features import MAX_CANDIDATES
 from rlapps.problems.spaces import Booleans, Floats, Space
 from rlapps.tables.batches import Batch, read_batches
@@ -45,6 +47,8 @@ class Sheets:
     finals: dict[str, Values]
     actions: dict[str, Values]
     masks: dict[str, Values]
+    outcomes: dict[str, Values]  # Further ones, by the names that the user gave.
+    units: dict[str, Values]  # Hashes of the columns whose headings suit a unit.
     candidates: dict[str, Values]  # By distinct candidate.
     lists: NDArray[np.int32]  # The distinct offers; -1 is an empty slot.
     spaces: Spaces | None  # As the log itself states them.
@@ -53,6 +57,7 @@ class Sheets:
     overflowed: bool
     places: list[Batch]
     file_sizes: list[int]
+    unit: str | None  # The heading that was named for that role, which may be none.
 
     def fault(self, row: int, cause: str) -> UserError:
         for place in self.places:
@@ -68,6 +73,7 @@ class Sheets:
 
 def _hashes(cells: Any) -> tuple[Floats, NDArray[np.int32]]:
     codes, names = texts_of(cells)
+    names = pc.replace_substring_regex(pc.utf8_trim_whitespace(names), r"^(\d+)\.0$", r"\1")
     hashes = pd.util.hash_array(np.asarray(names, object), categorize=False) >> np.uint64(12)
     return np.where(pc.equal(names, ""), np.nan, hashes), codes
 
@@ -90,13 +96,15 @@ def _letters(heading: str) -> str:
 class _Reader:
     categories: set[str]
     ignored: set[str]
-    several: bool  # Of files, which may then overlap.
+    wanted: set[str]  # Features, whatever they look like.
+    outcomes: list[str]
     count: int = 0
     groups: dict[str, Gathered] = field(default_factory=dict)
     catalogue: dict[bytes, int] = field(default_factory=dict)
     lists: dict[tuple[int, ...], int] = field(default_factory=dict)
     spaces: Spaces | None = None
     nested: bool = False
+    unit: str | None = None
     verdicts: dict[str, bool] = field(default_factory=dict)  # Whether a column is a feature.
     places: list[Batch] = field(default_factory=list)
     is_time: dict[str, bool] = field(default_factory=dict)
@@ -156,7 +164,7 @@ class _Reader:
             self.put(role, numbers_of(batch, cells[role], role))
         if "episode" in cells:
             self.put("episode", *_hashes(cells["episode"]))
-        if self.several and "reward_status" in cells and "decision_id" in headings:
+        if "reward_status" in cells and "decision_id" in headings:
             self.put("decision", *_hashes(batch.cells[headings.index("decision_id")]))
         if "reward_status" in cells:
             codes, names = texts_of(cells["reward_status"])
@@ -168,7 +176,26 @@ class _Reader:
             self._read_candidates(batch, cells["candidates"])
         if "mask" in cells and (found := _arrays(batch, cells["mask"], "mask", "[1, 0, 1]")):
             self.group("masks").add_json("", *found, self.count)
-        others = [i for i in range(len(headings)) if i not in positions.values()]
+        for name in self.outcomes:
+            found_at = [
+                i for i, h in enumerate(headings) if roles.path_of(h) == roles.path_of(name)
+            ]
+            if not found_at:
+                raise unknown("column", name, headings)
+            values = numbers_of(batch, batch.cells[found_at[0]], name)
+            batch.refuse(np.isinf(values), f"{name} is not finite.")
+            self.group("outcomes").raw(name).add(self.count, values)
+        # A policy from an earlier version may have the unit as a feature.
+        taken = {position for role, position in positions.items() if role != "unit"}
+        others = [i for i in range(len(headings)) if i not in taken]
+        units = {headings[i]: i for i in others if people.unit_rank(headings[i])}
+        if "unit" in positions:
+            self.unit = self.unit or headings[positions["unit"]]
+            units[self.unit] = positions["unit"]
+        for heading, position in units.items():
+            spelled = {_letters(name): name for name in self.group("units").raws}
+            raw = self.group("units").raw(spelled.get(_letters(heading), heading))
+            raw.add(self.count, *_hashes(batch.cells[position]))
         elements = {positions["action"]: ""}
         if plain_key(headings[positions["action"]]) == "action0":
             matches = (re.fullmatch(r"action(\d+)", plain_key(heading)) for heading in headings)
@@ -205,7 +232,9 @@ class _Reader:
 
     def _is_feature(self, name: str, cells: Any) -> bool:
         path = roles.path_of(name)
-        if path in self.categories:
+        if path in self.wanted:
+            return True
+        if path in self.categories and path not in self.ignored:
             return True
         if (
             path in self.ignored
@@ -216,6 +245,8 @@ class _Reader:
         if isinstance(cells, list) or len(cells) < 50:
             return True
         values = texts_of(cells[:20_000])[1]
+        if (people.unit_rank(name) or name == self.unit) and len(values) > MANY_VALUES:
+            return False
         amounts = (
             np.mean(pc.match_substring_regex(values, r"^[^A-Za-z:\[{]*(\d[eE][-+]?\d+)?$")) > 0.5
         )
@@ -229,7 +260,7 @@ class _Reader:
             paths = {roles.path_of(name), roles.within_observation(name)}
             if paths & self.categories:
                 features[name].turn_to_text()
-            elif paths & self.ignored:
+            elif paths & self.ignored and not paths & self.wanted:
                 del features[name]
                 self.verdicts[name] = False
 
@@ -276,14 +307,22 @@ def _has_heading(path: Path, heading: str) -> bool:
 
 def read_sheets(
     paths: Sequence[Path],
-    named: Mapping[str, str],
-    categories: Collection[str],
-    ignored: Collection[str],
+    options: JudgingOptions,
     remembered: Mapping[str, str],
+    spaces: Sequence[Space],
 ) -> Sheets:
-    """`remembered` headings are like `named` ones, in the files that have them."""
-    several = len(paths) > 1
-    reader = _Reader({*map(roles.path_of, categories)}, {*map(roles.path_of, ignored)}, several)
+    """`remembered` headings are like those of the options, in the files that have them.
+
+    The features of these observation `spaces` are read as they need them.
+    """
+    named, needed = options.columns, [name for space in spaces for name in space.columns.names]
+    kinds = [name for space in spaces for name in getattr(space, "categories", ())]
+    reader = _Reader(
+        {*map(roles.path_of, [*options.categories, *kinds])},
+        {*map(roles.path_of, [*options.ignore, *options.outcomes])},
+        {*map(roles.path_of, [*options.keep, *needed])} - {""},
+        options.outcomes,
+    )
     for path in dict.fromkeys(paths):
         if not path.is_file():
             raise UserError(f"There is no log at {path}.")
@@ -308,11 +347,11 @@ def read_sheets(
         line[: len(listed)] = listed
     by_row = (
         reader.group(name).columns(reader.count)
-        for name in ("plain", "features", "finals", "actions", "masks")
+        for name in ("plain", "features", "finals", "actions", "masks", "outcomes", "units")
     )
-    plain, features, finals, actions, masks = by_row
+    plain, features, finals, actions, masks, outcomes, units = by_row
     return Sheets(
-        reader.count, plain, features, finals, actions, masks,
+        reader.count, plain, features, finals, actions, masks, outcomes, units,
         reader.group("candidates").columns(len(reader.catalogue)),
         lists,
         reader.spaces,
@@ -321,4 +360,5 @@ def read_sheets(
         any(group.overflowed for group in reader.groups.values()),
         reader.places,
         reader.file_sizes,
+        "" if {**remembered, **named}.get("unit") == "" else reader.unit,
     )  # fmt: skip

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from rlapps.errors import unknown
 from rlapps.tables.layout import UNIT, Column, plain_key
 
-NAMEABLE = ("action", "reward", "propensity", "episode", "time", "step", "terminated", "truncated")
 _REQUIRED = ("action", "reward")
+NAMEABLE = (*_REQUIRED, "propensity", "unit", "episode", "time", "step", "terminated", "truncated")
 _ALSO = {
     "action": "arm item item_id ad ad_id creative creative_id variant treatment chosen_action "
     "action_id action_taken actions offer offer_id product_id article_id decision choice action_0",
@@ -44,7 +44,7 @@ def columns_for(named: Mapping[str, str]) -> list[Column]:
         )
         for role, also in _ALSO.items()
         if role in _REQUIRED or named.get(role) != ""
-    ]
+    ] + [Column("unit", heading=heading) for heading in [named.get("unit")] if heading]
 
 
 def path_of(name: str) -> str:

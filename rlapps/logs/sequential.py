@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from rlapps.evaluation.intervals import ratio_samples
+from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
 from rlapps.logs.fitted_q import FittedQ
 from rlapps.logs.replaying import Replayed, chance_of_logged, replay
@@ -21,12 +23,19 @@ class Sequential:
     weighted form. dm is fitted Q evaluation, and dr is weighted too (Thomas and Brunskill, 2016).
     """
 
-    def __init__(self, log: Dataset, discount: float) -> None:
-        self.log, self.lasts = log, log.starts + log.lengths - 1
-        self.steps = np.arange(len(log)) - np.repeat(log.starts, log.lengths)
+    def __init__(self, log: Dataset, discount: float, cap: float | None = None) -> None:
+        self.log, self.lasts, self.steps = log, log.starts + log.lengths - 1, log.steps
         self.discounts = discount ** self.steps.astype(np.float64)
         self.returns = np.add.reduceat(self.discounts * log.rewards, log.starts)
         self.fitted_q = FittedQ(log, self.steps, discount)
+        # Episodes that were followed stand in for censored ones, while they last and afterwards.
+        self.followed = log.step_weights[self.steps]
+        self.ended = (self.followed * log.stand_ins(log.censored))[self.lasts]
+        self.outcomes = estimates.outcomes_of(log, self.returns, cap)
+        earned = self.returns
+        if log.censored.any():
+            earned = self._weighted(self.followed, self.ended, log.rewards)
+        self.logged = Weighted(self.outcomes, earned, 1.0)
 
     def _products(self, ratios: Floats) -> Floats:
         """Along each episode."""
@@ -61,23 +70,30 @@ class Sequential:
                     ratios[piece.rows] = chance_of_logged(log, piece) / log.propensities[piece.rows]
                 yield piece
 
-        values, (least, most) = self.fitted_q(replayed()), estimates.range_of(self.returns)
-        value = float(values.samples.mean())
+        values, outcomes = self.fitted_q(replayed()), self.outcomes
+        value, (least, most) = float(values.samples.mean()), outcomes.range
         # A policy may well earn more than any logged episode did, unless all are wins or losses.
-        spare = 0 if np.isin(self.returns, (0, 1)).all() else (most - least) / 2
+        spare = 0 if np.isin(self.returns, (0, 1)).all() else float(np.ptp(self.returns)) / 2
         bounds = (min(least, value) - spare, max(most, value) + spare)
-        dm = estimates.interval(values.samples, values.sample_size, bounds)
+        dm = estimates.interval(outcomes.by_unit(values.samples), values.sample_size, bounds)
         doubts = estimates.untried_doubts(values.untried)
-        of_model = ["fitted Q evaluation does not settle for this policy"] * (not values.steady)
-        of_model += estimates.size_doubts(values.sample_size, self.returns)
+        unsteady = ["fitted Q evaluation does not settle for this policy"] * (not values.steady)
         by_model = estimates.Estimates(
-            {"dm": dm}, "dm", values.samples, values.sample_size, doubts + of_model
+            {"dm": dm},
+            "dm",
+            Weighted(outcomes, values.samples, 1.0),
+            values.sample_size,
+            doubts + unsteady,
+            estimates.size_doubts(values.sample_size, outcomes),
+            max(value - float(self.returns.min()), 0.0),
         )
         if log.propensities is None:
             return by_model
-        weights = self._products(ratios)
-        before, finals = np.roll(weights, 1), weights[self.lasts]
+        products = self._products(ratios)
+        before = np.roll(products, 1)
         before[log.starts] = 1
+        before, weights = before * self.followed, products * self.followed
+        finals = products[self.lasts] * self.ended
         terms = {
             "ips": np.add.reduceat(weights * self.discounts * log.rewards, log.starts),
             "snips": self._weighted(weights, finals, log.rewards),
@@ -85,15 +101,19 @@ class Sequential:
             + self._weighted(before, finals, values.of_policy),
         }
         size = estimates.sample_size(finals)
-        found = {name: estimates.interval(v, size, bounds) for name, v in terms.items()}
+        found = {k: estimates.interval(outcomes.by_unit(v), size, bounds) for k, v in terms.items()}
         found = {name: found.get(name, dm) for name in ("ips", "snips", "dm", "dr")}
-        doubts = doubts or estimates.weight_doubts(ratios)
+        reached = (before > 0).astype(np.float64)  # What it would do elsewhere does not matter.
+        totals = (np.add.reduceat(part, log.starts) for part in (ratios * reached, reached))
+        by_step = outcomes.by_unit(ratio_samples(*totals))
+        doubts = doubts or estimates.weight_doubts(by_step)
         if size < estimates.LEAST_SAMPLE_SIZE and size < values.sample_size:
-            return replace(by_model, by_method=found, doubts=doubts + of_model)
+            return replace(by_model, by_method=found, doubts=doubts + unsteady)
         # A poor fit of Q only adds noise, and being fitted to these very rows, it hides some.
         best = "snips" if terms["dr"].var() > _NOISIER * terms["snips"].var() else "dr"
         found |= {name: estimates.hull(found[name], found[best]) for name in ("dm", "dr")}
-        doubts += estimates.size_doubts(size, self.returns)
-        return estimates.Estimates(
-            found, best, terms[best], size, doubts, estimates.unseen(size, bounds)
-        )
+        leverage = products[self.lasts] / max(finals.mean(), 1 / _HEAVIEST)
+        unchecked = estimates.shortfall(by_step) * log.lengths.mean() * by_model.exposed
+        weighted = Weighted(outcomes, terms[best], leverage, unchecked)
+        few = estimates.size_doubts(size, outcomes)
+        return estimates.Estimates(found, best, weighted, size, doubts, few, by_model.exposed)

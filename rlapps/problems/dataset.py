@@ -1,16 +1,22 @@
 """Logged decisions, in the order in which they were made."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlapps.problems.features import Features
 from rlapps.problems.spaces import Booleans, Floats, Integers, Space
 
 LOG = "a log"  # The trait under which a problem offers its Dataset.
+REVISION = "rows learned before"  # And a Revision, with --from.
 _CELLS_AT_ONCE = 250_000
+MANY_VALUES = 25  # A category with more may well be a list of people.
+# So many units must have shown a value before a policy may hold it: of few values, and of many.
+_LEAST_OWNERS = 5, 20
 
 
 class Coded(NamedTuple):
@@ -44,6 +50,13 @@ class Offers(NamedTuple):
     codes: NDArray[np.int32]  # Each row's offer.
 
 
+def owners_of_values(values: Floats, owners: NDArray[Any]) -> Integers:
+    """For each row, how many different `owners` have its value."""
+    codes, others = (np.unique(column, return_inverse=True)[1] for column in (values, owners))
+    width = others.max(initial=0) + 1
+    return np.bincount(np.unique(codes * width + others) // width)[codes]
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`order` lists the stored rows that belong to it, with each episode's steps together."""
@@ -60,18 +73,56 @@ class Dataset:
     ends: Booleans | None = None  # The last row of each episode. None if each has one step.
     terminated: Booleans | None = None
     stored_finals: Packed | None = None  # Where each step led; NaN where the log does not say.
-    prints: NDArray[np.uint32] | None = None  # A hash of each row, whatever spaces it is read in.
+    # Stored columns that say which row it is: time, and hashes of its unit, episode and decision.
+    labels: Mapping[str, Coded] = field(default_factory=dict)
+    # Whether an episode that is still open is known to go on. If not, it may just have ended.
+    marks_endings: bool = True
+    withheld: tuple[int, ...] = ()  # Columns of the observation that a policy must not learn from.
 
     def __len__(self) -> int:
         return len(self.order)
 
-    def part(self, rows: slice) -> Self:
-        names = ("order", "rewards", "propensities", "ends", "terminated", "prints")
+    def part(self, rows: slice | NDArray[Any]) -> Self:
+        names = ("order", "rewards", "propensities", "ends", "terminated")
         parts = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
         return replace(self, **parts)
 
     def observed(self, rows: Any) -> Floats:
         return self.stored_observations.at(self.order[rows])
+
+    def census(self, most: int) -> Floats:
+        """Up to so many observations, evenly spread, for deciding how to encode them.
+
+        A policy's file may be shared, so NaN stands for any value that could give a person away.
+        """
+        rows = slice(None, None, -(-len(self) // max(most, 1)))
+        observed, space = self.observed(rows), self.observations
+        owners = np.arange(len(observed)) if self.owners is None else self.owners[rows]
+        for name in space.categories if isinstance(space, Features) else ():
+            column = observed[:, space.columns.names.index(name)]
+            least = _LEAST_OWNERS[len(np.unique(column)) > MANY_VALUES]
+            column[owners_of_values(column, owners) < least] = np.nan
+        observed[:, self.withheld] = np.nan
+        return observed
+
+    def label(self, role: str) -> Floats | None:
+        return self.labels[role].at(self.order) if role in self.labels else None
+
+    @cached_property
+    def units(self) -> Integers | None:
+        """Each episode's, numbered from 0. One that names none is a unit of its own."""
+        if "unit" not in self.labels:
+            return None
+        named = self.labels["unit"].at(self.order[self.starts])
+        return np.unique(named, return_inverse=True, equal_nan=False)[1]
+
+    @cached_property
+    def owners(self) -> Integers | None:
+        """Each row's unit, or else its episode. None if each row stands alone."""
+        if self.ends is None:
+            return self.units
+        units = np.arange(len(self.starts)) if self.units is None else self.units
+        return np.repeat(units, self.lengths)
 
     def taken(self, rows: Any) -> Floats:
         return self.stored_actions.at(self.order[rows])
@@ -114,6 +165,45 @@ class Dataset:
     def lengths(self) -> Integers:
         return np.diff(self.starts, append=len(self))
 
+    @cached_property
+    def steps(self) -> Integers:
+        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
+
+    def until(self, horizon: int) -> Self:
+        """With a time limit of so many steps."""
+        if self.ends is None or self.lengths.max() <= horizon:
+            return self
+        return replace(self, ends=self.ends | (self.steps == horizon - 1)).part(
+            self.steps < horizon
+        )
+
+    @cached_property
+    def censored(self) -> Booleans:
+        """The last rows of episodes that were cut off before the longest ones ended."""
+        if self.ends is None or self.terminated is None:
+            return np.zeros(len(self), bool)
+        result: Booleans = self.ends & ~self.terminated & (self.steps < self.lengths.max() - 1)
+        return result
+
+    def stand_ins(self, lost: Booleans) -> Floats:
+        """For how many each row counts, so that others at its step make up for the `lost` ones.
+
+        This is the weighting for censoring that gives the estimate of Kaplan and Meier (1958).
+        """
+        alike = np.ones(len(self), bool)
+        if self.marks_endings and self.terminated is not None:
+            alike = ~self.terminated
+        all_of, left = (np.bincount(self.steps, rows) for rows in (alike, alike & ~lost))
+        return np.where(alike, (all_of / left.clip(1))[self.steps], 1.0) * ~lost
+
+    @cached_property
+    def step_weights(self) -> Floats:
+        """By step, for how many episodes each one stands that was followed so far."""
+        factors = np.ones(int(self.lengths.max()))
+        if self.censored.any():
+            np.maximum.at(factors, self.steps, self.stand_ins(self.censored))
+        return np.append(1, factors[:-1].cumprod())
+
     def boundary(self, row: int) -> int:
         """The first start of an episode from `row` on, or else the end."""
         if self.ends is None or row <= 0 or row >= len(self):
@@ -148,3 +238,18 @@ class Dataset:
         if self.terminated is None:
             return np.arange(len(self))
         return np.flatnonzero(self.bootstraps | self.terminated)
+
+    @cached_property
+    def complete_weights(self) -> Floats | None:
+        """Of those rows. Without them, endings would seem likelier than they are."""
+        if not (lost := self.censored & ~self.bootstraps).any():
+            return None
+        return self.stand_ins(lost)[self.complete]
+
+
+class Revision(NamedTuple):
+    """The rows of a log that a policy has learned from, as they are now."""
+
+    log: Dataset
+    rewards: Floats  # As it learned them; NaN where that is not known.
+    ages: Integers  # How many rows it learned after each.

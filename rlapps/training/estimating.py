@@ -2,47 +2,58 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Evaluation, Measurement, Sample
+from rlapps.evaluation.scores import TEST, Evaluation, Sample, concluded
 from rlapps.loading import load_policy
 from rlapps.logs import EPISODES
+from rlapps.logs.holding_out import seen_by, unseen_rows
 from rlapps.logs.judging import LOGGED, Judge
-from rlapps.logs.logged import open_log
-from rlapps.logs.problem import notes_on, spaces_of, unseen_part
+from rlapps.logs.options import JudgingOptions
+from rlapps.logs.study import Study, spaces_of
 from rlapps.plugin.descriptors import Score
 from rlapps.policy.runtime import Policy
 from rlapps.training.results import EstimateResult
-from rlapps.training.setup import PathLike, Paths, as_paths
+from rlapps.training.setup import PathLike, Paths, as_paths, checked_with_nones
+from rlapps.training.spelling import Words, log_options
 
 UNIFORM = "uniform"
+
+
+def judging_options(given: Mapping[str, Any]) -> JudgingOptions:
+    return checked_with_nones(JudgingOptions, given, "option", EPISODES.id)
 
 
 def on_log(
     policy: Policy | None,
     rival: Policy | None,
     paths: Paths,
-    columns: Mapping[str, str],
+    options: JudgingOptions,
     discount: float,
 ) -> Evaluation:
     """On the rows that neither has learned from. With no `rival`, the rival is the log itself."""
     if not 0 < discount <= 1:
         raise UserError("The discount must be above 0, and at most 1.")
-    opened = open_log(as_paths(paths), columns, policy=policy)
+    policies = [p for p in (policy, rival) if p]
     default = policy.manifest.default_reward if policy else None
-    whole = opened.dataset(spaces_of(policy) if policy else opened.spaces(candidates=True), default)
-    notes = notes_on(opened, whole)
-    fresh = unseen_part(whole, [p for p in (policy, rival) if p], notes)
-    judge = Judge(whole.part(fresh), discount)
-    measured, rivals = judge.measure(policy), dict[str, Measurement]()
+    study = Study(as_paths(paths), options, policies, candidates=True, default_reward=default)
+    ours, notes = study.dataset, study.notes
+    theirs = study.in_spaces(spaces_of(rival)) if rival else ours
+    found = [(p.name, seen_by(study, log, p)) for p, log in zip(policies, (ours, theirs))]  # noqa: B905
+    # Rows that only the rival may have learned from can flatter nothing but the rival.
+    study.doubts += [seen.doubt for _, seen in found[:1] if seen.doubt]
+    unseen = unseen_rows(study, found, notes)
+    judge = Judge(study, ours if unseen.all() else ours.part(unseen), discount)
     if rival:
-        theirs = opened.dataset(spaces_of(rival), default).part(fresh)
-        rivals[rival.name] = Judge(theirs, discount).measure(rival)
+        rivals = {rival.name: Judge(study, theirs.part(unseen), discount).measure(rival)}
     else:
-        rivals[LOGGED] = judge.logged()
-    score = Score("reward", sample="decision") if whole.ends is None else Score("return")
-    task = replace(EPISODES, score=score, notice=policy.manifest.notice if policy else "")
-    return Evaluation(task, Sample(TEST, 0, len(judge.log.starts)), measured, rivals, tuple(notes))
+        rivals = {LOGGED: judge.logged()}
+    score = Score("reward", sample="decision") if ours.ends is None else Score("return")
+    notice = policy.manifest.notice if policy else ""
+    task = replace(EPISODES, score=score, notice=notice, limits=options.limits())
+    sample = Sample(TEST, 0, len(judge.log.starts))
+    return concluded(Evaluation(task, sample, judge.measure(policy), rivals, tuple(notes)))
 
 
 def estimate(
@@ -51,10 +62,17 @@ def estimate(
     *,
     columns: Mapping[str, str] | None = None,
     discount: float = 1.0,
+    assume: Words = (),
+    cap: float | None = None,
+    metrics: Words = (),
+    limits: Words = (),
+    options: Mapping[str, Any] | None = None,
 ) -> EstimateResult:
     """Off-policy estimates for a policy, or for "uniform". `log` is files, or "log:NAME"."""
+    given = log_options(options, assume, cap, metrics, limits)
+    chosen = judging_options(given | ({"columns": columns} if columns else {}))
     loaded = (
         None if policy == UNIFORM else policy if isinstance(policy, Policy) else load_policy(policy)
     )
-    evaluation = on_log(loaded, None, log, columns or {}, discount)
+    evaluation = on_log(loaded, None, log, chosen, discount)
     return EstimateResult(loaded.name if loaded else UNIFORM, evaluation)

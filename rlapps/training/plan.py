@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from rlapps.agents.learner import Job, Progress
 from rlapps.errors import UserError, shown, unknown
 from rlapps.loading import NAME
-from rlapps.plugin.descriptors import Agent, Baseline, Limit, Recipe, Tuning, load
+from rlapps.plugin.descriptors import Agent, Baseline, Limit, Recipe, Task, Tuning, load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import Settings
 from rlapps.policy.manifest import Provenance
@@ -87,12 +87,20 @@ def recipe_for(tuning: Tuning, agent: Agent) -> tuple[int, dict[str, Any]]:
     return own.steps or family.steps or agent.steps, shared | dict(own.settings)
 
 
+def limits_in(task: Task, options: Mapping[str, Any]) -> tuple[Limit, ...]:
+    """Those that the task's checked `options` set."""
+    limits: tuple[Limit, ...] = load(task.options).model_construct(**options).limits()
+    return limits
+
+
 def promised_limits(trained: Provenance | None) -> tuple[Limit, ...]:
-    """Those that a policy's own settings set, such as a limit on cost."""
-    if not trained or trained.agent not in host().agents:
-        return ()
-    model = load(host().agents[trained.agent].settings)
-    limits: tuple[Limit, ...] = model.model_construct(**trained.settings).limits()
+    """Those that a policy's own settings and options set, such as a limit on cost."""
+    limits: tuple[Limit, ...] = ()
+    if trained and trained.agent in host().agents:
+        model = load(host().agents[trained.agent].settings)
+        limits += model.model_construct(**trained.settings).limits()
+    if trained and trained.task in host().tasks:
+        limits += limits_in(host().task(trained.task), trained.options)
     return limits
 
 

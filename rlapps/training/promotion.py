@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from rlapps.policy.runtime import Policy
 from rlapps.training.plan import promised_limits
 from rlapps.training.scoring import record_evaluation, setup_for
 from rlapps.training.setup import Paths, TaskLike
+from rlapps.training.spelling import Words, log_options
 from rlapps.training.trials import OnLog, OnTask, Trial
 from rlapps_registry import promotions, versions
 from rlapps_registry.store import Store
@@ -26,15 +28,21 @@ class RefusedError(UserError):
 
     def __init__(self, event: promotions.Event) -> None:
         reasons = "; and ".join((event.evidence or {})["faults"])
+        advice = f"{(event.evidence or {}).get('advice', '')}\n".lstrip()
         super().__init__(
-            f"{event.name}:{event.version} was not promoted to {event.alias}: {reasons}.\n"
+            f"{event.name}:{event.version} was not promoted to {event.alias}: {reasons}.\n{advice}"
             "To promote it anyway, add --force."
         )
         self.event = event
 
 
 def _evidence(
-    store: Store, version: versions.Version, policy: Policy, holder: int | None, trial: Trial
+    store: Store,
+    version: versions.Version,
+    policy: Policy,
+    holder: int | None,
+    trial: Trial,
+    tolerated: Mapping[str, Any],
 ) -> dict[str, Any]:
     held, faults = None, []
     if holder is not None:
@@ -45,6 +53,7 @@ def _evidence(
             faults.append(f"the holder cannot be scored ({error})")
     evaluation, margin = trial.compare(policy, held, faults), None
     task, measured = evaluation.task, evaluation.measured
+    task = replace(task, score=replace(task.score, **tolerated))
     for name, rival in evaluation.rivals.items():
         faults += gate.score_faults(task, measured, rival, name)
         margin = gate.margin(task, rival.score)
@@ -74,15 +83,21 @@ def promote(
     data: Paths = (),
     log: Paths = (),
     discount: float = 1.0,
+    margin: float | str | None = None,
+    assume: Words = (),
+    cap: float | None = None,
+    metrics: Words = (),
+    limits: Words = (),
 ) -> promotions.Event:
     """Move the alias `to` if the policy is shown to be no worse than its holder.
 
-    With `log`, the evidence is off-policy estimates, and the only option is `columns`.
+    With `log`, the evidence is off-policy estimates, and the options are those of `estimate`.
+    `margin` is the loss that need not be ruled out: a number, or a share such as "2%".
     """
-    if log and (task or data or episodes or set(options or ()) - {"columns"}):
-        raise UserError(
-            "--log is the evidence itself. Leave out --task, --data, --option and --episodes."
-        )
+    options = log_options(options, assume, cap, metrics, limits)
+    tolerated = {} if margin is None else gate.margin_of(margin)
+    if log and (task or data or episodes):
+        raise UserError("--log is the evidence itself. Leave out --task, --data and --episodes.")
     with registry() as store:
         versions.check_alias(to)
         version = version_of(store, parse(policy))
@@ -90,7 +105,7 @@ def promote(
         trial: Trial | None = None
         try:
             if log:
-                trial = OnLog(log, options or {}, discount)
+                trial = OnLog(log, options, discount)
             else:
                 setup = setup_for(candidate, version, task, options, data)
                 trial = OnTask(setup, episodes, seed, chosen=bool(task or options))
@@ -101,7 +116,7 @@ def promote(
         for attempt in range(_ATTEMPTS, 0, -1):
             holder = versions.aliases_of(store, version.name).get(to)
             if trial:
-                evidence = _evidence(store, version, candidate, holder, trial)
+                evidence = _evidence(store, version, candidate, holder, trial, tolerated)
             try:
                 passed = not evidence["faults"]
                 event = promotions.promote(

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.scores import Evaluation, difference
+from rlapps.evaluation.scores import Evaluation
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,19 +86,27 @@ class EstimateResult:
 
     @property
     def difference(self) -> Estimate:
-        return difference(self.evaluation.measured, self.evaluation.rivals["logged"])
+        assert self.evaluation.lead
+        return self.evaluation.lead[1]
 
     @property
     def doubts(self) -> list[str]:
-        gap, rounding = self.difference, 1e-9 * abs(self.logged.mean)
-        clear = gap.low > rounding or gap.high < -rounding
-        return [*self.evaluation.measured.doubts] or ["the log cannot tell the two apart"] * (
-            not clear
-        )
+        unclear = ["the log cannot tell the two apart"] * (self.verdict == "inconclusive")
+        return [*self.evaluation.measured.doubts] or unclear
 
     @property
     def verdict(self) -> str:
-        return "inconclusive" if self.doubts else "better" if self.difference.mean > 0 else "worse"
+        return str(self.evaluation.measured.details["verdict"])
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        """The other outcomes that were asked for."""
+        return dict(self.evaluation.measured.intervals)
+
+    @property
+    def broken_limits(self) -> list[str]:
+        """A sentence for each limit that is not shown to hold."""
+        return limit_faults(self.evaluation.task, self.evaluation.measured)
 
     def as_json(self) -> dict[str, Any]:
         evaluation = self.evaluation
@@ -108,6 +117,11 @@ class EstimateResult:
             "difference": self.difference._asdict(),
             "verdict": self.verdict,
             "doubts": self.doubts,
+            "metrics": {
+                name: value._asdict() | {"logged": evaluation.rivals["logged"].metrics[name]}
+                for name, value in self.metrics.items()
+            },
+            "broken_limits": self.broken_limits,
             "sample": evaluation.task.score.sample,
             "samples": evaluation.count,
             "notes": list(evaluation.notes),

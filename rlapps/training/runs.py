@@ -29,6 +29,7 @@ from rlapps.training.setup import (
     task_of,
 )
 from rlapps.training.signals import Interrupted, Stop, catching_signals
+from rlapps.training.spelling import Words, log_options
 from rlapps_registry import runs
 from rlapps_registry.store import Store
 
@@ -54,10 +55,15 @@ def train(
     start_from: PathLike | Policy | None = None,
     freeze: bool = False,
     device: str = "cpu",
+    assume: Words = (),
+    cap: float | None = None,
+    metrics: Words = (),
+    limits: Words = (),
     watch: Watcher | None = None,
 ) -> TrainResult:
     """Train on a task, or on a function that makes a Gymnasium environment; score and register."""
-    setup, origin = set_up_from(task_of(task), options or {}, data, start_from, freeze)
+    options = log_options(options, assume, cap, metrics, limits)
+    setup, origin = set_up_from(task_of(task), options, data, start_from, freeze)
     plan = make_plan(setup, agent, steps, seed, name, settings or {}, device, origin)
     # The learner is built first, so that a mistake in the request leaves no run behind.
     with Runner(setup, plan, origin) as runner, registry() as store:

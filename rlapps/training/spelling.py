@@ -1,6 +1,7 @@
 """Settings and options as a user types them."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
@@ -26,3 +27,19 @@ def spelled(value: Any) -> str:
     if isinstance(value, str) and value_of(value) == value:
         return value
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+Words = str | Sequence[str] | None
+
+
+def log_options(
+    options: Mapping[str, Any] | None,
+    assume: Words,
+    cap: float | None,
+    metrics: Words,
+    limits: Words,
+) -> dict[str, Any]:
+    """With the arguments that are short for options of the tasks that read logs."""
+    said = {"assume": assume, "metrics": metrics, "limit": limits}
+    given: dict[str, Any] = {name: value for name, value in said.items() if value}
+    return {**(options or {}), **given, **({} if cap is None else {"cap": cap})}

@@ -1,16 +1,25 @@
 """The two kinds of evidence for a promotion: fresh episodes of a task, or a log."""
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from itertools import islice
 from typing import Any, Protocol
 
 from rlapps.evaluation.gate import LEAST_EPISODES
-from rlapps.evaluation.scores import TEST, Evaluation, Sample, measure, mismatch, rivals_of
+from rlapps.evaluation.scores import (
+    TEST,
+    Evaluation,
+    Sample,
+    concluded,
+    measure,
+    mismatch,
+    rivals_of,
+)
 from rlapps.plugin.host import host
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
+from rlapps.training.plan import limits_in
 from rlapps.training.setup import Paths, Setup, as_paths, describe_file
 
 
@@ -31,7 +40,10 @@ class OnTask:
 
     def compare(self, policy: Policy, held: Policy | None, faults: list[str]) -> Evaluation:
         task, problem, rivals = self.setup.task, self.setup.problem, {}
-        seed = secrets.randbelow(2**48) if self.seed is None else self.seed
+        seed = self.seed
+        if seed is None:  # New to both, and the same each time: asking again is no second chance.
+            files = b"".join(p.to_bytes() for p in (policy, held) if p)
+            seed = int.from_bytes(sha256(files).digest()[:6])
         sample, trained = Sample(TEST, seed, self.episodes), held and held.manifest.provenance
         if held is None and not faults:
             rivals = dict(islice(rivals_of(task, problem, sample), 1))
@@ -50,7 +62,8 @@ class OnTask:
                 rivals = {held.name: measure(task, problem, held, sample)}
             elif not faults:
                 faults.append(f"the holder does not fit {task.id}")
-        return Evaluation(task, sample, measure(task, problem, policy, sample), rivals)
+        task = replace(task, limits=(*task.limits, *limits_in(task, self.options)))
+        return concluded(Evaluation(task, sample, measure(task, problem, policy, sample), rivals))
 
 
 class OnLog:
@@ -60,13 +73,17 @@ class OnLog:
 
     def compare(self, policy: Policy, held: Policy | None, faults: list[str]) -> Evaluation:
         """The margin and the limits are those of the policy's own task."""
-        from rlapps.training.estimating import on_log
+        from rlapps.training.estimating import judging_options, on_log
 
-        columns, trained = self.options.get("columns", {}), policy.manifest.provenance
-        evaluation = on_log(policy, None if faults else held, self.paths, columns, self.discount)
+        options, trained = judging_options(self.options), policy.manifest.provenance
+        promised = trained.options.get("limit", ()) if trained else ()
+        options = judging_options(self.options | {"limit": [*options.limit, *promised]})
+        evaluation = on_log(policy, None if faults else held, self.paths, options, self.discount)
         if not trained or trained.task not in host().tasks:
             return evaluation
         own, task = host().task(trained.task), evaluation.task
         margin = 0.0 if own.score.measure else own.score.margin  # A measure has its own unit.
         score = replace(task.score, margin=margin, relative_margin=own.score.relative_margin)
-        return replace(evaluation, task=replace(task, score=score, limits=own.limits))
+        return replace(
+            evaluation, task=replace(task, score=score, limits=(*task.limits, *own.limits))
+        )

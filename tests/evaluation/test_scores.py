@@ -67,7 +67,8 @@ def measured(samples, **metrics):
     ("gain", "noise", "count", "verdict"),
     [
         (0.5, 0.1, 50, ""),
-        (-0.5, 0.1, 50, ""),
+        (-0.1, 1, 50, ""),
+        (-0.5, 0.1, 50, "worse"),
         (-2, 0.1, 50, "worse"),
         (0, 20, 50, "inconclusive"),
         (5, 0, 5, "at least 30"),

@@ -104,10 +104,8 @@ def test_what_the_log_never_tried_is_inconclusive(tmp_path, logging):
 
 def test_episodes_that_never_tried_it_are_inconclusive(tmp_path):
     log = corridor(500, onward=0).drop(columns="propensity")
-    assert (
-        "never tried"
-        in rlapps.estimate(corridor_policy(1), saved(log, tmp_path / "a.csv")).doubts[0]
-    )
+    path, assume = saved(log, tmp_path / "a.csv"), "no-confounding,ended"
+    assert "never tried" in rlapps.estimate(corridor_policy(1), path, assume=assume).doubts[0]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +114,7 @@ def test_episodes_that_never_tried_it_are_inconclusive(tmp_path):
 )
 def test_with_no_propensities_only_the_model_speaks(tmp_path, log, policy, truth):
     result = rlapps.estimate(policy, saved(log.drop(columns="propensity"), tmp_path / "a.csv"))
-    assert list(result.estimates) == ["dm"] and "no propensities" in result.evaluation.notes[-1]
+    assert list(result.estimates) == ["dm"] and "no propensities" in result.doubts[0]
     assert result.estimates["dm"].low < truth < result.estimates["dm"].high < truth + 0.1
 
 
@@ -133,7 +131,9 @@ def test_fitted_q_evaluation_with_continuous_states_and_actions(tmp_path):
     )
     problem = Problem(Box(shape=(1,), names=("x",)), Box(shape=(1,), low=(-1,), high=(1,)), None, 3)
     halve = stage("mlp", activation="relu", weight0=np.full((1, 1), -0.5), bias0=np.zeros(1))
-    result = rlapps.estimate(assemble(problem, [halve], ContinuousHead(noise=(0,))), path)
+    policy = assemble(problem, [halve], ContinuousHead(noise=(0,)))
+    assert rlapps.estimate(policy, path).verdict == "inconclusive"
+    result = rlapps.estimate(policy, path, assume="no-confounding")
     assert result.estimates["dm"].mean == pytest.approx(-(1 + 1 / 4 + 1 / 16) / 3, abs=0.05)
     assert result.verdict == "better"
 

@@ -7,6 +7,7 @@ import pytest
 import rlapps
 from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
+from rlapps.logs.options import JudgingOptions
 from rlapps.logs.reading import Spaces
 from rlapps.policy.assembly import assemble, stage
 from rlapps.policy.manifest import DiscreteHead
@@ -26,7 +27,7 @@ def files(tmp_path):
 
 
 def together(paths):
-    log = open_log(paths, {})
+    log = open_log(paths, JudgingOptions())
     return log.dataset(log.spaces(False), None)
 
 
@@ -157,8 +158,8 @@ def test_the_far_side_of_a_rule_was_never_tried(files):
     ruled, mixed = files(
         *(frame.assign(action=1 * (age > at)) for at in (0, rng.normal(size=3000)))
     )
-    assert "never tried 5" in rlapps.estimate(policy, ruled).doubts[0]
-    assert not rlapps.estimate(policy, mixed).evaluation.measured.doubts
+    assert "never tried 5" in rlapps.estimate(policy, ruled, assume="no-confounding").doubts[0]
+    assert not rlapps.estimate(policy, mixed, assume="no-confounding").evaluation.measured.doubts
 
 
 def poles(seed, right=0.45):
@@ -226,8 +227,8 @@ def test_a_damped_fit_of_q_gives_no_verdict(tmp_path):
     lean = np.array([[0, 0], [0, 0], [0, 1], [0, 0.3]])
     rule = stage("mlp", activation="relu", weight0=lean, bias0=np.zeros(2))
     policy = assemble(problem, [rule], DiscreteHead(scores="values"))
-    result = rlapps.estimate(policy, saved(poles(0), tmp_path / "a.parquet"))
-    assert "does not settle" in result.doubts[0]
+    result = rlapps.estimate(policy, saved(poles(0), tmp_path / "a.parquet"), assume="ended")
+    assert "does not settle" in result.doubts[1]
 
 
 def test_a_continued_policy_is_scored_again_on_the_rows_that_it_held_out(files):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rlapps
 from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
+from rlapps.logs.options import JudgingOptions
 from rlapps.problems.spaces import Box, Discrete
 from rlapps.tables import reader
 from tests.harness import setup_of
@@ -170,16 +171,19 @@ def test_a_log_with_no_episodes_must_say_so(tmp_path):
     assert setup_of("logs/episodes", path, columns={"episode": "patient"}).problem.max_steps > 1
 
 
-def test_a_served_log_leaves_out_what_is_pending_unrewarded_or_open(tmp_path):
+def test_a_served_log_counts_an_open_episode_as_far_as_its_rewards_are_in(tmp_path):
     rows = [
         ("whole", 0, 1, "received", False), ("whole", 1, 2, "received", True),
         ("young", 0, 1, "received", False), ("young", 1, 5, "pending", True),
         ("silent", 0, None, "missing", True), ("open", 0, 1, "received", False),
     ]  # fmt: skip
     frame = pd.DataFrame(rows, columns=["episode", "step", "reward", "reward_status", "terminated"])
-    log = open_log([saved(frame.assign(observation="[0.5]", action="1"), tmp_path / "a.csv")], {})
-    assert log.dataset(log.spaces(False), None).rewards.tolist() == [1, 2]
-    assert list(log.left_out.values()) == [2, 1, 1]
+    log = open_log(
+        [saved(frame.assign(observation="[0.5]", action="1"), tmp_path / "a.csv")], JudgingOptions()
+    )
+    found = log.dataset(log.spaces(False), None)
+    assert (found.rewards.tolist(), found.censored.tolist()) == ([1, 2, 1, 1], [0, 0, 1, 1])
+    assert log.left_out == {"inside the reward window": 1, "without a reward": 1}
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from rlapps.logs.logged import open_log
-from rlapps.policy.assembly import table_policy
+from rlapps.logs.options import JudgingOptions
+from rlapps.policy.assembly import assemble, stage, table_policy
+from rlapps.policy.manifest import DiscreteHead
 from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Discrete
+from rlapps.problems.spaces import Box, Discrete
 
 # By segment and ad.
 RATES = np.array([[0.05, 0.25, 0.10], [0.30, 0.05, 0.10]])
@@ -73,5 +75,25 @@ def saved(frame, path):
 
 
 def read(path, candidates=False, default=None, **named):
-    log = open_log([path], named)
+    log = open_log([path], JudgingOptions(columns=named))
     return log.dataset(log.spaces(candidates), default)
+
+
+def trial(b, reward, chance=0.5, **more):
+    """A log of A and B, where `chance` is that of B."""
+    frame = pd.DataFrame({**more, "action": np.where(b, "B", "A"), "reward": 1.0 * reward})
+    frame["x"] = more.get("x", np.random.default_rng(len(b)).random(len(b)).round(3))
+    return frame if chance is None else frame.assign(propensity=np.where(b, chance, 1 - chance))
+
+
+def always(action, actions=("A", "B")):
+    problem = Problem(Box(shape=(1,), names=("x",)), Discrete(n=2, values=actions), None, 1)
+    bias = 1.0 * (np.array(actions) == action)
+    scores = stage("mlp", activation="relu", weight0=np.zeros((1, 2)), bias0=bias)
+    return assemble(problem, [scores], DiscreteHead(scores="values"))
+
+
+def days(count, span):
+    return pd.Timestamp("2026-01-01") + pd.to_timedelta(
+        np.arange(count) * span * 86_400 // count, "s"
+    )

@@ -37,7 +37,8 @@ def test_a_candidate_faces_the_baseline_and_then_the_holder_on_fresh_episodes(cl
 
     events = cli("history", "p@production", "--json").json
     assert [event["outcome"] for event in events] == ["refused", "applied", "refused", "applied"]
-    assert len({event["evidence"]["seed"] for event in events}) == 4
+    seeds = [event["evidence"]["seed"] for event in events]
+    assert len(set(seeds)) == 3 and seeds[2] == seeds[3]  # Asking again is no second chance.
     assert {event["who"] for event in events} == {"release-bot"}
     assert "forced" in cli("history", "p").out
 

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from rlapps.compiled.rng import Rng
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble, stage
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG, Dataset
+from rlapps.problems.dataset import LOG, REVISION, Dataset, Revision
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Floats
 from rlapps.problems.state import State, copy_into, nested, part
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 32_768
 _FIRST_REFIT = 32
+_PAID = ("own_rewards", "shared_rewards", "squares")  # The sums that rewards enter.
 
 
 class Bandit(ABC):
@@ -69,11 +71,36 @@ class Bandit(ABC):
         return assemble(self.job.problem, [scores], head)
 
 
+def revised(model: RewardModel, revision: Revision, half_life: float | None) -> RewardModel:
+    """With the present rewards of rows that it has learned. Those that have gone keep theirs."""
+    now, then, sums = revision.log.rewards, revision.rewards, model.sums
+    if np.isnan(then).all() and not half_life and abs(len(now) - sums.rounds) < 0.5:
+        # What it learned is not known row by row, but every row is still here.
+        then, sums = np.zeros(len(now)), sums._replace(**{k: 0 * getattr(sums, k) for k in _PAID})
+    # A small budget took only the latest rows.
+    weights = 0.5 ** (revision.ages / half_life) if half_life else revision.ages < sums.rounds
+    changed = np.flatnonzero(weights * np.nan_to_num(now - then))
+    for first in range(0, len(changed), _LARGEST_BATCH):
+        rows = changed[first : first + _LARGEST_BATCH]
+        gains = weights[rows] * (now[rows] - then[rows])
+        more = model.sums_of(rounds_of(revision.log, rows)._replace(rewards=gains))
+        more.squares[:] = gains @ (now[rows] + then[rows])
+        sums = sums._replace(**{k: getattr(sums, k) + getattr(more, k) for k in _PAID})
+    return replace(model, sums=sums)
+
+
 class LogBandit(Bandit):
     def __init__(self, job: Job, settings: BanditSettings, log: Dataset) -> None:
         super().__init__(job, settings)
         self.log = log.part(slice(-job.steps, None))  # A smaller budget takes the latest rounds.
         self.batch = min(-(-len(self.log) // 20), _LARGEST_BATCH)
+
+    def start_from(self, policy: Policy) -> None:
+        super().start_from(policy)
+        if revision := self.job.problem.offers.get(REVISION):
+            trained = policy.manifest.provenance
+            half_life = trained.settings.get("half_life") if trained else None
+            self.model = revised(self.model, revision, half_life)
 
     def advance(self, steps: int) -> Progress:
         goal = min(self.steps + steps, len(self.log))

@@ -66,6 +66,7 @@ class RewardModel:
     def prepared_for(self, log: Dataset) -> Self:
         """Grown by an even sample of the log, and by every id that it chose."""
         sample = rounds_of(log, slice(None, None, -(-len(log) // _CENSUS_ROWS)))
+        sample = sample._replace(observations=log.census(_CENSUS_ROWS))
         ids = self.ids if log.offers is None else log.offers.catalogue[:-1, 0]
         return self.grown(sample, ids)
 

@@ -19,6 +19,7 @@ from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import LOG
 from rlapps.problems.features import Features
+from rlapps.problems.outliers import tamed
 from rlapps.problems.spaces import Booleans, Box, Floats, Integers
 from rlapps.problems.state import State, copy_into, nested, packed, part, unpacked
 
@@ -51,14 +52,18 @@ class Offline(ABC):
         self.sizes, space = problem.actions.columns.sizes, problem.observations
         self.scale = None if self.sizes.all() else ActionScale(problem.actions)
         self.width = int(np.maximum(self.sizes, 1).sum())
-        stride = -(-len(log) * max(len(space.columns.sizes), 1) // _CENSUS_NUMBERS)
-        census, self.encode = log.observed(slice(None, None, stride)), None
+        weights = None if gamma is None else log.complete_weights
+        self.shares = None if weights is None else weights.cumsum() / weights.sum()
+        census = log.census(_CENSUS_NUMBERS // max(len(space.columns.sizes), 1))
+        self.encode = None
         if isinstance(space, Features):
             self.encode = vocabulary_of(space, census, 512).encode
             if not len(self.encode.sources):
                 raise UserError("The log has no features for a network. Try --agent thompson.")
             census, space = self.encode(census), Box(shape=(len(self.encode.sources),))
         self.inputs = Inputs(space, settings, settings.network, 0)
+        if self.inputs.moments.tracked.any():
+            census = np.ascontiguousarray(np.where(space.columns.sizes, census, tamed(census)))
         for first in range(0, len(census) * bool(self.inputs.moments.tracked.any()), 4096):
             self.inputs.encode(census[first : first + 4096], slice(None))
         # Values then have about the same size, whatever the rewards' unit.
@@ -113,14 +118,19 @@ class Offline(ABC):
     def update(self, steps: Steps, rate: float) -> float:
         """One gradient step. It returns the mean error."""
 
+    def _drawn(self) -> Integers:
+        size = self.basics.batch_size
+        if self.shares is None:
+            return self.rows[self.rng.integers(len(self.rows), size=size)]
+        return self.rows[np.searchsorted(self.shares[:-1], self.rng.random(size))]
+
     def advance(self, steps: int) -> Progress:
         with np.errstate(over="ignore", invalid="ignore"):  # Divergence gets its own message.
             for _ in range(steps):
-                rows = self.rows[self.rng.integers(len(self.rows), size=self.basics.batch_size)]
                 rate = self.basics.learning_rate * max(
                     1 - int(self.updates[0]) / self.job.steps, 0.02
                 )
-                self.metrics["error"] = self.update(self.steps_at(rows), rate)
+                self.metrics["error"] = self.update(self.steps_at(self._drawn()), rate)
                 self.updates += 1
                 if not self.metrics["error"] < 1e30:
                     raise DivergedError(

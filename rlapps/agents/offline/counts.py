@@ -40,7 +40,8 @@ class CountModel:
         following = (reached @ strides).astype(np.int64)
         places = np.searchsorted(self.states, following)
         places[np.append(self.states, -1)[places] != following] = len(self.states)
-        shares, rewards = 1 / self.counts[pair], log.rewards[rows]
+        weights = np.ones(len(rows)) if log.complete_weights is None else log.complete_weights
+        shares, rewards = weights / np.bincount(pair, weights)[pair], log.rewards[rows]
         shape = len(self.pairs), len(self.states) + 1
         self.moves = csr_array((shares * going * self.gamma, (pair, places)), shape)
         self.paid_moves = csr_array((shares * going * self.gamma * rewards, (pair, places)), shape)
@@ -82,10 +83,11 @@ class CountModel:
     def policy(self) -> Policy:
         """Where a mask rules out all that is supported, the commoner action goes first."""
         bounds, actions = self._action_values(), self.shape[1]
-        floor = bounds[self.supported].min() - 1 - abs(bounds[self.supported]).max() * 1e-6
+        unit = abs(bounds[self.supported]).max() or 1.0
+        floor = bounds[self.supported].min() - unit
         overall = np.bincount(self.pairs % actions, self.counts, actions) / self.counts.sum()
-        table = np.tile(floor - 2 + overall, (self.shape[0], 1))
-        rarer = floor - 1 + self.counts / self.visits[self.owners]
+        table = np.tile(floor + unit * (overall - 2), (self.shape[0], 1))
+        rarer = floor + unit * (self.counts / self.visits[self.owners] - 1)
         table.ravel()[self.pairs] = np.where(self.supported, bounds, rarer)
         return table_policy(self.job.problem, table)
 

@@ -1,0 +1,89 @@
+"""Testing whether a log's choices fit their propensities, overall and within a column's values.
+
+Weighted by the inverse propensities, each choice is made once for each time that it is on offer,
+in any set of rows that was known beforehand. It may be made less, where it had no chance, but
+never more. So every test here is for an excess, with variances by unit.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtri
+
+from rlapps.logs.choices import Choices
+from rlapps.problems.spaces import Floats, Integers
+
+_FALSE_ALARMS = 1e-3  # The share of sound logs that each kind of test may reject.
+_MOST_CHOICES, _MOST_CATEGORIES, _QUANTILES = 24, 30, 8
+_ROUNDING = 1.01  # As of a third written as 0.33.
+_MOST_SCALE = 1.05  # Propensities that are all too small by less than this do no harm.
+
+
+def bins_of(values: Floats, named: bool) -> list[Integers]:
+    """Ways to group a column's rows: by value or by quantile, and amounts in two halves too."""
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if named or len(distinct) <= 3:
+        places = np.argsort(np.argsort(-counts, kind="stable"))
+        return [np.minimum(places, _MOST_CATEGORIES)[codes]]
+    middles = (counts.cumsum() - counts / 2) / len(values)
+    return [
+        np.where(np.isnan(distinct), parts, middles * parts).astype(np.int64)[codes]
+        for parts in (_QUANTILES, 2)
+    ]
+
+
+def _summed(groups: Integers, terms: Any) -> Any:
+    count = len(groups)
+    return csr_array((np.ones(count, terms.dtype), (groups, np.arange(count)))) @ terms
+
+
+class Balance:
+    """On these `rows` of a log, whose `units` are numbered from 0, or None."""
+
+    def __init__(
+        self, choices: Choices, rows: Integers, propensities: Floats, units: Integers | None
+    ) -> None:
+        self.units, self.tested = units, choices.commonest(_MOST_CHOICES)
+        self.taken, self.weights = choices.taken[rows], 1 / propensities[rows]
+        self.offered = choices.offered(rows, self.tested)
+        self.made = (self.taken[:, None] == self.tested) * self.weights[:, None].astype(np.float32)
+        self.ratios = self.made.sum(axis=0, dtype=float) / self.offered.sum(axis=0).clip(1)
+        self._terms = self._excesses(self.ratios.clip(1))
+
+    def _excesses(self, allowed: Any) -> Any:
+        return self.made - self.offered * (_ROUNDING * allowed).astype(np.float32)
+
+    def scores(self, bins: Integers, terms: Any) -> Floats:
+        """By bin and choice, the excess in standard errors."""
+        sizes = np.ones(len(bins), np.float32)
+        if self.units is not None:
+            width = bins.max() + 1
+            keys, groups = np.unique(self.units * width + bins, return_inverse=True)
+            bins, terms, sizes = keys % width, _summed(groups, terms), _summed(groups, sizes)
+        # A few more units that went the other way, since a likely choice's shortfalls are rare.
+        floor = 4 * float(np.mean(sizes**2))
+        result: Floats = _summed(bins, terms) / np.sqrt(_summed(bins, terms**2) + floor)
+        return result
+
+    def misfit(self) -> float | None:
+        """How many times too often some choice was made, if that is beyond chance."""
+        scale = np.clip(self.made.sum(dtype=float) / self.offered.sum(), 1, _MOST_SCALE)
+        scores = self.scores(np.zeros(len(self.made), np.int64), self._excesses(scale))[0]
+        clear = scores.max() > -ndtri(_FALSE_ALARMS / len(scores))
+        return float(self.ratios[scores.argmax()]) if clear else None
+
+    def is_predicted_by(self, groupings: list[Integers], columns: int) -> bool:
+        """For one of so many `columns`."""
+        scores = np.concatenate([self.scores(bins, self._terms).ravel() for bins in groupings])
+        return bool(scores.max() > -ndtri(_FALSE_ALARMS / (len(scores) * columns)))
+
+    def repeats_within(self, groups: Integers) -> float:
+        """The share of rows with their group's last choice; 0 unless that is beyond chance."""
+        order = np.argsort(groups, kind="stable")
+        later = np.flatnonzero(groups[order][1:] == groups[order][:-1])
+        before, after = order[later], order[later + 1]
+        same = self.taken[before] == self.taken[after]
+        totals = np.bincount(groups[after], same * self.weights[after] - _MOST_SCALE)
+        clear = totals.sum() > 4 * np.sqrt(totals @ totals + 1)
+        return float(same.mean()) if clear else 0.0

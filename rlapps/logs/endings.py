@@ -1,0 +1,38 @@
+"""Telling episodes that ended from those that were still open, in a log that marks neither."""
+
+from typing import Literal
+
+import numpy as np
+
+from rlapps.problems.dataset import Dataset
+from rlapps.problems.spaces import Booleans, Floats
+
+Unclear = Literal["", "values", "outcomes"]
+
+ASK = "Add a column terminated or time. Or, if every episode in it has ended, add --assume ended."
+
+
+def in_last_period(times: Floats, ends: Booleans) -> Booleans:
+    """Rows so late that a next step, had there been one, might not be in the log."""
+    gaps = np.diff(times)[~ends[:-1]]
+    if not (gaps := gaps[gaps > 0]).size:
+        return np.zeros(len(times), bool)
+    short, long = np.quantile(gaps, [0.05, 0.95])
+    # Months differ in length, and the one before the last has had its sequel.
+    period = 0.9 * short if long < 1.25 * short else min(long, np.ptp(times) / 4)
+    result: Booleans = times > times.max() - period
+    return result
+
+
+def unclear(log: Dataset) -> Unclear:
+    """What would be wrong if short episodes, which all count as ended, were really open.
+
+    Where rewards come only at the end, an open episode passes for a failure: its outcome is wrong.
+    """
+    if log.ends is None:
+        return ""
+    lasts, earlier = log.rewards[log.ends], log.rewards[~log.ends]
+    like_any_step = (lasts >= earlier.min()) & (lasts <= earlier.max())
+    if np.mean(like_any_step & (log.lengths < log.lengths.max())) <= 0.01:
+        return ""
+    return "outcomes" if not np.ptp(earlier) and not like_any_step.all() else "values"

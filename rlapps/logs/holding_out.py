@@ -1,0 +1,91 @@
+"""Which of a log's rows a policy has learned from, and which are kept to score the next."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rlapps.errors import UserError
+from rlapps.logs.logged import Log, open_log
+from rlapps.logs.options import JudgingOptions
+from rlapps.logs.study import Study, spaces_of
+from rlapps.policy.runtime import Policy
+from rlapps.problems.dataset import Dataset
+from rlapps.problems.spaces import Booleans
+from rlapps.records import Records, Seen, hashes, learned, prints_of, seen, training_paths
+
+_FEW_CENSORED = 0.02
+
+
+def records_of(log: Dataset) -> Records:
+    contexts = hashes(np.zeros(len(log)))
+    for column in log.stored_observations.columns:
+        contexts = hashes(contexts, column.at(log.order))
+    every = slice(None)
+    actions = log.taken(every) if log.offers is None else log.offers.catalogue[log.chosen(every), 0]
+    units, ids = (log.label(role) for role in ("unit", "decision"))
+    return Records(
+        contexts,
+        hashes(actions),
+        log.rewards,
+        log.label("time"),
+        *(None if column is None else hashes(column) for column in (units, ids)),
+    )
+
+
+def _seen(source: Log, log: Dataset, policy: Policy) -> Seen:
+    return seen(records_of(log), policy, lambda: prints_of(source.old_prints())[log.order])
+
+
+def seen_by(study: Study, log: Dataset, policy: Policy) -> Seen:
+    """`log` is the study's, in the policy's spaces."""
+    found = _seen(study.log, log, policy)
+    if found.doubt and (paths := training_paths(policy)):
+        # Its own marks find its rows in the files that it learned from, which are still here.
+        source = open_log(paths, JudgingOptions(), [policy])
+        then = source.dataset(spaces_of(policy), policy.manifest.default_reward)
+        if not (before := _seen(source, then, policy)).doubt:
+            records = records_of(then)
+            found = learned(records[before.rows], records[~before.rows]).seen(records_of(log))
+            found = Seen.of(found.rows)  # The rewards that it learned are not in the policy.
+    if found.doubt and "fresh" not in study.options.assume:
+        return replace(found, doubt=f"{found.doubt}. If they are all new, add --assume fresh")
+    return replace(found, doubt="")
+
+
+def spoiled(study: Study, rows: Booleans) -> Booleans:
+    """With the rest of their episodes, and of their units if each unit keeps to one choice."""
+    log = study.dataset
+    if log.ends is not None:
+        return np.repeat(np.logical_or.reduceat(rows, log.starts), log.lengths)
+    if study.sticky and log.units is not None:
+        return (np.bincount(log.units, rows) > 0)[log.units]
+    return rows
+
+
+def unseen_rows(study: Study, learners: Sequence[tuple[str, Seen]], notes: list[str]) -> Booleans:
+    unseen = np.ones(len(study.dataset), bool)
+    for name, found in learners:
+        rows = spoiled(study, found.rows) & unseen
+        if not (unseen := unseen & ~rows).any():
+            raise UserError(f"{name} has already learned from all of this log. Give a newer one.")
+        if count := int(rows.sum()):
+            first = "the first " * bool(rows[:count].all())
+            notes.append(f"Left out: {first}{count:,} decision(s), which {name} learned from.")
+    return unseen
+
+
+def held_out(study: Study, log: Dataset, share: float) -> Booleans:
+    """Of this part of the study, the latest rows, unless those would mislead. Then it is by lot.
+
+    A unit that keeps to one choice must be all on one side. And where episodes are still open,
+    the latest are the ones that have hardly begun.
+    """
+    count = len(log.starts)
+    kept, places = max(round(count * share), 2), np.arange(count)
+    if study.sticky or log.censored.sum() > _FEW_CENSORED * count:
+        names = log.label("unit" if "unit" in log.labels else "episode")
+        own = np.full(count, np.nan) if names is None else names[log.starts]
+        lots = hashes(np.where(np.isnan(own), places, own))
+        return np.repeat(lots >= np.sort(lots)[-min(kept, count)], log.lengths)
+    return np.repeat(places >= count - kept, log.lengths)
