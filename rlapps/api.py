@@ -86,7 +86,17 @@ if TYPE_CHECKING:
     from rlapps.problems.subtasks import Call, Subtask, with_subtasks
     from rlapps.problems.team import Member, team_problem
     from rlapps.problems.team_space import Team
-    from rlapps.records import LEARNED, Learned, Records, Seen, hashes, learned, seen, span_of
+    from rlapps.records import (
+        LEARNED,
+        Learned,
+        Records,
+        Seen,
+        hashes,
+        holding_out,
+        learned,
+        seen,
+        span_of,
+    )
     from rlapps.tables.cells import Line, parse_numbers, splittings
     from rlapps.tables.layout import Column, headings_of
     from rlapps.tables.reader import Table, Texts, read_table
@@ -139,7 +149,7 @@ _LAZY = {
     "problems.team_space": "Team",
     "policy.team": "assemble_team",
     "problems.spaces": "Booleans Box Composite Discrete Floats Integers MultiDiscrete",
-    "records": "LEARNED Learned Records Seen hashes learned seen span_of",
+    "records": "LEARNED Learned Records Seen hashes holding_out learned seen span_of",
     "tables.cells": "Line parse_numbers splittings",
     "tables.layout": "Column headings_of",
     "tables.reader": "Table Texts read_table",

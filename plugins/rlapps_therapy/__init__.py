@@ -97,6 +97,7 @@ def rlapps_tasks() -> list[Task]:
             "An insulin pump for type 1 diabetes, on the UVA/Padova model",
             options="rlapps_therapy.insulin.problem:Options",
             problem_for="rlapps_therapy.insulin.problem:problem_for",
+            problem_from="rlapps_therapy.insulin.problem:problem",
             data=DataFiles("a meal diary, to eat from"),
             tuning=_dosing_tuning(60_000_000, 0.99, population=384, net_arch=(24, 16)),
             baselines=_baselines(
@@ -147,6 +148,7 @@ def rlapps_tasks() -> list[Task]:
             "The first dose of warfarin, as a contextual bandit over real patients",
             options="rlapps_therapy.warfarin.problem:Options",
             problem_for="rlapps_therapy.warfarin.problem:problem_for",
+            problem_from="rlapps_therapy.warfarin.problem:problem",
             data=DataFiles("patients and their stable doses, in the IWPC's form", at_least=1),
             tuning=Tuning(
                 "linucb",

@@ -1,6 +1,7 @@
 """Knowing a policy's training records again in any later file, so that no score rests on them."""
 
 from rlapps.records.digests import Hashes, Records, hashes
+from rlapps.records.guarding import holding_out
 from rlapps.records.learning import LEARNED, Learned, Seen, learned, seen, span_of
 from rlapps.records.legacy import prints_of, training_paths
 
@@ -11,6 +12,7 @@ __all__ = [
     "Records",
     "Seen",
     "hashes",
+    "holding_out",
     "learned",
     "prints_of",
     "seen",

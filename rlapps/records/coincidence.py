@@ -10,7 +10,7 @@ from rlapps.records.digests import Groups, Hashes, Records, hashes
 _SHARPNESS = np.array([0.01, 0.04, 0.15, 0.5, 2.0, 15.0, 1e4])
 # By Markov's inequality, independent samples reach this in under one test of 1,000.
 _ENOUGH = np.log(1000 * len(_SHARPNESS))
-_MOST_CELLS, _LEAST_PAIRS = 200_000, 8
+_MOST_CELLS = 200_000
 
 
 def _log_choose(n: Integers, k: Integers) -> Floats:
@@ -102,7 +102,9 @@ def _is_blocked(old: Records) -> bool:
 def _are_copies(old: Records, new: Records) -> bool:
     """Or are these the same people and places again, with choices and outcomes of their own?"""
     ours, theirs = Groups.of(*(s.key("times", "contexts") for s in (old, new))).lone_pairs()
-    if len(ours) < _LEAST_PAIRS:
+    if old.actions is None and old.outcomes is None:
+        return len(ours) > 0
+    if collision_rate(old.key("actions", "outcomes")) ** len(ours) > 0.002:
         return False
     actions, outcomes = (kappa(old[ours], new[theirs], name) for name in ("actions", "outcomes"))
     return min(actions, outcomes) >= 0.5 or (old.actions is not None and actions >= 0.95)

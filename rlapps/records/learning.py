@@ -44,7 +44,7 @@ class Seen:
 
 def _keyed(records: Records, key: str) -> Records:
     first, second = np.frombuffer(bytes.fromhex(key), "<u8")[:2]
-    digests = {
+    digests: dict[str, Any] = {
         name: mixed(mixed(column ^ first) ^ second) >> np.uint64(_DROPPED_BITS * (name != "ids"))
         for name, column in records.columns.items()
         if name in HASHED
@@ -53,11 +53,12 @@ def _keyed(records: Records, key: str) -> Records:
 
 
 def _checksum(about: object, parts: tuple[Part, ...]) -> str:
+    """Of the learned rows alone, so that a policy's file owes nothing to its test."""
     total = sha256(json.dumps(about, sort_keys=True).encode())
     for records, count in parts:
-        total.update(f"{count} {len(records)} {list(records.columns)}".encode())
+        total.update(f"{count} {list(records.columns)}".encode())
         for column in records.columns.values():
-            total.update(np.ascontiguousarray(column).data)
+            total.update(np.ascontiguousarray(column[:count]).data)
     return total.hexdigest()
 
 
@@ -80,6 +81,9 @@ class Learned:
     @property
     def facts(self) -> dict[str, Any]:
         """For `Problem.facts`. The span is rounded outwards, so that it is no record's own time."""
+        count = sum(part.learned for part in self.parts)
+        if not count and not self.inherited:
+            return {}
         spans = [span(records[:count].times) for records, count in self.parts if count]
         spans += map(_span_in, self.inherited)
         limits = None
@@ -88,7 +92,6 @@ class Learned:
             if is_clock(last):
                 first, last = first - first % _DAY_MS, math.ceil(last / _MINUTE_MS) * _MINUTE_MS
             limits = [float(first), float(last)]
-        count = sum(part.learned for part in self.parts)
         return {_FACT: {"id": self.id, "count": count, "span": limits}}
 
     def chunks(self) -> Iterator[bytes]:
@@ -200,4 +203,7 @@ def seen(records: Records, policy: Policy, old_prints: OldPrints = None) -> Seen
 
     `old_prints` is called only for a policy from version 0.3.0 or before: see `legacy`.
     """
-    return _seen(records, policy.manifest.facts, old_prints, policy.name)
+    facts, trained = policy.manifest.facts, policy.manifest.provenance
+    if _FACT in facts and trained and not (trained.data or trained.origin or _at_hand(facts)):
+        facts = {}  # It learned from a task's own data, whose dates say nothing of a user's.
+    return _seen(records, facts, old_prints, policy.name)

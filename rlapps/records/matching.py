@@ -97,7 +97,7 @@ def _identified(
     before, after = old[ours], new[theirs]
     if kappa(before, after, "actions") < 0.99:
         return None
-    same_contexts = kappa(before, after, "contexts") >= 0.9
+    same_contexts = kappa(before, after, "contexts") >= (0.5 if key == ("ids",) else 0.9)
     if not same_contexts and (old.outcomes is None or kappa(before, after, "outcomes") < 0.9):
         return None
     if key != ("ids",):
@@ -137,25 +137,42 @@ def _near(times: Records, others: Records) -> Integers:
     return np.flatnonzero(~outside)
 
 
-def _untimed(records: Records) -> Records:
-    """Against the word of their times, rows are the same only if their outcomes are too."""
-    return replace(records, times=None, actions=records.key("actions", "outcomes"))
+def _strict(records: Records) -> Records:
+    """Against the word of their times or ids, rows are the same only if their outcomes are too."""
+    actions = None if records.actions is None else records.key("actions", "outcomes")
+    return replace(records, times=None, actions=actions)
+
+
+def _by_ids(old: Records, learned: Booleans, new: Records) -> Match | None:
+    """Where a row's context differs too, it may have been revised, or the rows numbered anew."""
+    if not (found := _identified(old, learned, new, ("ids",))):
+        return None
+    paired = found.partners >= 0
+    confirmed = paired & (old.contexts[found.partners] == new.contexts)
+    if (paired & ~confirmed).any():
+        left = np.ones(len(old), bool)
+        left[found.partners[confirmed]] = False
+        rest = (replace(side, ids=None) for side in (old[left], new[~confirmed]))
+        if more := _searched(next(rest), learned[left], next(rest), same_clock=True):
+            found.rows[~confirmed] |= more.rows
+    return found
 
 
 def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -> Match | None:
-    if old.ids is not None and (found := _identified(old, learned, new, ("ids",))):
+    if old.ids is not None and (found := _by_ids(old, learned, new)):
         return found
     new_ids = old.ids is not None and not np.isin(new.key("ids"), old.key("ids")).any()
     match, ours, theirs = Match.none(len(new)), _near(old, new), _near(new, old)
     old, learned, new, found = old[ours], learned[ours], new[theirs], None
     if not learned.any() or not len(new):
         return None
-    if old.times is not None:
-        found = _identified(old, learned, new, ("times", "units"))
-    if not found and not new_ids:
-        found = _recognised(old, learned, new)
-        if not found and old.times is not None and not same_clock:
-            found = _recognised(_untimed(old), learned, _untimed(new))
+    if old.times is None:
+        sides = (_strict(side) if new_ids else side for side in (old, new))
+        found = _recognised(next(sides), learned, next(sides))
+    else:
+        found = _identified(old, learned, new, ("times", "units")) or _recognised(old, learned, new)
+        if not (found or same_clock or new_ids):
+            found = _recognised(_strict(old), learned, _strict(new))
     match.add(found, theirs, ours)
     return match
 

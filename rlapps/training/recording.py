@@ -117,7 +117,8 @@ class Recorder:
         final |= {"train_seconds": standing.train_seconds}
         runs.log(self.store, self.run, points=[(standing.steps, standing.curve[-1].time, final)])
 
-        if known := setup.problem.offers.get(LEARNED):  # First, so that no version is without.
+        known = setup.problem.offers.get(LEARNED)
+        if known and known.facts:  # First, so that no version is without.
             with self.store.locked(), self.store.sql() as connection:
                 digests.keep(connection, known.id, self.run, known.chunks())
         version = next(iter(versions.of_run(self.store, self.run)), None) or self._register(

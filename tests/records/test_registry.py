@@ -71,7 +71,7 @@ def test_a_look_up_does_not_import_mlflow(home):
     program = f"""
 import sys, types
 from rlapps.records import Records, seen
-policy = types.SimpleNamespace(name="", manifest=types.SimpleNamespace(facts={stored("a").manifest.facts}))
+policy = types.SimpleNamespace(name="", manifest=types.SimpleNamespace(provenance=None, facts={stored("a").manifest.facts}))
 print(seen(Records({records().contexts.tolist()}), policy).ages[0], "mlflow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "199 False\n"

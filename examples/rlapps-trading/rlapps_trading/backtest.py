@@ -13,9 +13,10 @@ from rlapps.api import (
     Policy,
     Sample,
     measurement,
+    span_of,
 )
 from rlapps_trading.market import Market, settle
-from rlapps_trading.prices import periods_a_year, spelled
+from rlapps_trading.prices import DAY_MS, periods_a_year, spelled
 from rlapps_trading.sharpe import sharpe_samples
 
 
@@ -70,10 +71,16 @@ def on_test(market: Market, policy: Policy) -> Backtest:
     return backtest(market, policy, market.test, len(market.asset_returns))
 
 
+def last_day_of(policy: Policy) -> float | None:
+    """The last whose price it has learned from."""
+    span = span_of(policy)
+    return span[1] / DAY_MS if span else None
+
+
 def judge(market: Market, policy: Policy, sample: Sample) -> Measurement:
     if sample.stream == VALIDATION:
         return backtest(market, policy, market.validation, market.test).measured()
-    found, seen = on_test(market, policy).measured(), policy.manifest.facts.get("test_start")
+    found, seen = on_test(market, policy).measured(), last_day_of(policy)
     if seen is None or seen <= market.prices.days[market.test]:
         return found
     doubt = f"the policy was fitted or chosen on prices up to {spelled(seen)}, inside this test"

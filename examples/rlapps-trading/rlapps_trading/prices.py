@@ -7,7 +7,7 @@ import numpy as np
 
 from rlapps.api import Floats
 
-DAYS_A_YEAR = 365.25
+DAYS_A_YEAR, DAY_MS = 365.25, 86_400_000
 
 
 def day_of(when: date) -> int:

@@ -8,14 +8,25 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from rlapps.api import Box, Policy, Problem, Sample, UserError, with_view
+from rlapps.api import (
+    LEARNED,
+    Box,
+    Policy,
+    Problem,
+    Records,
+    Sample,
+    UserError,
+    hashes,
+    learned,
+    with_view,
+)
 from rlapps_trading import TRAIT
-from rlapps_trading.backtest import judge
+from rlapps_trading.backtest import judge, last_day_of
 from rlapps_trading.baselines import buy_and_hold, volatility_target
 from rlapps_trading.market import Market, warm_up
 from rlapps_trading.operations import DAY, DAYS, HELD, MAX_HELD, PRICES
 from rlapps_trading.options import Options
-from rlapps_trading.prices import Prices, day_of, invented, periods_a_year, spelled
+from rlapps_trading.prices import DAY_MS, Prices, day_of, invented, periods_a_year, spelled
 from rlapps_trading.reading import read_prices
 from rlapps_trading.simulator import episode_length, replaying
 from rlapps_trading.summary import equity_picture, in_words
@@ -43,7 +54,7 @@ def _market(prices: Prices, options: Options, start: float, least_before: int) -
     return Market(prices, options, test)
 
 
-def _problem(market: Market) -> Problem:
+def _problem(market: Market, origin: Policy | None = None) -> Problem:
     days, options = market.prices.days, market.options
     low, high = (options.min_exposure,), (options.max_exposure,)
     terms = (
@@ -51,13 +62,16 @@ def _problem(market: Market) -> Problem:
         f"{periods_a_year(days[market.test :]):.0f} periods a year, costs of "
         f"{options.cost_bp:g} bp, and cash at {options.cash_rate:.2%}."
     )
+    # In whole minutes, so that its span is not rounded up past the test's start.
+    records = Records(hashes(market.prices.closes), times=days * DAY_MS // 60_000 * 60_000)
+    known = learned(records[: market.test + 1], records[market.test + 1 :], origin)
     problem = Problem(
         OBSERVATIONS,
         Box(shape=(1,), low=low, high=high, names=("exposure",), units=OBSERVATIONS.units[-1:]),
         replaying(market, market.observations, held_column=2),
         episode_length(market),
-        offers={TRAIT: market},
-        facts={"test_start": float(days[market.test]), "periods_a_year": market.frequency},
+        offers={TRAIT: market, LEARNED: known},
+        facts={"periods_a_year": market.frequency, **known.facts},
         example=(float(days[-1]), float(market.prices.closes[-1]), 0.0),
         notes=(terms, *market.prices.notes),
         judge=partial(judge, market),
@@ -95,21 +109,22 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     return _problem(_market(prices, options, _own_start(prices, options), _LEAST_TO_FIT))
 
 
-def _after(prices: Prices, options: Options, policy: Policy, start: float, least: int) -> Problem:
+def _after(prices: Prices, options: Options, policy: Policy, start: float, least: int) -> Market:
     """Assets move together, so the days that a policy has learned from are no test on any."""
     facts = policy.manifest.facts
-    market = _market(prices, options, max(start, facts.get("test_start", start)), least)
+    market = _market(prices, options, max(start, last_day_of(policy) or start), least)
     if not 0.6 < market.frequency / facts.get("periods_a_year", market.frequency) < 1.6:
         raise UserError(
             f"The policy was made for {facts['periods_a_year']:.0f} prices a year, and these "
             f"are {market.frequency:.0f} a year."
         )
-    return _problem(market)
+    return market
 
 
 def problem_from(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     prices = _prices(options, data)
-    return _after(prices, options, policy, _own_start(prices, options), _LEAST_TO_FIT)
+    market = _after(prices, options, policy, _own_start(prices, options), _LEAST_TO_FIT)
+    return _problem(market, policy)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
@@ -118,4 +133,4 @@ def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Probl
     days = prices.days
     start = days[min(warm_up(periods_a_year(days)), len(days) - 1)]
     asked = day_of(options.test_start) if options.test_start else start
-    return _after(prices, options, policy, max(start, asked), 0)
+    return _problem(_after(prices, options, policy, max(start, asked), 0))

@@ -9,6 +9,7 @@ TASK = Task(
     summary="Split traffic among creatives in batches, for the most clicks during the test",
     problem=f"{_HERE}.problem:problem",
     problem_for=f"{_HERE}.problem:problem_for",
+    problem_from=f"{_HERE}.problem:problem",
     options=f"{_HERE}.options:Options",
     data=DataFiles("past tests, with the columns test, impressions and clicks"),
     tuning=f"{_HERE}.problem:tuning",

@@ -1,8 +1,6 @@
 """Tests to learn from: the user's past ones, or made-up ones, and the prior that they imply."""
 
-import base64
 import re
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlapps.api import Booleans, Column, Floats, Table, UserError, read_table, read_times, shown
+from rlapps.api import (
+    Booleans,
+    Column,
+    Floats,
+    Records,
+    Table,
+    UserError,
+    hashes,
+    read_table,
+    read_times,
+    shown,
+)
 from rlapps_ads.creative_test.operations import MAX_CREATIVES, Prior
 from rlapps_ads.creative_test.options import Options
 
@@ -29,6 +38,7 @@ _CREATIVE = (
     "ad name",
 )  # fmt: skip
 _DATE = ("day", "time", "timestamp", "start", "start date", "created at", "reporting starts")
+_NO_RECORDS = Records(np.zeros(0, np.uint64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +47,7 @@ class Tests:
 
     rates: Floats
     impressions: Floats  # Behind each rate; infinite where the rate is the true one.
+    records: Records = _NO_RECORDS  # Only a whole file has them.
 
     def __len__(self) -> int:
         return len(self.rates)
@@ -54,6 +65,9 @@ class Tests:
         """Each rate's sampling variance."""
         return self.means * (1 - self.means) / self.impressions
 
+    def counts(self) -> tuple[Floats, Floats]:
+        return self.impressions, self.rates
+
     def prior(self) -> Prior:
         """By the method of moments, with sampling noise taken out. Clicks weigh the tests."""
         means, sizes = self.means[:, 0], np.isfinite(self.rates).sum(axis=1)
@@ -70,17 +84,6 @@ class Tests:
         true = (self.prior().within_test * self.means) ** 2
         rates = self.means + (self.rates - self.means) * np.sqrt(true / (true + self._noise))
         return Tests(rates, np.full(rates.shape, np.inf))
-
-    def _hashes(self) -> Any:
-        counts = np.sort(np.nan_to_num(self.impressions * (1 + 1j * self.rates)), axis=1)
-        return np.array([zlib.crc32(row[row != 0].astype("<c16")) for row in counts], "<u4")
-
-    def fingerprint(self) -> str:
-        """Enough to know these tests again in another file, by their counts alone."""
-        return base64.b64encode(self._hashes()).decode()
-
-    def among(self, fingerprint: str) -> Booleans:
-        return np.isin(self._hashes(), np.frombuffer(base64.b64decode(fingerprint), "<u4"))
 
 
 def made_up(count: int, *entropy: int) -> Tests:
@@ -167,4 +170,9 @@ def read_tests(path: Path, options: Options) -> tuple[Tests, list[str]]:
     rates, impressions = np.full((2, len(names), width), np.nan)
     impressions[which, places] = arms["impressions"]
     rates[which, places] = arms["clicks"] / arms["impressions"]
-    return Tests(rates, impressions), notes
+    # A test is known by its name or by its counts, whatever the order of its creatives.
+    counts = np.zeros(len(names), np.uint64)
+    np.add.at(counts, which, hashes(arms["impressions"], arms["clicks"]))
+    starts = rows.groupby("test")["time"].min()[names].to_numpy()
+    records = Records(counts, times=starts if starts.any() else None, ids=hashes(names))
+    return Tests(rates, impressions, records), notes

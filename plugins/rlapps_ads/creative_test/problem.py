@@ -11,6 +11,7 @@ import numpy as np
 from rlapps.api import (
     TEST,
     VALIDATION,
+    Booleans,
     Box,
     Composite,
     Measurement,
@@ -20,10 +21,12 @@ from rlapps.api import (
     Sample,
     Tuning,
     UserError,
+    holding_out,
     measurement,
     play,
     ratio_samples,
     seeds,
+    seen,
     stage,
     with_view,
 )
@@ -73,7 +76,7 @@ def _problem(
     training: Tests,
     scored_on: Callable[[Sample], Tests],
     notes: Sequence[str],
-    learned_from: str = "",
+    guarded: Callable[[Problem], Problem],
 ) -> Problem:
     prior, noisy = training.prior(), bool(np.isfinite(training.impressions).any())
 
@@ -85,13 +88,7 @@ def _problem(
         return result
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
-        result = scored(lambda tests: _played(whole, options, tests, policy, sample), sample)
-        if sample.stream != TEST or not (known := policy.manifest.facts.get("learned_from")):
-            return result
-        # Two small tests may have the same counts, and one of them be among the earlier ones.
-        seen = scored_on(sample).among(known) & ~scored_on(sample).among(learned_from)
-        doubt = f"it learned from {seen.sum():,} of the {len(seen):,} tests that score it"
-        return replace(result, doubts=(doubt,)) if seen.any() else result
+        return scored(lambda tests: _played(whole, options, tests, policy, sample), sample)
 
     def pictures(policy: Policy, sample: Sample) -> dict[str, "Figure"]:
         from rlapps_ads.creative_test.pictures import traffic_picture
@@ -109,7 +106,6 @@ def _problem(
         guards=(stage("ads-traffic-shares"),),
         findings={"mean_click_rate": prior.rate, "spread_within_tests": prior.within_test},
         offers={"best trial": cache(lambda: best_trial(training, options))},
-        facts={"learned_from": learned_from} if learned_from else {},
         example=tuple(_OBSERVATIONS.encode(_EXAMPLE).tolist()),
         notes=tuple(notes),
         judge=judge,
@@ -117,7 +113,7 @@ def _problem(
         hindsight=lambda sample: {"hindsight": scored(_best_creative, sample)},
     )
     return with_view(
-        whole,
+        guarded(whole),
         before=[stage("ads-test-progress", planned=options.impressions, rate=prior.rate)],
         features=_FEATURES,
         choices=_CHOICES,
@@ -131,7 +127,13 @@ _REPLAYED = (
 )
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def _guard(
+    tests: Tests, held: Booleans, origin: Policy | None = None
+) -> Callable[[Problem], Problem]:
+    return lambda whole: holding_out(whole, tests.records, held, "test", origin, tests.counts)
+
+
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     if not data:
 
         def scored_on(sample: Sample) -> Tests:
@@ -141,7 +143,9 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
             return made_up(count, sample.stream, sample.seed)
 
         note = "The click rates are made up, to look like Upworthy's. Give --data for your own."
-        return _problem(options, made_up(10_000, 0), scored_on, [note])
+        tests = made_up(10_000, 0)
+        guard = _guard(tests, np.zeros(0, bool), origin)
+        return _problem(options, tests, scored_on, [note], guard)
 
     tests, notes = read_tests(data[0], options)
     held_out = options.held_out or min(500, max(1, len(tests) // 5))
@@ -151,25 +155,32 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
             f"besides the {held_out:,} held out. With fewer, train without --data."
         )
     first = earlier - min(500, earlier // 4)
-    parts = {VALIDATION: tests[first:earlier], TEST: tests[earlier:]}
+    held = np.arange(len(tests)) >= earlier
+    if origin:
+        held &= ~seen(tests.records, origin, tests.counts).rows
+        if not held.any():
+            raise UserError(f"{origin.name} has learned from the latest tests. Give newer ones.")
+    parts = {VALIDATION: tests[first:earlier], TEST: tests[held]}
     notes.append(
-        f"It learned from {earlier:,} tests, and is scored on the {held_out:,} after them."
+        f"It learned from {earlier:,} tests, and is scored on the {held.sum():,} after them."
     )
-    known = tests[:earlier].fingerprint()
-    return _problem(options, tests[:first], lambda s: parts[s.stream], [*notes, _REPLAYED], known)
+    guard = _guard(tests, held, origin)
+    return _problem(options, tests[:first], lambda s: parts[s.stream], [*notes, _REPLAYED], guard)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     """Every test is held out, but those that the policy learned from."""
     tests, notes = read_tests(data[0], options)
-    seen = tests.among(policy.manifest.facts.get("learned_from", ""))
-    if seen.all():
+    known = seen(tests.records, policy, tests.counts).rows
+    if known.all():
         raise UserError(f"There is no usable test here that {policy.name} did not learn from.")
-    if seen.any():
-        notes.append(f"Left out {seen.sum():,} test(s) that the policy learned from.")
+    if known.any():
+        notes.append(f"Left out {known.sum():,} test(s) that the policy learned from.")
     # With too few earlier tests, test-then-commit gets the advantage of being tuned on all.
-    training = tests[seen] if seen.sum() >= _LEAST_TO_LEARN else tests
-    return _problem(options, training, lambda _: tests[~seen], [*notes, _REPLAYED])
+    training = tests[known] if known.sum() >= _LEAST_TO_LEARN else tests
+    return _problem(
+        options, training, lambda _: tests[~known], [*notes, _REPLAYED], _guard(tests, ~known)
+    )
 
 
 def tuning(problem: Problem) -> Tuning:

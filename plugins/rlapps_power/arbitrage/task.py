@@ -32,8 +32,10 @@ from rlapps_power.battery.values import TRAIT, History
 from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.periods import (
     Periods,
+    after,
     facts_in,
     facts_of,
+    guarded,
     in_words,
     split_by_time,
     unseen,
@@ -89,7 +91,11 @@ def _varied(hour: int, timeline: Timeline, rng: np.random.Generator) -> Timeline
 
 
 def _problem(
-    options: Options, periods: Periods, facts: Mapping[str, Any], notes: Sequence[str]
+    options: Options,
+    periods: Periods,
+    facts: Mapping[str, Any],
+    notes: Sequence[str],
+    origin: Policy | None = None,
 ) -> Problem:
     series = periods.test[0].series
     plant = _plant(options, series.step_minutes, options.known_hours)
@@ -126,6 +132,7 @@ def _problem(
         pictures=judge.pictures,
     )
     width = features(timeline.observed(plant, timeline.steps[:1])).shape[1]
+    problem = guarded(problem, periods, "price", origin)
     return with_view(problem, before=[before], features=Box(shape=(width,)))
 
 
@@ -137,15 +144,15 @@ def market_prices(options: Options, data: Sequence[Path], zone: str = "") -> Ser
     return read_series(data, [price], options, zone)
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     periods = split_by_time(market_prices(options, data), HISTORY_DAYS, options)
-    return _problem(options, periods, facts_of(periods, "price"), ())
+    return _problem(options, after(origin, periods, "price"), facts_of(periods), (), origin)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     facts = facts_in(policy, "persistence", "weights", "mean_day")
     as_trained = options.model_copy(update={"step_minutes": facts["step_minutes"]})
     periods, notes = unseen(
-        market_prices(as_trained, data, facts["zone"]), HISTORY_DAYS, "price", facts
+        market_prices(as_trained, data, facts["zone"]), HISTORY_DAYS, "price", policy
     )
     return _problem(options, periods, facts, notes)

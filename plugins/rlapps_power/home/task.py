@@ -32,8 +32,10 @@ from rlapps_power.home.options import Options
 from rlapps_power.home.wear_front import OBJECTIVES, dearest_wear
 from rlapps_power.series.periods import (
     Periods,
+    after,
     facts_in,
     facts_of,
+    guarded,
     in_words,
     split_by_time,
     unseen,
@@ -88,7 +90,11 @@ def _varied(timeline: Timeline, rng: np.random.Generator) -> Timeline:
 
 
 def _problem(
-    options: Options, periods: Periods, facts: Mapping[str, Any], notes: Sequence[str]
+    options: Options,
+    periods: Periods,
+    facts: Mapping[str, Any],
+    notes: Sequence[str],
+    origin: Policy | None = None,
 ) -> Problem:
     series = periods.test[0].series
     known = _known_hours(options, series)
@@ -121,7 +127,7 @@ def _problem(
         pictures=judge.pictures,
     )
     return with_view(
-        problem,
+        guarded(problem, periods, "load", origin),
         before=[before],
         features=Box(shape=features(timeline.observed(plant, timeline.steps[:1])).shape[1:]),
         choices=Discrete(n=len(MODES), name="mode", labels=MODES),
@@ -129,18 +135,19 @@ def _problem(
     )
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     if data:
         periods = split_by_time(users_home(options, data), HISTORY_DAYS, options)
     else:
         periods = citylearn_homes(options)
-    return _problem(options, periods, facts_of(periods, "load"), [in_words(periods)] * bool(data))
+    periods = after(origin, periods, "load")
+    return _problem(options, periods, facts_of(periods), [in_words(periods)] * bool(data), origin)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     facts = facts_in(policy, "weights", "time_of_use", "mpc")
     as_trained = options.model_copy(update={"step_minutes": facts["step_minutes"]})
     periods, notes = unseen(
-        users_home(as_trained, data, facts["zone"]), HISTORY_DAYS, "load", facts
+        users_home(as_trained, data, facts["zone"]), HISTORY_DAYS, "load", policy
     )
     return _problem(options, periods, facts, (*notes, in_words(periods)))

@@ -1,16 +1,27 @@
 """Which time is for training, validation and test."""
 
-from collections.abc import Mapping, Sequence
-from hashlib import sha256
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Integers, Policy, UserError
+from rlapps.api import (
+    Booleans,
+    Floats,
+    Integers,
+    Policy,
+    Problem,
+    Records,
+    UserError,
+    hashes,
+    holding_out,
+    seen,
+)
 from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.reading import Series, runs_of
 
 LEAST_DAYS = 10
+_DAY_MS = 86_400_000
 
 
 class Stretch(NamedTuple):
@@ -86,53 +97,97 @@ def split_by_time(series: Series, history_days: int, options: SeriesOptions) -> 
     return Periods._make(_days_between(stretches, *cut) for cut in cuts)
 
 
-def _fingerprint(stretch: Stretch, role: str) -> tuple[Integers, Booleans, str]:
-    """Its days, which of them have no gap, and for each one bit of a hash of its rounded mean.
+class Days(NamedTuple):
+    """The whole days of some series, as the records that a policy learns from or is scored on."""
 
-    That is enough to know the data again, however its file is cut or saved, and too little to
-    show anyone who gets the policy when a household was away.
-    """
-    steps = slice(stretch.first, stretch.last)
-    days, which = np.unique(stretch.series.days[steps], return_inverse=True)
-    means = np.bincount(which, stretch.series.values[role][steps]) / np.bincount(which)
-    texts = (f"{day} {mean:.2g}" for day, mean in zip(days, means, strict=True))
-    return days, ~np.isnan(means), "".join(str(sha256(t.encode()).digest()[0] % 2) for t in texts)
+    dates: Integers
+    means: Floats  # Of the quantity by which the data is known again.
+    rises: Floats  # Whether it rose since the day before, which holds in any unit.
+
+    @classmethod
+    def of(cls, series: Series, role: str) -> "Days":
+        dates, which, steps = np.unique(series.days, return_inverse=True, return_counts=True)
+        means = np.bincount(which, series.values[role]) / steps
+        whole = ~np.isnan(means) & (steps >= 0.9 * series.steps_a_day)
+        rises = np.diff(means, prepend=means[0]) > 0
+        return cls(dates[whole], means[whole], rises[whole].astype(np.float64))
+
+    def records(self) -> Records:
+        rounded = hashes([f"{mean:.2g}" for mean in self.means])
+        return Records(rounded, outcomes=self.rises, times=self.dates.astype(np.float64) * _DAY_MS)
+
+    def known_to(self, policy: Policy) -> Integers:
+        return self.dates[seen(self.records(), policy, lambda: self[:2]).rows]
 
 
-def facts_of(periods: Periods, role: str) -> dict[str, Any]:
-    """What scoring on other files must know: the step, the clock, and which data was seen."""
-    spans: dict[Series, Stretch] = {}
-    for stretch in (*periods.training, *periods.validation):
-        spans[stretch.series] = spans.get(stretch.series, stretch)._replace(last=stretch.last)
-    prints = (_fingerprint(span, role) for span in spans.values())
-    seen, series = [[int(days[0]), bits] for days, _, bits in prints], periods.test[0].series
-    return {"step_minutes": series.step_minutes, "zone": series.zone, "seen": seen}
+def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None) -> Problem:
+    """Its policies remember their days, and get no verdict on those."""
+    parts, tests = [], []
+    for series in dict.fromkeys(stretch.series for part in periods for stretch in part):
+        days = Days.of(series, role)
+        tested = [series.days[s.first : s.last] for s in periods.test if s.series is series]
+        test = np.isin(days.dates, np.concatenate([[], *tested]))
+        # Days after the test, or only looked back on from it, were not learned from.
+        trained = [s for s in (*periods.training, *periods.validation) if s.series is series]
+        kept = test | (
+            days.dates <= max((series.days[s.last - 1] for s in trained), default=-np.inf)
+        )
+        parts.append([column[kept] for column in days])
+        tests.append(test[kept])
+    days = Days(*map(np.concatenate, zip(*parts, strict=True)))
+    return holding_out(
+        problem, days.records(), np.concatenate(tests), "day", origin, lambda: days[:2]
+    )
 
 
-def facts_in(policy: Policy, *needed: str) -> Mapping[str, Any]:
+def facts_of(periods: Periods) -> dict[str, Any]:
+    """What scoring on other files must know."""
+    series = periods.test[0].series
+    return {"step_minutes": series.step_minutes, "zone": series.zone}
+
+
+def facts_in(policy: Policy, *needed: str) -> dict[str, Any]:
+    """Those that its baselines need."""
     facts = policy.manifest.facts
-    if not {"step_minutes", "zone", "seen", *needed} <= set(facts):
+    if not {"step_minutes", "zone", *needed} <= set(facts):
         raise UserError(f"{policy.name or 'The policy'} was not trained on this task.")
-    return facts
+    return {key: value for key, value in facts.items() if key not in ("learned", "seen")}
+
+
+def _new_to(policy: Policy, series: Series, role: str) -> tuple[Booleans, int]:
+    known = Days.of(series, role).known_to(policy)
+    return ~np.isin(series.days, known), len(known)
+
+
+def _none_new(history_days: int) -> UserError:
+    return UserError(
+        f"The data has no whole day that is new to the policy{_history(history_days)}."
+    )
 
 
 def unseen(
-    series: Series, history_days: int, role: str, facts: Mapping[str, Any]
+    series: Series, history_days: int, role: str, policy: Policy
 ) -> tuple[Periods, tuple[str, ...]]:
     """All of a series as the test, but for the days that a policy has learned from."""
-    days, whole, bits = _fingerprint(Stretch(series, 0, len(series.clock)), role)
-    known = np.zeros(len(days), bool)
-    for first, theirs in facts["seen"]:
-        common = whole & (days >= first) & (days < first + len(theirs))
-        alike = sum(bits[i] == theirs[days[i] - first] for i in np.flatnonzero(common))
-        known |= common & (alike >= 0.8 * common.sum() - 0.5)
-    test = stretches_of(series, history_days, ~np.isin(series.days, days[known]))
+    new, known = _new_to(policy, series, role)
+    if not (test := stretches_of(series, history_days, new)):
+        raise _none_new(history_days)
+    note = f"Left out {known:,} day(s) that the policy was trained or chosen on."
+    return Periods([], [], test), (note,) if known else ()
+
+
+def after(origin: Policy | None, periods: Periods, role: str) -> Periods:
+    """With a test of just those days that the policy to start from has not learned from."""
+    if origin is None:
+        return periods
+    test = []
+    for series, first, last in periods.test:
+        new = _new_to(origin, series, role)[0]
+        new[:first] = new[last:] = False
+        test += stretches_of(series, 0, new)
     if not test:
-        raise UserError(
-            f"The data has no whole day that is new to the policy{_history(history_days)}."
-        )
-    note = f"Left out {known.sum():,} day(s) that the policy was trained or chosen on."
-    return Periods([], [], test), (note,) if known.any() else ()
+        raise _none_new(0)
+    return periods._replace(test=test)
 
 
 def in_words(periods: Periods) -> str:

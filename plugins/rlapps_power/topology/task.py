@@ -11,16 +11,20 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import (
+    Booleans,
     Box,
     Composite,
     ContinuousHead,
     Discrete,
     Policy,
     Problem,
+    Records,
     Settings,
     UserError,
     assemble,
     gym_problem,
+    hashes,
+    holding_out,
     stage,
     with_view,
 )
@@ -63,13 +67,28 @@ def _scenarios(env: Any, most_steps: int | None) -> tuple[list[list[Scenario]], 
     )
 
 
+def _records(env: Any, grid: str, parts: list[list[Scenario]]) -> tuple[Records, Booleans]:
+    """Scenarios, or their steps where they are cut by time; and which are the test."""
+    names = [Path(path).name for path in getattr(env.chronics_handler.real_data, "subpaths", [""])]
+    by_step = len(names) < _LEAST_SCENARIOS
+    rows = [
+        (f"{grid} {names[number]}", step, part is parts[-1])
+        for part in parts
+        for number, first, steps in part
+        for step in (range(first, first + steps) if by_step else [0])
+    ]
+    scenarios, places, test = zip(*rows, strict=True)
+    ids = hashes(scenarios, places)
+    return Records(ids, ids=ids), np.array(test)
+
+
 def do_nothing(problem: Problem) -> Policy:
     width = len(problem.actions.columns.sizes)
     zeros, head = stage("constant", values=np.zeros(width)), ContinuousHead(noise=(0.0,) * width)
     return assemble(problem, [zeros], head, choices=Box(shape=(width,)))
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     # A folder's code runs, so it comes from --data, and never from an option in a policy file.
     if data and data[0].name != "config.py":
         raise UserError(f"Give the config.py in the Grid2Op environment's folder, not {data[0]}.")
@@ -95,6 +114,8 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         judge=operator.judge,
         hindsight=operator.hindsight,
     )
+    records = _records(env, folder.name, [training, validation, test])
+    whole = holding_out(whole, *records, "record", origin)
     idle, features = do_nothing(whole), Features(sizes)
     return with_view(
         replace(whole, pictures=lambda p, sample: {"loading": operator.picture(p, idle, sample)}),

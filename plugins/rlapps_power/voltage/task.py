@@ -10,8 +10,10 @@ import numpy as np
 from rlapps.api import Box, Composite, Floats, Policy, Problem, UserError, stage, with_view
 from rlapps_power.series.periods import (
     Periods,
+    after,
     facts_in,
     facts_of,
+    guarded,
     in_words,
     split_by_time,
     unseen,
@@ -115,6 +117,7 @@ def _problem(
     periods: Periods,
     facts: Mapping[str, Any],
     notes: Sequence[str],
+    origin: Policy | None = None,
 ) -> Problem:
     (world, note), series = _world(options, feeder, periods), periods.test[0].series
     shape: dict[str, Any] = {"buses": len(feeder.watched), "ratings": world.ratings}
@@ -141,8 +144,9 @@ def _problem(
     tapped = abs(model["per_tap"]) >= abs(model["per_tap"]).max() / 2
     busbar = int(np.where(tapped, abs(model["per_mvar"]).sum(axis=0), np.inf).argmin())
     step = float(2 * model["per_tap"][busbar] / (band[1] - band[0]))
+    problem = replace(problem, judge=judge, pictures=judge.pictures)
     return with_view(
-        replace(problem, judge=judge, pictures=judge.pictures),
+        guarded(problem, periods, next(iter(series.values)), origin),
         before=[stage("power-feeder-features", busbar=busbar, areas=areas, zones=zones, **model)],
         features=Box(shape=(2 * len(areas) + len(zones) + 7,)),
         choices=Box(shape=(2 * len(zones) + 1,), low=(-1,), high=(1,)),
@@ -167,15 +171,15 @@ def _inputs(options: Options, data: Sequence[Path], zone: str = "") -> tuple[Fee
     return feeder, rural.profiles().at_step(options.step_minutes)
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     feeder, series = _inputs(options, data)
-    periods = split_by_time(series, 0, options)
-    return _problem(options, feeder, periods, facts_of(periods, next(iter(series.values))), ())
+    periods = after(origin, split_by_time(series, 0, options), next(iter(series.values)))
+    return _problem(options, feeder, periods, facts_of(periods), (), origin)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     facts = facts_in(policy, "droop", "usual_losses_mw")
     as_trained = options.model_copy(update={"step_minutes": facts["step_minutes"]})
     feeder, series = _inputs(as_trained, data, facts["zone"])
-    periods, notes = unseen(series, 0, next(iter(series.values)), facts)
+    periods, notes = unseen(series, 0, next(iter(series.values)), policy)
     return _problem(options, feeder, periods, facts, notes)

@@ -1,17 +1,29 @@
 """A real meal diary as the scenario, and which of its days are held out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Column, DateOrder, UserError, shown
+from rlapps.api import (
+    Booleans,
+    Column,
+    DateOrder,
+    Integers,
+    Policy,
+    Problem,
+    Records,
+    UserError,
+    hashes,
+    holding_out,
+    seen,
+    shown,
+)
 from rlapps_therapy.insulin.device import MOST_CARBS_G
 from rlapps_therapy.insulin.records import read_log, times_of
-from rlapps_therapy.splits import digests
 
 LEAST_DAYS = 10
 _MOST_EXCHANGES = 15  # Of 10 to 15 g each, in one meal.
@@ -24,13 +36,46 @@ _HEADINGS = (
 Days = NDArray[np.float32]  # Grams of carbohydrate, by day and minute.
 
 
+class Diary(NamedTuple):
+    dates: NDArray[np.datetime64]
+    days: Days
+
+    def _meals(self) -> tuple[Integers, Integers]:
+        """Each one's day and minute. A day with nothing eaten has one at midnight."""
+        day, minute = np.nonzero(self.days)
+        fasts = np.flatnonzero(~self.days.any(axis=1))
+        return np.append(day, fasts), np.append(minute, 0 * fasts)
+
+    def records(self) -> Records:
+        """Meals, so that a day is known again after it has gained or lost one."""
+        day, minute = self._meals()
+        times = self.dates[day].astype("datetime64[ms]").astype(np.int64) + 60_000 * minute
+        grams = self.days[day, minute]
+        return Records(hashes(grams), times=times.astype(np.float64), ids=hashes(times, grams))
+
+    def _old_prints(self) -> Iterator[tuple[str, bytes]]:
+        return ((str(self.dates[day]), self.days[day].tobytes()) for day in self._meals()[0])
+
+    def known_to(self, policy: Policy | None) -> Booleans:
+        """By day."""
+        known = np.zeros(len(self.days), bool)
+        if policy:
+            known[self._meals()[0][seen(self.records(), policy, self._old_prints).rows]] = True
+        return known
+
+    def holding_out(self, problem: Problem, test: Booleans, origin: Policy | None) -> Problem:
+        meals = test[self._meals()[0]]
+        return holding_out(problem, self.records(), meals, "meal", origin, self._old_prints)
+
+
 class Menus(NamedTuple):
     """The days to eat from, for each purpose. Where there are none, meals are random."""
 
     training: Days
     validation: Days
     test: Days
-    facts: Mapping[str, Any]
+    diary: Diary
+    held_out: Booleans  # Which of its days are the test.
     notes: tuple[str, ...]
 
 
@@ -66,31 +111,33 @@ def read_diary(path: Path, order: DateOrder | None) -> tuple[NDArray[np.datetime
     return dates, days, told
 
 
-def _digests(dates: NDArray[np.datetime64], days: Days) -> NDArray[np.str_]:
-    return digests((str(date), day.tobytes()) for date, day in zip(dates, days, strict=True))
-
-
-def menus_to_train(data: Sequence[Path], order: DateOrder | None) -> Menus:
+def menus_to_train(
+    data: Sequence[Path], order: DateOrder | None, origin: Policy | None = None
+) -> Menus:
     if not data:
         none = np.zeros((0, 1440), np.float32)
-        return Menus(none, none, none, {}, ())
+        empty = Diary(np.zeros(0, "datetime64[D]"), none)
+        return Menus(none, none, none, empty, np.zeros(0, bool), ())
     dates, days, told = read_diary(data[0], order)
     if len(days) < LEAST_DAYS:
         raise UserError(
             f"{data[0]} has {len(days)} day(s), and training needs {LEAST_DAYS}, so that some can "
             "be held out. `rlapps evaluate POLICY --data` takes a diary of any length."
         )
-    trained, seen = round(0.6 * len(days)), round(0.75 * len(days))
-    held = f"The score is on its last {len(days) - seen} days, from {dates[seen]}."
-    facts = {"diary_days": _digests(dates[:seen], days[:seen]).tolist()}
-    return Menus(days[:trained], days[trained:seen], days[seen:], facts, (f"{told} {held}",))
+    diary, trained, chosen = Diary(dates, days), round(0.6 * len(days)), round(0.75 * len(days))
+    test = (np.arange(len(days)) >= chosen) & ~diary.known_to(origin)
+    if not test.any():
+        raise UserError(f"The policy to start from was trained on the last days of {data[0]}.")
+    held = f"The score is on its last {test.sum()} days, from {dates[test][0]}."
+    return Menus(days[:trained], days[trained:chosen], days[test], diary, test, (f"{told} {held}",))
 
 
-def menus_to_score(path: Path, order: DateOrder | None, facts: Mapping[str, Any]) -> Menus:
+def menus_to_score(path: Path, order: DateOrder | None, policy: Policy) -> Menus:
     dates, days, told = read_diary(path, order)
-    new = ~np.isin(_digests(dates, days), facts.get("diary_days", []))
+    diary = Diary(dates, days)
+    new = ~diary.known_to(policy)
     if not new.any():
         raise UserError(f"The policy was trained on every day of {path}, so none is held out.")
     if not new.all():
         told += f" {int((~new).sum())} day(s) that the policy was trained on are left out."
-    return Menus(days[new], days[new], days[new], {}, (told,))
+    return Menus(days[new], days[new], days[new], diary, new, (told,))

@@ -19,6 +19,7 @@ from rlapps.api import (
     Problem,
     Sample,
     Settings,
+    UserError,
     measurement,
     seeds,
     stage,
@@ -31,7 +32,7 @@ from rlapps_therapy.insulin.operations import History
 from rlapps_therapy.insulin.patients import COHORTS, name_of, names, virtual_patients
 from rlapps_therapy.insulin.simulator import DAY_MIN, MEASURES, Scenario, dynamics
 from rlapps_therapy.scoring import MOST_DRAWN, Traces, outcomes, traces
-from rlapps_therapy.splits import require_unseen
+from rlapps_therapy.splits import NOT_HELD_OUT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,10 +88,16 @@ class Options(Settings):
         return self
 
 
+def _treated_by(policy: Policy | None) -> list[str]:
+    """The virtual patients that it was trained on."""
+    return list(policy.manifest.facts.get("patients", ())) if policy else []
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     options: Options
     menus: Menus
+    origin: Policy | None = None
 
     def patients(self, stream: int) -> list[str]:
         options = self.options
@@ -110,6 +117,7 @@ class Study:
             options.carb_error,
         )
         limits = options.model_dump(include={"max_dose", "max_rise", "suspend_below"})
+        treated = [*self.patients(TRAINING), *_treated_by(self.origin)]
         days = 1 if stream == TRAINING else options.days
         return Problem(
             OBSERVATIONS,
@@ -119,11 +127,7 @@ class Study:
             batch_limit=min(1024, 4096 // days),
             measures=MEASURES,
             guards=(stage("therapy-insulin-limits", **limits),),
-            facts={
-                "announced": options.announced,
-                "patients": self.patients(TRAINING),
-                **menus.facts,
-            },
+            facts={"announced": options.announced, "patients": [*dict.fromkeys(treated)]},
         )
 
     def scenarios(self, sample: Sample) -> NDArray[np.uint64]:
@@ -139,8 +143,8 @@ class Study:
             daily = trace["insulin"].mean(axis=1) * DAY_STEPS
             return glycaemia.summary(trace["glucose"]) | {"insulin_per_day": daily}
 
-        if self.options.hold_out:
-            require_unseen(policy, self.patients(TEST))
+        if self.options.hold_out and set(_treated_by(policy)) & set(self.patients(TEST)):
+            raise UserError(NOT_HELD_OUT)
         found = outcomes(self.world(sample.stream), policy, self.scenarios(sample), summarise)
         patients = self.patients(sample.stream)
         each = {k: v.reshape(-1, len(patients)).mean(axis=0) for k, v in found.items()}
@@ -210,7 +214,7 @@ def _built(study: Study) -> Problem:
         notes=study.notes(),
     )
     return with_view(
-        whole,
+        study.menus.diary.holding_out(whole, study.menus.held_out, study.origin),
         before=[stage("therapy-insulin-history", **lags)],
         features=Box(shape=(width,)),
         choices=Box(shape=(len(choices),), low=(-1,), high=(1,), names=choices),
@@ -218,10 +222,10 @@ def _built(study: Study) -> Problem:
     )
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
-    return _built(Study(options, menus_to_train(data, options.date_order)))
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
+    return _built(Study(options, menus_to_train(data, options.date_order, origin), origin))
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
-    menus = menus_to_score(data[0], options.date_order, policy.manifest.facts)
+    menus = menus_to_score(data[0], options.date_order, policy)
     return _built(Study(options, menus))

@@ -21,6 +21,8 @@ from rlapps.api import (
 )
 from rlapps_therapy.regime.trial import Measured
 
+OTHER = "(other)"  # The level of all who have a rare one.
+
 
 class Variable(Settings):
     name: str
@@ -101,7 +103,8 @@ class Design(Settings):
                 spellings = {level.casefold(): level for level in variable.levels}
                 distinct, places = np.unique(values, return_inverse=True)
                 texts = [v if measured.is_text else f"{v:g}" for v in distinct.tolist()]
-                codes = [category_code(spellings.get(text.casefold(), text)) for text in texts]
+                rest = spellings.get(OTHER)
+                codes = [category_code(spellings.get(t.casefold(), rest or t)) for t in texts]
                 values = np.array(codes)[places] * measured.known
             columns.append(values)
         return np.column_stack(columns)

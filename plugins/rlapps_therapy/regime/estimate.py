@@ -14,7 +14,7 @@ from rlapps.api import Booleans, Floats, Integers, Measurement, Policy, UserErro
 from rlapps_therapy.regime.fitting import FittedQ, independent
 from rlapps_therapy.regime.study import Study, with_situations
 
-LEAST_CHANCE, LEAST_EFFECTIVE = 0.02, 30
+LEAST_CHANCE, LEAST_EFFECTIVE, MOST_UNSUPPORTED = 0.02, 30, 0.05
 
 
 def chances(terms: Floats, events: Booleans) -> Floats:
@@ -32,6 +32,14 @@ def chances(terms: Floats, events: Booleans) -> Floats:
         if abs(change).max() < 1e-8:
             break
     return fitted
+
+
+def _with_hinges(terms: Floats) -> Floats:
+    """Each number bends at its quintiles, as treatment seldom follows a straight line."""
+    numbers = [column for column in terms.T if len(np.unique(column)) > 2]
+    bends = (0.2, 0.4, 0.6, 0.8) if len(terms) >= 50 * len(numbers) else ()
+    hinges = [np.maximum(x - knot, 0) for x in numbers for knot in np.quantile(x, bends)]
+    return np.column_stack([terms, *hinges])
 
 
 def _require_fitting(propensities: Floats, stage: int) -> None:
@@ -53,7 +61,7 @@ def _require_fitting(propensities: Floats, stage: int) -> None:
 class Estimator:
     """Its own models are fitted to every participant. They depend on no plan's training."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, randomised: bool) -> None:
         everyone, size = np.ones(len(study.outcomes), bool), len(study.design.treatments)
         self.study = study = with_situations(study, everyone)
         self.model = FittedQ(
@@ -66,7 +74,8 @@ class Estimator:
             given = study.visits[stage - 1].given[inside, None] == np.arange(size)
             if given.any(axis=0).sum() == 2:
                 _require_fitting(study.visits[stage - 1].propensities[inside], stage)
-            offered = np.column_stack([chances(terms, arm) for arm in given.T])
+            basis = terms[:, :1] if randomised else _with_hinges(terms)
+            offered = np.column_stack([chances(basis, arm) for arm in given.T])
             self.offered[stage - 1, inside] = offered / offered.sum(axis=1, keepdims=True)
             stayed = study.informative(stage)[inside]
             self.staying[stage - 1, inside] = chances(np.hstack([terms, given]), stayed)
@@ -112,7 +121,11 @@ class Estimator:
             "effective_participants": effective,
             "unsupported": unsupported[held].mean(),
         }
-        doubt = f"those who followed it count as {effective:.0f}, and it takes {LEAST_EFFECTIVE}"
-        return replace(
-            measurement(values[held], metrics), doubts=(doubt,) * bool(effective < LEAST_EFFECTIVE)
-        )
+        doubts = []
+        if effective < LEAST_EFFECTIVE:
+            doubts.append(
+                f"those who followed it count as {effective:.0f}, and it takes {LEAST_EFFECTIVE}"
+            )
+        if (share := metrics["unsupported"]) > MOST_UNSUPPORTED:
+            doubts.append(f"it gives {share:.0%} a treatment that hardly anyone like them got")
+        return replace(measurement(values[held], metrics), doubts=tuple(doubts))

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from rlapps.api import (
@@ -19,18 +17,21 @@ from rlapps.api import (
     Problem,
     Sample,
     UserError,
+    holding_out,
     measurement,
+    seen,
 )
 from rlapps_therapy import SEQUENTIAL_TRIAL
 from rlapps_therapy.regime import example
+from rlapps_therapy.regime.assumptions import Assumed, doubts_of
 from rlapps_therapy.regime.design import Design
 from rlapps_therapy.regime.estimate import Estimator
 from rlapps_therapy.regime.fitting import FittedQ
 from rlapps_therapy.regime.reader import Headings, read_trial
-from rlapps_therapy.regime.study import Study, design_for, laid_out, with_situations
+from rlapps_therapy.regime.study import Study, design_for, laid_out, with_situations, withheld
 from rlapps_therapy.regime.trial import Measured, Trial
 from rlapps_therapy.regime.words import explain
-from rlapps_therapy.splits import lots, require_unseen, trained_on
+from rlapps_therapy.splits import NOT_HELD_OUT, lots
 
 _EXAMPLE_BATCH = 100_000
 
@@ -40,6 +41,7 @@ class Options(Headings):
     held_out: float = Field(0.3, ge=0.05, le=0.9, description="The share of a file's participants")
     split: int = Field(0, ge=0, description="Draws who is held out, or the built-in trial")
     participants: int = Field(2000, ge=200, le=200_000, description="In the built-in trial")
+    assume: Assumed = Field((), description="What you know and the records cannot show")
 
 
 def _accounting(trial: Trial) -> list[str]:
@@ -72,7 +74,7 @@ def _shell(facts: Mapping[str, Any], **fields: Any) -> Problem:
     )
 
 
-def _to_train(study: Study, training: Booleans, **facts: Any) -> Problem:
+def _to_train(study: Study, training: Booleans) -> Problem:
     study = with_situations(study, training)
     model = FittedQ(study, training, ())
     untailored, notes = model.fit()[0], []
@@ -85,7 +87,7 @@ def _to_train(study: Study, training: Booleans, **facts: Any) -> Problem:
             study.design.treatments[k] for k in np.unique(study.visits[stage - 1].given[unused])
         ]:
             notes.append(f"At stage {stage}, too few got {', '.join(rare)} for it to be an option.")
-    facts |= {
+    facts = {
         "design": study.design.model_dump(mode="json"),
         "average_gains": untailored[:, 0].tolist(),
     }
@@ -125,10 +127,10 @@ def _on_true_model(options: Options) -> Problem:
 def _read(options: Options, path: Path) -> tuple[Trial, list[str]]:
     trial, notes = read_trial(path, options)
     notes = [*_accounting(trial), *notes]
-    if np.isnan(trial.propensities).all():
+    if "no-confounding" in options.assume:
         notes.append(
-            "No propensities are given, so they are estimated. Unless treatment was randomised, "
-            "anything unrecorded that guided it biases both the plan and its score."
+            "It is assumed that the records hold all that steered treatment. Otherwise, anything "
+            "unrecorded that guided it biases both the plan and its score."
         )
     if options.lower_is_better:
         trial = replace(trial, outcomes=-trial.outcomes)
@@ -137,26 +139,35 @@ def _read(options: Options, path: Path) -> tuple[Trial, list[str]]:
 
 
 def _estimated(
-    problem: Problem, study: Study, digests: NDArray[np.str_], held: Booleans, notes: list[str]
+    problem: Problem, trial: Trial, study: Study, held: Booleans, notes: list[str], assume: Assumed
 ) -> Problem:
-    estimator = cache(lambda: Estimator(study))
-    if not all(np.isnan(visit.propensities).all() for visit in study.visits):
-        estimator()  # It refuses propensities that do not fit, which is best heard before training.
+    estimator = Estimator(study, "randomised" in assume)
+    doubts = doubts_of(estimator, held, assume)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         """There are no checkpoints to choose among, so validation takes the training part."""
-        require_unseen(policy, digests[held].tolist())
-        return estimator().of_policy(policy, held if sample.stream == TEST else ~held)
+        found = estimator.of_policy(policy, held if sample.stream == TEST else ~held)
+        return replace(found, doubts=found.doubts + doubts)
 
-    return replace(
+    problem = replace(
         problem,
         judge=judge,
-        hindsight=lambda sample: {"as-treated": estimator().as_treated(held)},
+        hindsight=lambda sample: {"as-treated": estimator.as_treated(held)},
         notes=(
             *notes,
             *problem.notes,
             "The score is a doubly robust estimate, not an observed mean.",
         ),
+    )
+    names = study.design.space.names
+    return holding_out(
+        problem,
+        trial.records(names),
+        held,
+        "participant",
+        None,
+        lambda: trial.keys(names),
+        NOT_HELD_OUT,
     )
 
 
@@ -165,12 +176,13 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         return _on_true_model(options)
     trial, notes = _read(options, data[0])
     study = laid_out(trial, design_for(trial))
-    digests = trial.digests(study.design.space.names)
-    held = lots(digests, options.split) < options.held_out
-    built = _to_train(study, ~held, patients=sorted(digests[~held].tolist()))
+    if left := withheld(trial):
+        notes.append(f"Not used, as they could identify someone: {', '.join(left)}.")
+    held = lots(trial.keys(study.design.space.names), options.split) < options.held_out
+    built = _to_train(study, ~held)
     if held.sum() < 2:
         raise UserError(f"{data[0]} has too few participants to hold {options.held_out:.0%} out.")
-    return _estimated(built, study, digests, held, notes)
+    return _estimated(built, trial, study, held, notes, options.assume)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
@@ -179,10 +191,11 @@ def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Probl
         raise UserError(f"{policy.name} is not a plan of therapy/regime.")
     trial, notes = _read(options, data[0])
     study = laid_out(trial, Design.model_validate(facts["design"]))
-    digests = trial.digests(study.design.space.names)
-    new = ~np.isin(digests, trained_on(policy))
+    names = study.design.space.names
+    new = ~seen(trial.records(names), policy, lambda: trial.keys(names)).rows
     if not new.any():
         raise UserError(f"The plan was trained on everyone in {data[0]}, so nobody is held out.")
     if not new.all():
         notes.append(f"{(~new).sum():,} that the plan was trained on are left out.")
-    return _estimated(_shell(facts), study, digests, new, notes)
+    shell = _shell({key: facts[key] for key in ("design", "average_gains")})
+    return _estimated(shell, trial, study, new, notes, options.assume)

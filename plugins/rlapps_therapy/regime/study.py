@@ -1,18 +1,27 @@
 """A trial laid out for regression, and the Design that its own data call for."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlapps.api import Booleans, Floats, Integers, UserError
-from rlapps_therapy.regime.design import Design, Situation, Variable
-from rlapps_therapy.regime.trial import Measured, Trial
+from rlapps_therapy.regime.design import OTHER, Design, Situation, Variable
+from rlapps_therapy.regime.trial import Measured, Trial, is_treatment
 
 LEAST_IN_ARM = 10  # With fewer outcomes in a situation, a treatment is not an option there.
 MOST_TERMS, MOST_TREATMENTS = 200, 30
 # A treatment is withheld by design where nobody got it, though chance would give it to so many.
 _EXPECTED = 8
+LEAST_SHARING = 5  # A plan's file names no value that fewer participants have.
+_PERSONAL = re.compile(
+    r"(^|_)(e_?mail(_address)?|(tele)?phone(_number|_no)?|mobile_(number|no)|mrn|ssn|nhs_(number|no)"
+    r"|dob|date_of_birth|birth_?date|address|surname|(first|last|full|given|family)_?name)$"
+    r"|^((patient|participant|subject|doctor|physician|clinician|nurse)_?)?name$"
+)
 
 
 class Visit(NamedTuple):
@@ -37,25 +46,54 @@ class Study(NamedTuple):
         return result
 
 
+def _common(values: NDArray[np.str_]) -> list[str]:
+    levels, counts = np.unique(values, return_counts=True)
+    return [level for level in levels[counts >= LEAST_SHARING].tolist() if level != OTHER]
+
+
+def _rounded_up(bound: float) -> float:
+    """To one digit, or the bounds would give away the lowest and the highest value."""
+    if bound <= 0:
+        return 0.0
+    unit = 10.0 ** math.floor(math.log10(bound))
+    return float(f"{math.ceil(bound / unit) * unit:.1g}")
+
+
+def withheld(trial: Trial) -> list[str]:
+    """The variables that a plan may not use, because its file would then identify someone."""
+
+    def identifies(name: str, measured: Measured) -> bool:
+        values = measured.values[measured.known]
+        distinct = np.unique(values).tolist()
+        if len(values) < LEAST_SHARING or (_PERSONAL.search(name) and len(distinct) > 2):
+            return True
+        return measured.is_text and (not _common(values) or any("@" in v for v in distinct))
+
+    return [n for n, m in trial.covariates.items() if m.known.any() and identifies(n, m)]
+
+
 def _variable(name: str, measured: Measured, present: Booleans) -> Variable:
     values = measured.values[measured.known]
     distinct, optional = np.unique(values).tolist(), bool((present & ~measured.known).any())
     about = {"name": name, "stage": measured.stage, "optional": optional}
+    if measured.is_text and not is_treatment(name):
+        distinct = _common(values) + [OTHER] * (len(_common(values)) < len(distinct))
     if measured.is_text or (len(distinct) <= 2 and set(distinct) <= {-1, 0, 1, 2}):
         return Variable(
             **about, levels=tuple(v if measured.is_text else f"{v:g}" for v in distinct)
         )
     reach = 2 * (distinct[-1] - distinct[0]) or abs(distinct[0])
-    bounds = min(distinct[0] - reach, 0), max(distinct[-1] + reach, 0)
+    bounds = -_rounded_up(reach - distinct[0]), _rounded_up(distinct[-1] + reach)
     return Variable(**about, mean=float(f"{values.mean():.4g}"), bounds=bounds)
 
 
 def design_for(trial: Trial) -> Design:
     """With no situations yet."""
+    unused = withheld(trial)
     variables = [
         _variable(name, measured, trial.treatments[measured.stage - 1] != "")
         for name, measured in trial.history.items()
-        if measured.known.any()
+        if measured.known.any() and name not in unused
     ]
     variables = [
         v for v in variables if len(v.levels) != 1 or v.optional

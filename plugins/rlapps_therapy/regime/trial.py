@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats
-from rlapps_therapy.splits import digests
+from rlapps.api import Booleans, Floats, Records, hashes
 
 NO_TREATMENT = "none"
 
@@ -51,8 +50,8 @@ class Trial:
         }
         return dict(sorted({**given, **self.covariates}.items(), key=lambda item: item[1].stage))
 
-    def digests(self, names: Collection[str]) -> NDArray[np.str_]:
-        """Of what is known at entry, which a later or wider copy of the file will still hold.
+    def keys(self, names: Collection[str]) -> list[object]:
+        """To draw lots by: what is known at entry, which a later or wider copy will still hold.
 
         With no ids it takes the whole record, and equal ones are numbered, so order is no matter.
         """
@@ -61,9 +60,21 @@ class Trial:
             whole = (*self.treatments, abs(self.outcomes), *named)  # Either way may be better.
             records = map(repr, zip(*(column.tolist() for column in whole), strict=True))
             numbers: dict[str, count[int]] = defaultdict(count)
-            return digests((record, next(numbers[record])) for record in records)
+            return [(record, next(numbers[record])) for record in records]
         first = [
             m.values for n, m in sorted(self.covariates.items()) if m.stage == 1 and n in names
         ]
         columns = (self.ids, self.treatments[0], *first)
-        return digests(zip(*(column.tolist() for column in columns), strict=True))
+        return list(zip(*(column.tolist() for column in columns), strict=True))
+
+    def records(self, names: Collection[str]) -> Records:
+        """All that follows the first treatment counts as the outcome: it may yet grow."""
+        used = [m for n, m in sorted(self.covariates.items()) if n in names]
+        first, later = ([m.values for m in used if (m.stage > 1) == late] for late in (False, True))
+        course = hashes(abs(self.outcomes), *self.treatments, *later) >> np.uint64(11)
+        return Records(
+            hashes(np.zeros(len(self.ids)), *first),
+            hashes(self.treatments[0]),
+            course.astype(np.float64),
+            ids=None if (self.ids == "").all() else hashes(self.ids),
+        )

@@ -2,14 +2,24 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rlapps.api import Column, Floats, Table, UserError, headings_of, read_table, shown
-from rlapps_therapy.splits import digests
+from rlapps.api import (
+    Column,
+    Floats,
+    Records,
+    Table,
+    UserError,
+    hashes,
+    headings_of,
+    read_table,
+    shown,
+)
 from rlapps_therapy.warfarin.operations import CYP2C9, RACES, RANGES, VKORC1
 
 DoseUnit = Literal["mg/week", "mg/day"]
@@ -59,7 +69,8 @@ _PROXIES = {
 class Cohort(NamedTuple):
     charts: Floats  # In the flat form of the task's observations.
     mg_week: Floats
-    digests: NDArray[np.str_]
+    keys: list[object]  # What a patient's lot is drawn from.
+    records: Records
     notes: tuple[str, ...]
 
 
@@ -206,6 +217,7 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
     kept = dosed & ~np.isnan(charts).any(axis=1)
     # With no id, equal rows count as one patient, so that they fall on one side of a split.
     keys: list[object] = np.column_stack([charts, weekly]).round(1).tolist()
+    records = Records(hashes(charts.round(1)), outcomes=weekly.round(1))
     if "id" in table.texts:
         codes, ids = table.texts["id"]
         repeated = np.ones(len(table), bool)
@@ -214,6 +226,8 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
             repeated & np.array([*map(bool, ids)])[codes], "this patient has an earlier row."
         )
         keys = [(ids[code], key) for code, key in zip(codes, keys, strict=True)]
+        named = np.array(ids, object)[codes]
+        records = replace(records, ids=np.where(named == "", records.contexts, hashes(named)))
     notes = [
         f"Of {len(table):,} rows, {(~dosed).sum():,} have no stable dose and "
         f"{(dosed & ~kept).sum():,} lack age, height or weight, which leaves {kept.sum():,} "
@@ -227,4 +241,5 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
         notes.append(f"For {other.sum():,}, a race such as {commonest} counts as unknown.")
     if absent := [role for role in ("race", "vkorc1", "cyp2c9") if role not in table.texts]:
         notes.append(f"There is no column for {', '.join(absent)}, so each counts as unknown.")
-    return Cohort(charts[kept], weekly[kept], digests(keys)[kept], (" ".join(notes),))
+    keys = list(compress(keys, kept))
+    return Cohort(charts[kept], weekly[kept], keys, records[kept], (" ".join(notes),))

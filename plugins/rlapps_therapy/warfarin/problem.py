@@ -20,13 +20,15 @@ from rlapps.api import (
     Sample,
     Settings,
     UserError,
+    holding_out,
     integer,
     kernel,
     measurement,
+    seen,
     stage,
     with_view,
 )
-from rlapps_therapy.splits import lots, require_unseen, trained_on
+from rlapps_therapy.splits import NOT_HELD_OUT, lots
 from rlapps_therapy.warfarin.cohort import Cohort, DoseUnit, read_cohort
 from rlapps_therapy.warfarin.operations import (
     ACTIONS,
@@ -69,11 +71,11 @@ def step(
     return 1.0 * (min(action[0], state[1]) == state[0]), True
 
 
-def _built(cohort: Cohort, training: Booleans, validation: Booleans, test: Booleans) -> Problem:
+def _built(cohort: Cohort, parts: Sequence[Booleans], origin: Policy | None = None) -> Problem:
+    training, validation, test = parts
     bands = 1.0 + (cohort.mg_week > HIGH_ABOVE) - (cohort.mg_week < LOW_BELOW)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
-        require_unseen(policy, cohort.digests[test].tolist())
         held = test if sample.stream == TEST else validation
         charts, needed = cohort.charts[held], bands[held]
         given = policy.decide(charts, None, policy.initial_states(len(charts)), None).actions[:, 0]
@@ -98,9 +100,11 @@ def _built(cohort: Cohort, training: Booleans, validation: Booleans, test: Boole
         max_steps=1,
         example=(67.0, 170.0, 80.0, 0.0, 1.0, 0.0, 0.0, 0.0),
         guards=(stage("therapy-warfarin-limits"),),
-        facts={"patients": sorted(cohort.digests[~test].tolist())},
         notes=cohort.notes,
         judge=judge,
+    )
+    whole = holding_out(
+        whole, cohort.records, test, "patient", origin, lambda: cohort.keys, NOT_HELD_OUT
     )
     # Learners meet each patient many times, so the features and the guard are worked out once.
     features = Terms(products=True)(charts)
@@ -113,9 +117,15 @@ def _built(cohort: Cohort, training: Booleans, validation: Booleans, test: Boole
     )
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
+def _known_to(policy: Policy, cohort: Cohort) -> Booleans:
+    return seen(cohort.records, policy, lambda: cohort.keys).rows
+
+
+def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     cohort = read_cohort(data[0], options.dose_unit)
-    drawn = lots(cohort.digests, options.split)
+    drawn = lots(cohort.keys, options.split)
+    if origin:  # Those that it has learned from are no test.
+        drawn[_known_to(origin, cohort) & (drawn >= SEEN_SHARE)] = 0.0
     parts = (
         drawn < TRAINED_SHARE,
         (drawn >= TRAINED_SHARE) & (drawn < SEEN_SHARE),
@@ -126,15 +136,15 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
             f"{data[0]} has too few patients to train on some and hold others out: it needs at "
             f"least {LEAST_PATIENTS}. {cohort.notes[0]}"
         )
-    return _built(cohort, *parts)
+    return _built(cohort, parts, origin)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     cohort = read_cohort(data[0], options.dose_unit)
-    new = ~np.isin(cohort.digests, trained_on(policy))
+    new = ~_known_to(policy, cohort)
     if not new.any():
         raise UserError(
             f"{data[0]} has no patient that the policy was not trained on. {cohort.notes[0]}"
         )
-    seen = (f"{(~new).sum():,} that the policy was trained on are left out.",) * (not new.all())
-    return _built(cohort._replace(notes=cohort.notes + seen), new, new, new)
+    told = (f"{(~new).sum():,} that the policy was trained on are left out.",) * (not new.all())
+    return _built(cohort._replace(notes=cohort.notes + told), (new, new, new))

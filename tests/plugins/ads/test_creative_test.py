@@ -175,6 +175,19 @@ def test_holding_out_more_than_in_training_gives_no_verdict(trained):
     assert not doubts() and f"learned from 7 of the {usual + 7}" in doubts(held_out=usual + 7)[0]
 
 
+@pytest.mark.parametrize("edit", ["erased", "renamed", "undated"])
+def test_tests_that_were_learned_from_stay_out_of_an_edited_file(trained, tmp_path, edit):
+    rows = pd.read_csv(EXAMPLE).sample(frac=1, random_state=0)
+    rows = {
+        "erased": rows.drop(rows[rows.groupby("test")["test"].transform("size") > 4].index[:15]),
+        "renamed": rows.assign(test="old " + rows["test"]),
+        "undated": rows.assign(test="old " + rows["test"]).drop(columns="date"),
+    }[edit]
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    problem = set_up(TASK, SHORT, [tmp_path / "a.csv"], trained.policy).problem
+    assert len(measure(TASK, problem, trained.policy, Sample(TEST, 0, 1)).samples) == 32
+
+
 def read(tmp_path, text, **options):
     (tmp_path / "tests.csv").write_text(text)
     return read_tests(tmp_path / "tests.csv", Options(**options))

@@ -77,6 +77,17 @@ def test_changing_future_values_changes_no_present_action(run, tmp_path):
         assert name in ("clock", "random") or (before[present:] != after[present:]).any(), name
 
 
+def test_days_that_were_learned_from_give_no_verdict(run):
+    def doubts(origin=None, **options):
+        options = OPTIONS[run.name] | options
+        problem = set_up(run.setup.task, options, run.setup.paths, origin=origin).problem
+        return problem.judge(run.policy, SAMPLE).doubts
+
+    assert "seen" not in run.policy.manifest.facts and not doubts()
+    assert "days that score it" in doubts(test_share=0.5)[0]
+    assert not doubts(run.policy, test_share=0.5)
+
+
 def test_known_hours_reveal_that_many_prices_and_make_the_lp_the_rival(tmp_path):
     path = write_data("arbitrage", tmp_path / "p.csv")
     run = learn("power/arbitrage", "day-ahead-lp", options={"known_hours": 12}, data=[path])

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rlapps.api import UserError
+from rlapps.policy.assembly import random_policy
 from rlapps_therapy.insulin.diary import menus_to_score, menus_to_train, read_diary
 from rlapps_therapy.insulin.glycaemia import profile, summary
 from rlapps_therapy.insulin.sensor import read_sensor
+from tests.harness import setup_of
 
 START = datetime(2024, 3, 14, 7)
 MG_DL = [50, 60, 70, 100, 100, 120, 180, 181, 260, 140]
@@ -160,10 +162,21 @@ def test_a_diarys_last_days_are_held_out_and_stay_so_in_a_longer_copy(write):
     menus = menus_to_train([write(diary(range(1, 21)))], None)
     grams = [days.sum(axis=1).tolist() for days in menus[:3]]
     assert grams == [list(range(21, 33)), [33, 34, 35], list(range(36, 41))]
-    longer = menus_to_score(write(diary(range(10, 23))), None, menus.facts)
+    policy = random_policy(
+        (setup := setup_of("therapy/insulin", write(diary(range(1, 21))))).problem
+    )
+    assert setup.problem.facts.keys() == {"announced", "patients", "learned"}
+    longer = menus_to_score(write(diary(range(10, 23))), None, policy)
     assert longer.test.sum(axis=1).tolist() == list(range(36, 43))
     with pytest.raises(UserError, match="none is held out"):
-        menus_to_score(write(diary([14])), None, menus.facts)
+        menus_to_score(write(diary([14])), None, policy)
+
+
+def test_a_training_day_that_has_lost_a_meal_is_still_no_test(write):
+    meals = [f"2026-03-{d:02}T{h:02}:00,{d + h}" for d in range(1, 21) for h in (8, 13, 19)]
+    setup = setup_of("therapy/insulin", write("\n".join(["time,carbs_g", *meals])))
+    fewer = write("\n".join(["time,carbs_g", *(m for m in meals if "T13" not in m)]))
+    assert len(menus_to_score(fewer, None, random_policy(setup.problem)).test) == 5
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,7 @@ def test_records_with_confounding_and_telling_dropout_give_the_right_plan_and_va
     pain[rng.random(8000) < expit(sick - 1.5)] = np.nan
     rows = [["Sick", "Drug", "Pain"], *zip(sick, np.where(drug, "on", "off"), pain, strict=True)]
     options = {"treatment": "drug", "outcome": "Pain", "lower_is_better": True}
+    options["assume"] = "no-confounding,dropout-at-random"
     run = learn("therapy/regime", steps=1, data=write(rows), options=options, tailoring=[])
     result = evaluation_of(run.setup.task, run.setup.problem, run.policy, SAMPLE)
     assert np.nanmean(pain[drug]) > np.nanmean(pain[~drug])
@@ -198,7 +199,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(text, cause, write):
 def test_the_printed_example_is_the_built_in_trial(cli, tmp_path):
     (tmp_path / "trial.csv").write_text(cli("therapy", "example", "trial").out)
     read, made = read_trial(tmp_path / "trial.csv", Headings())[0], example.example_trial(2000, 0)
-    assert set(read.digests(made.covariates)) == set(made.digests(made.covariates))
+    assert set(read.keys(made.covariates)) == set(made.keys(made.covariates))
     assert np.nanmean(read.outcomes) == pytest.approx(np.nanmean(made.outcomes))
 
 
@@ -221,9 +222,71 @@ def test_with_no_ids_a_sorted_copy_still_leaves_the_training_participants_out(wr
     rows = [[rng.integers(20, 80), "AB"[rng.integers(2)], rng.integers(2)] for _ in range(300)]
     header = ["age", "arm", "y"]
     run = learn("therapy/regime", steps=1, data=write([header, *rows]))
-    again = setup_of("therapy/regime", write([header, *sorted(rows)], "sorted.csv")).problem
-    assert again.facts["patients"] == run.policy.manifest.facts["patients"]
-    assert len(set(again.facts["patients"])) == pytest.approx(210, abs=30)
+    path, first = (
+        write([header, *sorted(rows)], "sorted.csv"),
+        run.setup.problem.judge(run.policy, SAMPLE),
+    )
+    again = set_up(run.setup.task, {}, path, run.policy).problem.judge(run.policy, SAMPLE)
+    assert np.sort(again.samples) == pytest.approx(np.sort(first.samples))
+    assert len(first.samples) == pytest.approx(90, abs=30)
+    anew = learn("therapy/regime", steps=1, data=path)
+    assert anew.score == pytest.approx(run.score)
+
+
+def records(write, chance, propensity=None, lost=0.0, **more):
+    """A drug that does nothing, for 3,000 people whose outcome follows how unusual they are."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    treated = rng.random(3000) < chance(x)
+    outcomes = np.where(rng.random(3000) < lost, np.nan, x**2 + rng.normal(size=3000))
+    columns = {"x": x, **more, "treatment": 1 * treated, "outcome": outcomes}
+    if propensity:
+        columns["propensity"] = np.where(treated, propensity(x), 1 - propensity(x))
+    return write([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def doubts(path, **options):
+    run = learn("therapy/regime", steps=1, data=path, options=options)
+    return " ".join(run.setup.problem.judge(run.policy, SAMPLE).doubts)
+
+
+def even(x):
+    return 0.5 + 0 * x
+
+
+def test_a_verdict_rests_on_no_assumption_that_was_not_stated(write):
+    assert not doubts(records(write, expit, expit))
+    assert "--assume randomised" in doubts(records(write, even))
+    assert not doubts(records(write, even), assume="randomised")
+    assert "--assume dropout-at-random" in doubts(records(write, even, even, lost=0.2))
+    assert not doubts(records(write, even, even, lost=0.2), assume=["dropout-at-random"])
+    assert "x predicts the treatment" in doubts(records(write, expit, even))
+    assert "other frequencies" in doubts(records(write, lambda x: 0.8, even))
+    for chance in (expit, lambda x: expit(x**2 - 1)):
+        with pytest.raises(UserError, match="randomised does not fit"):
+            doubts(records(write, chance), assume="randomised")
+
+
+def test_confounding_that_is_not_linear_is_adjusted_for(write):
+    path = records(write, lambda x: 0.15 + 0.7 * expit(2 * x**2 - 2))
+    run = learn("therapy/regime", steps=1, data=path, options={"assume": "no-confounding"})
+    assert run.score == pytest.approx(1, abs=0.25)  # The treated have a mean of 1.6.
+
+
+def test_a_plan_holds_nothing_that_identifies_a_participant(write):
+    more = {
+        "contact": [f"doctor{i % 4}@example.org" for i in range(3000)],
+        "name": [f"Invented Person {i % 7}" for i in range(3000)],
+        "job": ["astronaut", *["baker", "cook"] * 1499, "cook"],
+        "age": [107, *np.arange(2999) % 60 + 20],
+    }
+    run = learn("therapy/regime", steps=1, data=records(write, even, even, **more))
+    text = run.policy.manifest.model_dump_json() + run.setup.problem.explain(run.policy)
+    assert not [word for word in ("@", "Invented", "astronaut") if word in text]
+    variables = {v["name"]: v for v in run.policy.manifest.facts["design"]["variables"]}
+    assert variables["job"]["levels"] == ["baker", "cook", "(other)"]
+    assert variables["age"]["bounds"] == [-200, 300]
+    assert "could identify someone: contact, name." in " ".join(run.setup.problem.notes)
 
 
 def test_one_treatments_propensity_score_is_not_taken_for_the_given_treatments(write):

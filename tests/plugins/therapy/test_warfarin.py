@@ -3,6 +3,7 @@ import pytest
 
 from rlapps.api import TEST, VALIDATION, Sample, UserError, seeds
 from rlapps.evaluation.scores import evaluation_of, measure
+from rlapps.policy.assembly import random_policy
 from rlapps.training.setup import set_up
 from rlapps_therapy.warfarin import baselines
 from rlapps_therapy.warfarin.cohort import read_cohort
@@ -117,6 +118,21 @@ def test_the_bandit_beats_the_fixed_dose_and_is_scored_only_on_patients_that_it_
         measure(task, redrawn, run.policy, sample)
     more = set_up(task, {}, write(warfarin_table(700), "more.csv"), run.policy).problem
     assert len(measure(task, more, run.policy, sample).samples) == result.count + 100
+
+
+def test_training_patients_are_known_again_though_the_file_does_not_name_them(write):
+    header, *rows = warfarin_table(600).splitlines()
+    setup = setup_of("therapy/warfarin", write(warfarin_table(600)))
+    policy, sample = random_policy(setup.problem), Sample(TEST, 0, 1)
+    assert policy.manifest.facts.keys() == {"learned"}
+
+    def scored(problem):
+        return len(problem.judge(policy, sample).samples)
+
+    edited = write("\n".join([header, *rows[::-1]]), "sorted.csv")
+    assert scored(set_up(setup.task, {}, edited, policy).problem) == scored(setup.problem)
+    heir = set_up(setup.task, {"split": 1}, setup.paths, origin=policy).problem
+    assert scored(heir) == pytest.approx(600 * 0.3 * 0.3, abs=20)
 
 
 def test_races_are_read_as_charts_spell_them_and_codes_are_refused(write):
