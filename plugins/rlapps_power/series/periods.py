@@ -102,22 +102,26 @@ class Days(NamedTuple):
 
     dates: Integers
     means: Floats  # Of the quantity by which the data is known again.
-    rises: Floats  # Whether it rose since the day before, which holds in any unit.
 
     @classmethod
     def of(cls, series: Series, role: str) -> "Days":
         dates, which, steps = np.unique(series.days, return_inverse=True, return_counts=True)
         means = np.bincount(which, series.values[role]) / steps
         whole = ~np.isnan(means) & (steps >= 0.9 * series.steps_a_day)
-        rises = np.diff(means, prepend=means[0]) > 0
-        return cls(dates[whole], means[whole], rises[whole].astype(np.float64))
+        return cls(dates[whole], means[whole])
 
     def records(self) -> Records:
         rounded = hashes([f"{mean:.2g}" for mean in self.means])
-        return Records(rounded, outcomes=self.rises, times=self.dates.astype(np.float64) * _DAY_MS)
+        return Records(rounded, times=self.dates.astype(np.float64) * _DAY_MS)
 
     def known_to(self, policy: Policy) -> Integers:
-        return self.dates[seen(self.records(), policy, lambda: self[:2]).rows]
+        return self.dates[seen(self.records(), policy, lambda: self).rows]
+
+
+def _within(days: Days, stretches: list[Stretch]) -> Booleans:
+    return np.isin(
+        days.dates, np.concatenate([[], *(s.series.days[s.first : s.last] for s in stretches)])
+    )
 
 
 def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None) -> Problem:
@@ -125,19 +129,14 @@ def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None
     parts, tests = [], []
     for series in dict.fromkeys(stretch.series for part in periods for stretch in part):
         days = Days.of(series, role)
-        tested = [series.days[s.first : s.last] for s in periods.test if s.series is series]
-        test = np.isin(days.dates, np.concatenate([[], *tested]))
-        # Days after the test, or only looked back on from it, were not learned from.
+        test = _within(days, [s for s in periods.test if s.series is series])
+        # Days that were only looked back on were not learned from.
         trained = [s for s in (*periods.training, *periods.validation) if s.series is series]
-        kept = test | (
-            days.dates <= max((series.days[s.last - 1] for s in trained), default=-np.inf)
-        )
+        kept = test | _within(days, trained)
         parts.append([column[kept] for column in days])
         tests.append(test[kept])
     days = Days(*map(np.concatenate, zip(*parts, strict=True)))
-    return holding_out(
-        problem, days.records(), np.concatenate(tests), "day", origin, lambda: days[:2]
-    )
+    return holding_out(problem, days.records(), np.concatenate(tests), "day", origin, lambda: days)
 
 
 def facts_of(periods: Periods) -> dict[str, Any]:

@@ -84,8 +84,8 @@ def test_days_that_were_learned_from_give_no_verdict(run):
         return problem.judge(run.policy, SAMPLE).doubts
 
     assert "seen" not in run.policy.manifest.facts and not doubts()
-    assert "days that score it" in doubts(test_share=0.5)[0]
-    assert not doubts(run.policy, test_share=0.5)
+    assert "days that score it" in doubts(test_share=0.72)[0]
+    assert not doubts(run.policy, test_share=0.72)
 
 
 def test_known_hours_reveal_that_many_prices_and_make_the_lp_the_rival(tmp_path):
@@ -182,14 +182,14 @@ def test_no_served_action_exceeds_what_the_battery_can_do(run, fill, size, seed,
 
 
 def test_another_file_is_all_held_out_but_for_what_was_seen(run, tmp_path):
-    def scored(times):
-        path = write_data(run.name, tmp_path / "other.csv", times=times)
+    def scored(times, changed_from=None):
+        path = write_data(run.name, tmp_path / "other.csv", changed_from, times)
         problem = set_up(run.setup.task, run.setup.options, [path], run.policy).problem
         assert not mismatch(problem, run.policy)
         return sum(stretch.days for stretch in problem.judge.periods.test), " ".join(problem.notes)
 
     assert scored(hours("2025-01-01", 21, step="15min"))[0] == 14
-    days, notes = scored(TIMES.shift(24))  # Other values, on the days of training.
+    days, notes = scored(TIMES, changed_from=1)  # Other values, on the days of training.
     assert (days, "Left out" in notes) == (49, False)
     (tmp_path / "cut.csv").write_text(
         "".join(run.setup.paths[0].read_text().splitlines(True)[: 1 + 50 * 24])
