@@ -1,5 +1,6 @@
 """Lining a new file up with an old one by runs of rows, as sequence aligners seed and extend."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from rlapps.problems.spaces import Booleans, Integers
 from rlapps.records.digests import Groups, Hashes, Records, hashes
 
 _LONGEST_QUARTER, _LEAST_IN_CONTEXT = 1024, 16
+_MOST_TRACED, _MOST_SCANNED = 2000, 1_000_000
 _TOKEN = ("times", "contexts", "actions")
 
 
@@ -127,3 +129,38 @@ def align(old: Records, learned: Booleans, new: Records) -> Alignment | None:
         if 1.02 * most >= min(len(old), len(new)):
             break
     return best
+
+
+def _waits(old: Hashes, new: Hashes) -> tuple[int, float]:
+    """Finding the new rows one after another among the old: how many can be found, and the mean
+    wait for each, as a share of the wait for an independent row.
+    """
+    rows, places = old.tolist(), [-1]
+    with suppress(ValueError):
+        for token in new[:_MOST_TRACED].tolist():
+            places.append(rows.index(token, places[-1] + 1))
+    if not (count := len(places) - 1):
+        return 0, 1.0
+    groups = Groups.of(old, new[:count])
+    return count, float(np.mean(np.diff(places) * groups.in_old[groups.new]) / len(old))
+
+
+def is_thinned(old: Records, new: Records) -> bool:
+    """Whether the new file begins as the old one with many rows filtered out."""
+    old, half = old[:_MOST_SCANNED], min(len(old), _MOST_SCANNED) // 2
+    for token in (("contexts", "actions", "outcomes"), ("contexts", "actions")):
+        ours = old.key(*token)
+        count, wait = _waits(ours, new[:_MOST_TRACED].key(*token))
+        if wait > 0.6:
+            continue
+        # In a sorted log the waits are short anyway. Its halves then differ, or one shows as much.
+        halves = Groups.of(ours[:half], ours[half:])
+        within = sum(counts @ (counts - 1) for counts in (halves.in_old, halves.in_new))
+        if 2 * halves.in_old @ halves.in_new < 0.9 * within or not within:
+            continue
+        strides = (1, max(len(old) // len(new), 1))
+        ratio = wait / min(1.0, *(_waits(ours[:half], ours[half::n])[1] for n in strides))
+        # Chernoff's bound for a sum of exponential waits.
+        if ratio < 0.6 and count * (ratio - 1 - np.log(ratio)) > 15:
+            return True
+    return False

@@ -90,7 +90,8 @@ def kappa(old: Records, new: Records, name: str) -> float:
 def _is_blocked(old: Records) -> bool:
     """Whether the actions were dealt out evenly, so that any two such logs agree on them."""
     context, action = (
-        np.unique(old.key(name), return_inverse=True)[1] for name in ("contexts", "actions")
+        np.unique(key, return_inverse=True)[1]
+        for key in (old.key("times", "contexts"), old.key("actions"))
     )
     width = action.max() + 1
     cells, counts = np.unique(context * width + action, return_counts=True)

@@ -43,7 +43,7 @@ def holding_out(
     Its policies count as having learned from the other records, and from the `origin`'s. A policy
     that has learned from test records gets no verdict, or with a `refusal` no score.
     """
-    known, judge = learned(records[~test], records[test], origin), problem.judge
+    known, judge = learned(records, test, origin), problem.judge
     assert judge is not None
 
     def doubt_of(policy: Policy) -> str:

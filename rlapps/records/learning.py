@@ -55,10 +55,10 @@ def _keyed(records: Records, key: str) -> Records:
 def _checksum(about: object, parts: tuple[Part, ...]) -> str:
     """Of the learned rows alone, so that a policy's file owes nothing to its test."""
     total = sha256(json.dumps(about, sort_keys=True).encode())
-    for records, count in parts:
-        total.update(f"{count} {list(records.columns)}".encode())
+    for records, learned in parts:
+        total.update(f"{learned.sum()} {list(records.columns)}".encode())
         for column in records.columns.values():
-            total.update(np.ascontiguousarray(column[:count]).data)
+            total.update(column[learned].data)
     return total.hexdigest()
 
 
@@ -79,12 +79,16 @@ class Learned:
         return {"key": self.key, "inherited": self.inherited}
 
     @property
+    def _count(self) -> int:
+        return sum(int(part.learned.sum()) for part in self.parts)
+
+    @property
     def facts(self) -> dict[str, Any]:
         """For `Problem.facts`. The span is rounded outwards, so that it is no record's own time."""
-        count = sum(part.learned for part in self.parts)
+        count = self._count
         if not count and not self.inherited:
             return {}
-        spans = [span(records[:count].times) for records, count in self.parts if count]
+        spans = [span(old[rows].times) for old, rows in self.parts if rows.any()]
         spans += map(_span_in, self.inherited)
         limits = None
         if spans and all(spans):
@@ -101,15 +105,15 @@ class Learned:
         before = [_seen(records, facts, old_prints, name) for facts in self.inherited]
         rows = np.any([np.zeros(len(records), bool), *(found.rows for found in before)], axis=0)
         result = Seen.of(rows, next((found.doubt for found in before if found.doubt), ""))
-        keyed, later = _keyed(records, self.key), sum(part.learned for part in self.parts)
-        for old, count in self.parts:
-            found = match(old, count, keyed)
+        keyed, later = _keyed(records, self.key), self._count
+        for old, learned in self.parts:
+            found = match(old, learned, keyed)
             known = found.rows & (found.partners >= 0)
             result.rows[found.rows] = True
-            result.ages[known] = later - 1 - found.partners[known]
+            result.ages[known] = later - learned.cumsum()[found.partners[known]]
             if old.outcomes is not None:
                 result.outcomes[known] = old.outcomes[found.partners[known]]
-            later -= count
+            later -= int(learned.sum())
         return result
 
 
@@ -130,39 +134,49 @@ def _at_hand(facts: Facts) -> Learned | None:
 
 def _merged(earlier: Part, new: Part) -> Part:
     """Rows that were learned before keep their places, and take their latest outcomes."""
-    old, count = earlier
-    found = match(old, count, new.records)
-    partners = np.where(found.rows, found.partners, -1)
-    free = np.ones(count, bool)
+    old, learned = earlier
+    found = match(old, learned, new.records)
+    partners, free = np.where(found.rows, found.partners, -1), learned.copy()
     free[partners[partners >= 0]] = False
     ours, unsure = np.flatnonzero(free), np.flatnonzero(found.rows & (partners < 0))
     if len(ours) and len(unsure):  # Of equal rows, it does not matter which is which.
         keys = (side.key(*old.columns) for side in (old[ours], new.records[unsure]))
         equal = Groups.of(*keys).partners()
         partners[unsure] = np.where(equal < 0, -1, ours[equal])
-    merged = joined([old[:count], new.records[partners < 0]])
-    again = np.flatnonzero(partners[: new.learned] >= 0)
+    # Held-out rows keep their places too, where they are known, so that the file's order holds.
+    partners = np.where(found.rows, partners, found.partners)
+    again, kept = partners >= 0, np.append(learned, np.ones((partners < 0).sum(), bool))
+    merged, learned = joined([old, new.records[~again]]), np.append(learned, new.learned[~again])
+    kept[partners[again]] = True
+    learned[partners[again & new.learned]] = True
     if merged.outcomes is not None and new.records.outcomes is not None:
-        merged.outcomes[partners[again]] = new.records.outcomes[again]
-    return Part(merged, count + new.learned - len(again))
+        merged.outcomes[partners[again & new.learned]] = new.records.outcomes[again & new.learned]
+    return Part(merged[kept], learned[kept])
 
 
 def learned(
-    training: Records, held_out: Records | None = None, origin: Policy | Learned | None = None
+    training: Records,
+    held_out: Records | Booleans | None = None,
+    origin: Policy | Learned | None = None,
 ) -> Learned:
     """The set for `Problem.offers[LEARNED]`. With an `origin`, it holds that one's records too.
 
-    `training` is all that shapes the policy, validation included. `held_out` is the file's rest.
+    `training` is all that shapes the policy, validation included, and `held_out` the file's rest.
+    Where those do not come last, give the whole file, and as `held_out` flags for its rows.
     """
-    records = joined([training] if held_out is None else [training, held_out])
+    if isinstance(held_out, np.ndarray):
+        records, rows = training, ~held_out
+    else:
+        records = training if held_out is None else joined([training, held_out])
+        rows = np.arange(len(records)) < len(training)
     facts = origin.manifest.facts if isinstance(origin, Policy) else {}
     before = origin if isinstance(origin, Learned) else _at_hand(facts)
     if before is None:
         # Only those who have all of the data can work the key out, and a seed gives one file.
-        key = _checksum("key", (Part(records, len(training)),))
+        key = _checksum("key", (Part(records, rows),))
         kept = {name: facts[name] for name in (_FACT, *legacy.keys_in(facts)) if name in facts}
         before = Learned(key, (), (kept,) if kept else ())
-    parts, new = list(before.parts), Part(_keyed(records, before.key), len(training))
+    parts, new = list(before.parts), Part(_keyed(records, before.key), rows)
     if parts and parts[-1].records.columns.keys() == records.columns.keys():
         new = _merged(parts.pop(), new)
     result = replace(before, parts=(*parts, new))

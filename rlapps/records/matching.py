@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rlapps.problems.spaces import Booleans, Integers
-from rlapps.records.alignment import align
+from rlapps.records.alignment import align, is_thinned
 from rlapps.records.coincidence import collision_rate, evidence, is_enough, kappa, overlap
 from rlapps.records.digests import Groups, Records, is_clock, span
 
@@ -173,14 +173,17 @@ def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -
         found = _identified(old, learned, new, ("times", "units")) or _recognised(old, learned, new)
         if not (found or same_clock or new_ids):
             found = _recognised(_strict(old), learned, _strict(new))
+    if not (found or new_ids) and is_thinned(old, new):
+        dated = np.isin(new.key("times"), old.key("times")).any()
+        found = _resolved(old, learned, new, _PLACE if dated else ("contexts",))
     match.add(found, theirs, ours)
     return match
 
 
-def match(old: Records, count: int, new: Records) -> Match:
-    """The first `count` of the old rows were learned from, and the others were held out."""
-    found, learned = Match.none(len(new)), np.arange(len(old)) < count
-    if not count or not len(new):
+def match(old: Records, learned: Booleans, new: Records) -> Match:
+    """The old rows that were not `learned` from were held out."""
+    found = Match.none(len(new))
+    if not learned.any() or not len(new):
         return found
     old, new = _comparable(old, new)
     start = new[: len(old)].columns

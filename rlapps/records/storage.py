@@ -1,12 +1,14 @@
 """A set's stored form: a header in JSON, and then its rows as Parquet, a chunk at a time."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlapps.errors import UserError
-from rlapps.records.digests import Records, joined
+from rlapps.problems.spaces import Booleans
+from rlapps.records.digests import Records
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -16,7 +18,7 @@ _FORMAT, _CHUNK_ROWS = 1, 2**18
 
 class Part(NamedTuple):
     records: Records
-    learned: int  # The first so many. The others were held out.
+    learned: Booleans  # The others were held out.
 
 
 def _starts(rows: int) -> range:
@@ -27,13 +29,14 @@ def chunks_of(header: Mapping[str, Any], parts: Sequence[Part]) -> Iterator[byte
     import pyarrow as pa
     import pyarrow.parquet
 
-    sizes = [[len(_starts(len(records))), count] for records, count in parts]
+    sizes = [len(_starts(len(part.records))) for part in parts]
     yield json.dumps({**header, "format": _FORMAT, "parts": sizes}).encode()
-    for records, _ in parts:
+    for records, learned in parts:
         for first in _starts(len(records)):
-            columns, file = records[first : first + _CHUNK_ROWS].columns, pa.BufferOutputStream()
+            rows, file = slice(first, first + _CHUNK_ROWS), pa.BufferOutputStream()
+            columns = records[rows].columns
             pyarrow.parquet.write_table(
-                pa.table(columns),
+                pa.table(columns | {"learned": learned[rows]}),
                 file,
                 compression="zstd",
                 use_dictionary=[name for name in columns if name not in ("times", "ids")],
@@ -43,12 +46,14 @@ def chunks_of(header: Mapping[str, Any], parts: Sequence[Part]) -> Iterator[byte
             yield file.getvalue().to_pybytes()
 
 
-def _records_in(chunk: bytes) -> Records:
+def _part_in(chunks: Iterable[bytes]) -> Part:
     import pyarrow as pa
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(pa.BufferReader(chunk)).read()
-    return Records(**{name: table[name].to_numpy() for name in table.column_names})
+    table = pa.concat_tables(pyarrow.parquet.ParquetFile(pa.BufferReader(c)).read() for c in chunks)
+    columns = {name: table[name].to_numpy() for name in table.column_names}
+    learned = columns.pop("learned")
+    return Part(Records(**columns), learned)
 
 
 @contextmanager
@@ -73,7 +78,4 @@ def read(id: str) -> tuple[dict[str, Any], tuple[Part, ...]] | None:
     header = json.loads(first)
     if header["format"] > _FORMAT:
         raise UserError("A newer rlapps recorded what this policy learned from: upgrade.")
-    return header, tuple(
-        Part(joined([_records_in(next(chunks)) for _ in range(length)]), count)
-        for length, count in header["parts"]
-    )
+    return header, tuple(_part_in(islice(chunks, length)) for length in header["parts"])

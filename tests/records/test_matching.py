@@ -110,6 +110,23 @@ def test_a_shuffled_file_with_a_handful_of_distinct_rows_keeps_its_held_out_coun
     assert np.array_equal(np.sort(left.key(*columns)), np.sort(whole[TRAINED:].key(*columns)))
 
 
+@pytest.mark.parametrize(
+    ("context", "share"), [("stores", 0.02), ("categories", 0.2), ("binary", 0.5)]
+)
+def test_a_filter_on_a_column_that_is_no_feature_is_seen_through(context, share):
+    rng = np.random.default_rng(8)
+    whole, rows = log(rng, context, "none"), np.flatnonzero(rng.random(ROWS) < share)
+    assert trained(whole).seen(whole[rows]).rows[rows < TRAINED].all()
+
+
+def test_rows_that_were_held_out_by_lot_are_told_exactly():
+    rng = np.random.default_rng(9)
+    whole, held = log(rng, "binary", "none", 9000), np.repeat(rng.random(900) < 0.2, 10)
+    known = learned(whole[:ROWS], held[:ROWS])
+    assert np.array_equal(known.seen(whole).rows, ~held & (np.arange(9000) < ROWS))
+    assert np.array_equal(learned(whole, held, known).seen(whole).rows, ~held)
+
+
 def same_people(records, rng):
     return replace(records, contexts=hashes(np.arange(len(records))))
 
@@ -119,6 +136,10 @@ DESIGNS = {
     "deterministic rewards": lambda r, rng: replace(r, outcomes=r.key("contexts", "actions") % 2),
     "deterministic actions": lambda r, rng: replace(r, actions=r.contexts % 2),
     "sorted": lambda r, rng: r[np.lexsort((r.outcomes, r.actions, r.contexts))],
+    "sorted daily": lambda r, rng: r[np.lexsort((r.actions, r.contexts, np.arange(len(r)) // 100))],
+    "drifting": lambda r, rng: replace(
+        r, actions=hashes(rng.random(len(r)) < np.linspace(0, 1, len(r)))
+    ),
     "taking turns": lambda r, rng: replace(r, actions=hashes(np.arange(len(r)) % 2)),
     "row numbers": lambda r, rng: replace(r, ids=hashes(np.arange(len(r)))),
     "same people": same_people,
