@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.signal import lfilter
 
 from rlapps.api import Floats, Integers, UserError, compiled, kernel
 from rlapps_robotics import flight
@@ -17,6 +18,8 @@ log = logging.getLogger("rlapps.robotics")
 
 CHANNELS = ("u", "v", "w", "p", "q", "r")
 _HELD_OUT, _MOST_ROWS = 0.2, 200_000
+_MOST_NOISE, _MOST_DRAG = 1 / 3, 5.0  # As a share of a channel's deviation; in 1/s.
+_NOISE_RANGE = 10.0  # In powers of e, to either side of the gusts.
 
 
 class Fit(NamedTuple):
@@ -47,25 +50,56 @@ def _misses(craft: Airframe, flown: FlightLog, rows: Integers, gust: float = 0.0
     return misses
 
 
-def _fit(flown: FlightLog, rows: Integers, memory: float) -> tuple[Airframe, Floats]:
-    def surprises(values: Floats, scales: Floats) -> Floats:
+def _whitening(memory: float, decay: float, noise: float) -> tuple[Floats, float]:
+    """The steady Kalman filter of one channel, as a polynomial in the lag.
+
+    A surprise is a new gust, plus the sensor's errors in three rows, which are `noise` times as
+    large. Also gives the gust's deviation, as a share of that of what the filter leaves.
+    """
+    errors = noise * np.poly([memory, decay])
+    covariances = np.correlate(errors, errors, "full") + np.eye(5)[2]
+    lags = np.poly(sorted(np.roots(covariances), key=abs)[:2]).real
+    return lags, float(np.sqrt(lags @ lags / covariances[2]))
+
+
+def _fit(flown: FlightLog, rows: Integers, seconds: float) -> tuple[Airframe, Floats, Floats]:
+    """The airframe, the gusts and the sensors' noise, by the prediction-error method."""
+    memory, count = flight.GUST_MEMORY ** (seconds / flight.CONTROL_STEP_S), len(Airframe())
+
+    @lru_cache(count + 1)
+    def surprises(craft: Airframe) -> Floats:
         # A pilot reacts to a gust that is still blowing, which would bias a plain fit. What is new
         # in a gust, the pilot cannot have known.
-        craft = Airframe(*values.tolist())
-        return (
-            (_misses(craft, flown, rows) - memory * _misses(craft, flown, rows - 1)) / scales
-        ).ravel()
+        return _misses(craft, flown, rows) - memory * _misses(craft, flown, rows - 1)
 
-    values, scales = np.array(Airframe()), np.ones(6)
-    for _ in range(2):  # The second pass weighs each channel by its own noise.
-        result = least_squares(surprises, values, x_scale=abs(np.array(Airframe())), args=(scales,))
+    def filters(values: Floats) -> list[tuple[Floats, float]]:
+        decays, noises = np.exp(-values[:6] * seconds), np.exp(values[count:])
+        return [_whitening(memory, *channel) for channel in zip(decays, noises, strict=True)]
+
+    def innovations(values: Floats, scales: Floats) -> Floats:
+        channels = zip(
+            filters(values), surprises(Airframe(*values[:count].tolist())).T, strict=True
+        )
+        left: Floats = np.array([lfilter([1.0], lags, each) for (lags, _), each in channels]).T
+        return (left / scales).ravel()
+
+    values = np.append(Airframe(), np.zeros(6))  # Then the logarithm of each sensor's `noise`.
+    reach = np.append(np.full(count, np.inf), np.full(6, _NOISE_RANGE))
+    sizes = np.append(abs(np.array(Airframe())), np.ones(6))
+    scales = innovations(values, np.ones(6)).reshape(-1, 6).std(axis=0).clip(1e-9)
+    for _ in range(2):  # Each pass weighs a channel by what the one before left of it.
+        result = least_squares(
+            innovations, values, bounds=(-reach, reach), x_scale=sizes, ftol=1e-7, args=(scales,)
+        )
         values, scales = result.x, (result.fun.reshape(-1, 6).std(axis=0) * scales).clip(1e-9)
-    craft = Airframe(*values.tolist())
+    craft = Airframe(*values[:count].tolist())
     response = (_misses(craft, flown, rows[:100]) - _misses(craft, flown, rows[:100], 1.0)).mean(
         axis=0
     )
-    steady = scales / abs(response) / np.sqrt(1 - memory**2)
-    return craft, steady * np.sqrt((1 + flight.GUST_MEMORY) / (1 - flight.GUST_MEMORY))
+    new_gusts = scales * [share for _, share in filters(values)]
+    steady = new_gusts / abs(response) / np.sqrt(1 - memory**2)
+    gusts = steady * np.sqrt((1 + flight.GUST_MEMORY) / (1 - flight.GUST_MEMORY))
+    return craft, gusts, new_gusts * np.exp(values[count:])
 
 
 @lru_cache(1)  # Scoring under stress builds the problem many times.
@@ -77,10 +111,16 @@ def _fit_file(path: Path, modified: int) -> Fit:
     if len(rows) < LEAST_ROWS // 2:
         raise UserError(f"{path} has too few rows that follow each other evenly in time.")
     fitted_on, held_out = np.split(rows, [round(len(rows) * (1 - _HELD_OUT))])
-    stride = -(-len(fitted_on) // _MOST_ROWS)
-    craft, gusts = _fit(
-        flown, fitted_on[::stride].copy(), flight.GUST_MEMORY ** (usual / flight.CONTROL_STEP_S)
-    )
+    fitted_on = fitted_on[-_MOST_ROWS:]
+    craft, gusts, noise = _fit(flown, fitted_on, usual)
+    # Where noise swamps a speed altogether, the fit takes it for gusts that a huge drag stops.
+    swamped = noise > _MOST_NOISE * flown.motion[fitted_on].std(axis=0)
+    swamped[:3] |= np.array(craft[:3]) > _MOST_DRAG
+    if swamped.any():
+        raise UserError(
+            f"In {path}, {CHANNELS[swamped.argmax()]} hardly varies beyond its sensor's noise, so "
+            "its drag cannot be fitted. Log a flight with larger movements."
+        )
     if abs(craft.collective_gain) < flight.GRAVITY_M_S2:
         raise UserError(
             f"The model fitted to {path} cannot hover. Check its units, and that w points down."

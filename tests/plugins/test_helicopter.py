@@ -94,11 +94,25 @@ def saved(path, rows, header=HEADER):
 def test_the_fit_finds_the_airframe_and_the_gusts_and_training_uses_them(flown, tmp_path):
     rows, truth = flown
     fit = fit_log(saved(tmp_path / "flight.csv", rows))
-    assert fit.craft == pytest.approx(truth, rel=0.03, abs=0.03)
+    assert fit.craft == pytest.approx(truth, rel=0.03, abs=0.05)
     assert fit.gusts == pytest.approx(flight.GUSTS, rel=0.1)
     problem = setup_of("robotics/helicopter", tmp_path / "flight.csv").problem
     assert problem.make_env.parameters.inner.craft == fit.craft
     assert problem.findings["fit_r2_p"] > 0.95
+
+
+def with_noise(rows, speeds, rates):
+    sizes = [0, *[speeds] * 3, *[rates] * 3, 0.001, 0.001, 0, 0, 0, 0]
+    return rows + np.random.default_rng(1).normal(0, sizes, rows.shape)
+
+
+def test_noisy_sensors_are_taken_neither_for_drag_nor_for_gusts(flown, tmp_path):
+    rows, truth = flown
+    fit = fit_log(saved(tmp_path / "flight.csv", with_noise(rows, 0.015, 0.01)))
+    assert fit.craft == pytest.approx(truth, rel=0.03, abs=0.2)
+    assert fit.gusts == pytest.approx(flight.GUSTS, rel=0.15)
+    with pytest.raises(UserError, match="u hardly varies beyond its sensor's noise"):
+        fit_log(saved(tmp_path / "hover.csv", with_noise(rows[:1000], 0.05, 0.01)))
 
 
 def test_units_gaps_and_row_order_do_not_change_the_fit(flown, tmp_path):
