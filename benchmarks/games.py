@@ -117,7 +117,7 @@ def go() -> None:
 
 
 def chess() -> None:
-    against(trained("chess"), "random", "")
+    against(trained("chess", seed=1), "random", "")
 
 
 def minatar() -> None:

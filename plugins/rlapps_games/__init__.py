@@ -22,7 +22,11 @@ _AGAINST_AN_OPPONENT = {
     "dqn": Recipe(300_000, {"gradient_steps": 8, "target_update_interval": 2048}),
     "rainbow": Recipe(300_000, {"gradient_steps": 8, "target_update_interval": 2048}),
 }
-_LONG_GAMES = {"simulations": 100, "training_simulations": 16, "td_lambda": 0.95, "n_games": 128}
+# A default player searches no more than its referee, so that the score compares like with like.
+_AS_SPIEL_MCTS = {"simulations": 100}
+_AS_MATERIAL = {"simulations": 30}  # It looks at a position for each legal move: about 30.
+_LONG_GAMES = _AS_SPIEL_MCTS | {"training_simulations": 16, "td_lambda": 0.95, "n_games": 128}
+_SPIEL_SEARCH = {"mcts": Recipe(settings=_AS_SPIEL_MCTS)}
 
 
 def _board_game(
@@ -122,7 +126,7 @@ def _board_games() -> list[Task]:
             "Spiel",
             (_SPIEL_MCTS,),
             60,
-            {"alphazero": Recipe(450_000, _LONG_GAMES | {"random_plies": 50, "simulations": 600})},
+            {"alphazero": Recipe(450_000, _LONG_GAMES | {"random_plies": 50}), **_SPIEL_SEARCH},
         ),
         _board_game(
             "go",
@@ -130,7 +134,10 @@ def _board_games() -> list[Task]:
             "Go",
             (_SPIEL_MCTS,),
             100,
-            {"alphazero": Recipe(300_000, _LONG_GAMES | {"random_plies": 20, "considered": 8})},
+            {
+                "alphazero": Recipe(300_000, _LONG_GAMES | {"random_plies": 20, "considered": 8}),
+                **_SPIEL_SEARCH,
+            },
         ),
         _board_game(
             "chess",
@@ -142,6 +149,7 @@ def _board_games() -> list[Task]:
                 "alphazero": Recipe(
                     60_000,
                     _LONG_GAMES
+                    | _AS_MATERIAL
                     | {"net_arch": (128, 64), "random_plies": 60, "considered": 8}
                     | {"n_games": 64, "replays": 4, "buffer_size": 50_000},
                 )
@@ -153,7 +161,7 @@ def _board_games() -> list[Task]:
             "AnySpiel",
             (_SPIEL_MCTS,),
             40,
-            {"alphazero": Recipe(100_000, _LONG_GAMES)},
+            {"alphazero": Recipe(100_000, _LONG_GAMES), **_SPIEL_SEARCH},
         ),
     ]
 

@@ -26,6 +26,7 @@ Makers = dict[str, Callable[[], Policy | None]]
 
 VALIDATION_SIMULATIONS = 16
 _AT_ONCE, _DEEPEST = 512, 12
+_SEARCHES = ("simulations", "referee_simulations")  # Metrics: a score means little without them.
 
 
 class Entrant(NamedTuple):
@@ -120,6 +121,9 @@ def game_problem(
         means = {name: float(values.mean()) for name, values in metrics.items()}
         if game.stakes > 1:
             means["points_per_game"] = float(points.mean())
+        for name, (player, options) in zip(_SEARCHES, entrants, strict=True):
+            if budget := player.manifest.options.get("simulations"):
+                means[name] = float(options.get("simulations", budget.default))
         score, samples = share_of_points(points)
         return Measurement(score, means | {"moves": float(lengths.mean())}, samples)
 

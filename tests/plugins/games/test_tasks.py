@@ -20,7 +20,9 @@ from rlapps.api import (
     seeds,
 )
 from rlapps.evaluation.matches import share_of_points
+from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
+from rlapps.training.plan import recipe_for
 from rlapps_games import published
 from rlapps_games.elo import ratings
 from rlapps_games.othello import Othello
@@ -63,6 +65,20 @@ def test_a_player_gets_exactly_half_against_itself():
         for stream in (TEST, TEST, VALIDATION)
     )
     assert (first == again).all() and (first != other).any()
+
+
+@pytest.mark.parametrize("game", ["checkers", "go", "openspiel", "connect-four"])
+@pytest.mark.parametrize("agent", ["alphazero", "mcts"])
+def test_a_default_player_searches_no_more_than_its_referee(game, agent):
+    task, agent = host().task(f"games/{game}"), host().agents[agent]
+    referee = game_task(task.id)[1][task.baselines[0].id]()
+    ours = load(agent.settings)(**recipe_for(task.tuning, agent)[1]).simulations
+    assert ours <= referee.manifest.options["simulations"].default
+
+
+def test_a_result_says_how_far_each_side_searched():
+    metrics = learn("games/tic-tac-toe", "mcts", settings={"simulations": 7}).metrics
+    assert (metrics["simulations"], metrics.get("referee_simulations")) == (7, None)
 
 
 def test_gnu_backgammon_wins_three_games_in_four_against_pubeval():
