@@ -58,7 +58,7 @@ def _whitening(memory: float, decay: float, noise: float) -> tuple[Floats, float
     """
     errors = noise * np.poly([memory, decay])
     covariances = np.correlate(errors, errors, "full") + np.eye(5)[2]
-    lags = np.poly(sorted(np.roots(covariances), key=abs)[:2]).real
+    lags = np.poly(sorted(np.roots(covariances), key=abs)[:2]).real.astype(np.float64)
     return lags, float(np.sqrt(lags @ lags / covariances[2]))
 
 
@@ -70,7 +70,8 @@ def _fit(flown: FlightLog, rows: Integers, seconds: float) -> tuple[Airframe, Fl
     def surprises(craft: Airframe) -> Floats:
         # A pilot reacts to a gust that is still blowing, which would bias a plain fit. What is new
         # in a gust, the pilot cannot have known.
-        return _misses(craft, flown, rows) - memory * _misses(craft, flown, rows - 1)
+        new: Floats = _misses(craft, flown, rows) - memory * _misses(craft, flown, rows - 1)
+        return new
 
     def filters(values: Floats) -> list[tuple[Floats, float]]:
         decays, noises = np.exp(-values[:6] * seconds), np.exp(values[count:])

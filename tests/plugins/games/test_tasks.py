@@ -77,8 +77,10 @@ def test_a_default_player_searches_no_more_than_its_referee(game, agent):
 
 
 def test_a_result_says_how_far_each_side_searched():
-    metrics = learn("games/tic-tac-toe", "mcts", settings={"simulations": 7}).metrics
-    assert (metrics["simulations"], metrics.get("referee_simulations")) == (7, None)
+    problem, players = game_task("games/openspiel", {"game": "tic_tac_toe"})
+    hasty = players["openspiel-mcts"]().with_options({"simulations": 7})
+    metrics = problem.judge(hasty, Sample(TEST, 0, 2)).metrics
+    assert (metrics["simulations"], metrics["referee_simulations"]) == (7, 100)
 
 
 def test_gnu_backgammon_wins_three_games_in_four_against_pubeval():
