@@ -196,7 +196,7 @@ def conclusion(
     rival = float(theirs.samples.mean())
     if power := power_of(gap, ours.outcomes, rival):
         found.details["power"] = power._asdict()
-        if not clear and not reversal:
+        if not clear:
             found.notes.append(_power_in_words(power, rival, sample))
     if (strength := e_value(gap, ours, theirs)) is not None:
         found.details["e_value"] = strength

@@ -98,14 +98,21 @@ def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
     sizes = abs(outcomes.values - outcomes.usual)
     if (events := size * np.count_nonzero(sizes) / len(sizes)) < _LEAST_EVENTS:
         return [f"in effect it rests on only {events:.1f} clicks or other telling rewards"]
+    return dominance(sizes)
+
+
+def dominance(sizes: Floats) -> list[str]:
+    """From each reward's distance to the usual one."""
+    if len(sizes := sizes[sizes > 0]) < _LEAST_EVENTS:
+        return []
     largest = np.partition(sizes, -_FEW)[-_FEW:]
     share = largest.sum() / sizes.sum()
-    if share > _DOMINANT and largest.max() > 10 * np.median(sizes[sizes > 0]):
-        return [
-            f"{_FEW} rewards, of up to {largest.max():.4g}, make up {share:.0%} of all. To count a "
-            "larger reward as some amount, give that with --cap"
-        ]
-    return []
+    if share <= _DOMINANT or largest.max() <= 10 * np.median(sizes):
+        return []
+    return [
+        f"{_FEW} rewards, of up to {largest.max():.4g}, make up {share:.0%} of all. To count a "
+        "larger reward as some amount, give that with --cap"
+    ]
 
 
 @dataclass(frozen=True)

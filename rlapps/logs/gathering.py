@@ -25,7 +25,8 @@ _TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _NUMERAL = (
     r"^[-+($\x{20ac}\x{a3}\x{2212}\s]*[\d.,][\d.,'\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%)\x{20ac}\s]*$"
 )
-_CODE = r"^(0\d+|\d{16,})$"  # As a number it would lose digits.
+# As a number it would lose digits, or else it is a telephone's.
+_CODE = r"^(0\d+|\d{16,}|\+\d[\d ()-]{9,})$"
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from rlapps.logs.options import JudgingOptions
 from rlapps.logs.study import Study, spaces_of
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Booleans
+from rlapps.problems.spaces import Booleans, Floats
 from rlapps.records import Records, Seen, hashes, learned, prints_of, seen, training_paths
 
 _FEW_CENSORED = 0.02
+
+
+def _owner_names(log: Dataset) -> Floats | None:
+    return log.label("unit" if "unit" in log.labels or log.ends is None else "episode")
 
 
 def records_of(log: Dataset) -> Records:
@@ -23,7 +28,7 @@ def records_of(log: Dataset) -> Records:
         contexts = hashes(contexts, column.at(log.order))
     every = slice(None)
     actions = log.taken(every) if log.offers is None else log.offers.catalogue[log.chosen(every), 0]
-    units, ids = (log.label(role) for role in ("unit", "decision"))
+    units, ids = _owner_names(log), log.label("decision")
     return Records(
         contexts,
         hashes(actions),
@@ -34,7 +39,17 @@ def records_of(log: Dataset) -> Records:
 
 
 def _seen(source: Log, log: Dataset, policy: Policy) -> Seen:
-    return seen(records_of(log), policy, lambda: prints_of(source.old_prints())[log.order])
+    records = records_of(log)
+
+    def old_prints() -> Any:
+        return prints_of(source.old_prints())[log.order]
+
+    found = seen(records, policy, old_prints)
+    if records.units is None or "unit" in log.labels:
+        return found
+    # Episodes may have been numbered anew, and then their numbers hide what their steps show.
+    more = seen(replace(records, units=None), policy, old_prints)
+    return found if found.rows.sum() >= 0.8 * more.rows.sum() else more
 
 
 def seen_by(study: Study, log: Dataset, policy: Policy) -> Seen:
@@ -45,8 +60,7 @@ def seen_by(study: Study, log: Dataset, policy: Policy) -> Seen:
         source = open_log(paths, JudgingOptions(), [policy])
         then = source.dataset(spaces_of(policy), policy.manifest.default_reward)
         if not (before := _seen(source, then, policy)).doubt:
-            records = records_of(then)
-            found = learned(records[before.rows], records[~before.rows]).seen(records_of(log))
+            found = learned(records_of(then), ~before.rows).seen(records_of(log))
             found = Seen.of(found.rows)  # The rewards that it learned are not in the policy.
     if found.doubt and "fresh" not in study.options.assume:
         return replace(found, doubt=f"{found.doubt}. If they are all new, add --assume fresh")
@@ -84,7 +98,7 @@ def held_out(study: Study, log: Dataset, share: float) -> Booleans:
     count = len(log.starts)
     kept, places = max(round(count * share), 2), np.arange(count)
     if study.sticky or log.censored.sum() > _FEW_CENSORED * count:
-        names = log.label("unit" if "unit" in log.labels else "episode")
+        names = _owner_names(log)
         own = np.full(count, np.nan) if names is None else names[log.starts]
         lots = hashes(np.where(np.isnan(own), places, own))
         return np.repeat(lots >= np.sort(lots)[-min(kept, count)], log.lengths)

@@ -6,8 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import TEST, Measurement, Sample
+from rlapps.logs.estimates import dominance
 from rlapps.logs.holding_out import held_out, records_of, seen_by, spoiled, unseen_rows
 from rlapps.logs.judging import LOGGED, Judge
 from rlapps.logs.logged import headings_of
@@ -62,6 +65,9 @@ def log_problem(
     offers: dict[str, Any] = {LOG: training} | (
         {"episodes": None} if study.log.tells_episodes else {}
     )
+    if not scored:
+        sizes = abs(training.rewards - np.median(training.rewards))
+        notes += [f"Of those that it learns from, {fault}." for fault in dominance(sizes)]
     facts: dict[str, Any] = {
         "log_columns": headings_of(origin) | options.columns,
         "log_kept": study.kept,
@@ -69,8 +75,7 @@ def log_problem(
         "log_horizon": int(whole.lengths.max()),
     }
     if not scored:
-        records = records_of(whole)
-        offers[LEARNED] = learned(records[~test], records[test], origin)
+        offers[LEARNED] = learned(records_of(whole), test, origin)
         facts |= offers[LEARNED].facts
     if before and before.rows.any():
         rows = before.rows

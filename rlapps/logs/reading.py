@@ -239,7 +239,7 @@ class _Reader:
         if (
             path in self.ignored
             or roles.is_outcome(name)
-            or re.fullmatch(r"(unnamed\.\d+|index)?", path)
+            or re.fullmatch(r"(unnamed\.\d+|index(\.level\.\d+)?)?", path)
         ):
             return False
         if isinstance(cells, list) or len(cells) < 50:

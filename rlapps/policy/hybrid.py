@@ -56,7 +56,8 @@ def solve(sums: Sums, own_ridge: Floats, shared_ridge: Floats) -> Posterior:
     rest = sums.shared_rewards - cross @ base.ravel()
     beta = covariance @ rest
     unexplained = sums.squares[0] - base.ravel() @ sums.own_rewards.ravel() - beta @ rest
-    noise = max(unexplained / (sums.rounds - 1), 1e-12) if sums.rounds > 2 else 1.0
+    least = 1e-12 * (sums.squares[0] / max(sums.rounds, 1) or 1)
+    noise = max(unexplained / (sums.rounds - 1), least) if sums.rounds > 2 else 1.0
     return Posterior(own, pull, base, covariance, beta, float(noise))
 
 

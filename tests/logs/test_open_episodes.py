@@ -133,3 +133,16 @@ def test_with_neither_endings_nor_times_it_asks(file):
     result = rlapps.estimate(corridor_policy(1), path, assume="ended")
     assert result.verdict == "better"
     assert result.logged.mean == pytest.approx(corridor_value(0.6), abs=0.03)
+
+
+def test_training_episodes_are_known_again_when_shuffled_or_numbered_anew(file):
+    frame = plans(1000)
+    policy = learn(EPISODES, data=file(frame)).policy
+    order = np.random.default_rng(0).permutation(1000)
+    shuffled = frame.iloc[np.argsort(order[frame.episode], kind="stable")]
+    assert [rlapps.estimate(policy, file(f)).evaluation.count for f in (frame, shuffled)] == [
+        100
+    ] * 2
+    fewer = frame[frame.episode % 200 > 0]
+    renumbered = fewer.assign(episode=pd.factorize(fewer.episode)[0])
+    assert 80 <= rlapps.estimate(policy, file(renumbered)).evaluation.count <= 100

@@ -154,7 +154,7 @@ def test_a_cap_settles_what_one_reward_dominates(judged, rng):
 
 def test_a_small_lift_is_found_and_a_short_log_says_what_it_needs(judged, rng):
     assert [judged(even(rng, 20_000)).verdict for _ in range(10)].count("better") >= 8
-    result = judged(even(rng, 2000, time=days(2000, 4)))
+    result = judged(even(rng, 2000, 0.11, 0.11, time=days(2000, 4)))
     power = result.as_json()["power"]
     # The difference has a standard error of 0.007, and takes about 3.8 of those to detect.
     assert power["detectable_lift"] == pytest.approx(0.027, abs=0.004)
