@@ -11,15 +11,18 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.policy.heads import Chooser
+from rlapps.policy.linear import RadialBasis, Tiles
 from rlapps.policy.manifest import OperationCall
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
 from rlapps.policy.onnx_teams import chance_of, drawing, drew_fairly, side_by_side
+from rlapps.policy.operations import Normalise
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
 from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
 
 _OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
 _CHECKED_ROWS = 512
+_FLOAT32_REACH = 1e6  # Here it rounds by about a tenth of a deviation.
 
 
 def to_onnx(policy: Policy) -> bytes:
@@ -29,7 +32,8 @@ def to_onnx(policy: Policy) -> bytes:
     accepted = space.columns.accepted
     single = isinstance(space, Discrete)
     shape: list[str | int] = ["batch"] if single else ["batch", accepted.shape[1]]
-    inputs = [helper.make_tensor_value_info("observation", INT64 if single else FLOAT, shape)]
+    real = DOUBLE if _needs_doubles(policy) else FLOAT
+    inputs = [helper.make_tensor_value_info("observation", INT64 if single else real, shape)]
     rows = graph(
         "Cast", graph("Unsqueeze", "observation", [1]) if single else "observation", to=DOUBLE
     )
@@ -117,9 +121,9 @@ def to_onnx(policy: Policy) -> bytes:
     if mixed:
         outputs.append(helper.make_tensor_value_info("probability", DOUBLE, ["batch"]))
     if start := policy.initial_state():
-        graph.name(graph("Cast", graph("Concat", *memories, axis=1), to=FLOAT), "next_state")
-        inputs.append(helper.make_tensor_value_info("state", FLOAT, ["batch", len(start)]))
-        outputs.append(helper.make_tensor_value_info("next_state", FLOAT, ["batch", len(start)]))
+        graph.name(graph("Cast", graph("Concat", *memories, axis=1), to=real), "next_state")
+        inputs.append(helper.make_tensor_value_info("state", real, ["batch", len(start)]))
+        outputs.append(helper.make_tensor_value_info("next_state", real, ["batch", len(start)]))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -142,6 +146,25 @@ def _nodes(call: OperationCall) -> Any:
             "Export it as .safetensors, or serve it."
         )
     return load(nodes)
+
+
+def _needs_doubles(policy: Policy) -> bool:
+    """Whether float32 would round away differences that the policy acts on, as in a timestamp."""
+    reaches = [0.0]  # How many of those differences the observations lie from 0.
+    for operation in policy.operations:
+        if isinstance(operation, Normalise):
+            reaches.append(abs(operation.mean * operation.scale).max())
+        elif isinstance(operation, Tiles):
+            reaches.append(abs(operation.low * operation.scale).max())
+        elif isinstance(operation, RadialBasis):
+            reaches.append(abs(operation.low * operation.sharpness).max())
+    return _is_wide(policy.observations) and max(reaches) > _FLOAT32_REACH
+
+
+def _is_wide(space: Space) -> bool:
+    if isinstance(space, Composite):
+        return any(map(_is_wide, space.parts))
+    return getattr(space, "dtype", "float32") != "float32"
 
 
 def _starts(space: Space) -> Floats:
@@ -184,7 +207,7 @@ def _probes(policy: Policy, rng: np.random.Generator) -> Floats:
         np.where(bounded, rng.uniform(low, high, shape), spread), columns.low, columns.high
     )
     rows = np.where(columns.sizes, rng.integers(0, np.maximum(columns.sizes, 1), shape), rows)
-    return rows.astype(np.float32).astype(np.float64)
+    return rows if _needs_doubles(policy) else rows.astype(np.float32).astype(np.float64)
 
 
 def require_agreement(policy: Policy, contents: bytes) -> None:
@@ -203,8 +226,9 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     known = _numbers_of(policy.observations)
     given = rows + _starts(policy.observations) if known is None else known[rows.astype(np.int64)]
     single = isinstance(policy.observations, Discrete)
+    real = np.float64 if _needs_doubles(policy) else np.float32
     feed: dict[str, object] = {
-        "observation": given[:, 0].astype(np.int64) if single else given.astype(np.float32)
+        "observation": given[:, 0].astype(np.int64) if single else given.astype(real)
     }
     if policy.manifest.mask == "required":
         feed["mask"] = masks
@@ -213,8 +237,8 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     if states is not None:  # Half of the rows start an episode, and half continue one.
         later = policy.scores(rows[::-1], states)[1]
         assert later is not None
-        states[::2] = later[::2].astype(np.float32)
-        feed["state"] = states.astype(np.float32)
+        states[::2] = later[::2].astype(real)
+        feed["state"] = states.astype(real)
     if mixed := policy.manifest.explores == "always":
         feed["random"] = rng.random(len(rows))
     session = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"])

@@ -113,6 +113,11 @@ def unbounded() -> UserError:
     )
 
 
+def fineness(model: Model) -> float:
+    """What a tolerance is multiplied by, so that it never swallows rewards that are all small."""
+    return min(1.0, float(abs(model.rewards).max(initial=0)) or 1.0)
+
+
 def action_values(model: Model, gamma: float, values: Floats) -> Floats:
     ahead: Floats = np.asarray(model.transitions @ values).reshape(model.mask.shape)
     return model.expected_rewards + gamma * ahead
@@ -150,7 +155,7 @@ def ranked(model: Model, gamma: float, values: Floats) -> Floats:
     if gamma == 1:
         # Undiscounted, going round in circles can tie with finishing, and never pays.
         top = np.where(model.mask, scores, -np.inf).max(axis=1)
-        slack = 1e-9 * (1 + abs(top))
+        slack = 1e-9 * (fineness(model) + abs(top))
         chosen = _soonest_ending(model, model.mask & (scores >= (top - slack)[:, None]))
         scores[np.arange(len(top)), chosen] = top + slack / 100
     return scores
@@ -158,5 +163,5 @@ def ranked(model: Model, gamma: float, values: Floats) -> Floats:
 
 def optimal_scores(model: Model, gamma: float) -> Floats:
     start = model.solutions.get(gamma, np.zeros(len(model.start))).copy()
-    solver = Solver(backups(model, gamma, model.mask), gamma, TOLERANCE, start)
+    solver = Solver(backups(model, gamma, model.mask), gamma, TOLERANCE * fineness(model), start)
     return ranked(model, gamma, solver.solve())

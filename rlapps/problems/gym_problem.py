@@ -136,14 +136,14 @@ class _Trial:
 
     def _play(self) -> None:
         env, rng = self._env, np.random.default_rng(0)
-        seen = observation, info = env.reset(seed=0)
+        observation, info = env.reset(seed=0)
         self.masked = self._masks(observation, info) is not None
         if self._masks.observed:  # The middle of each range would be a mask that allows nothing.
             self.example = tuple(map(float, flattener(env.observation_space)(observation)))
-        seen = self._step(*seen, rng)
+        observation, info = self._step(observation, info, rng)
         with suppress(Exception):  # Real play will meet it too, and say more of where.
             for _ in range(_TRIED_STEPS - 1):
-                seen = self._step(*seen, rng)
+                observation, info = self._step(observation, info, rng)
 
     def _step(self, observation: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
         env, legal = self._env, self._masks(observation, info)

@@ -67,7 +67,7 @@ def test_replayed_steps_keep_their_durations(lookahead, rewards, discounts):
     learner = Dqn(Job(JOURNEY, 30, 0), DqnSettings(n_envs=1, n_steps=lookahead))
     learner.advance(30)
     lesson, legs = learner.lesson(), learner.batch.observations[:, 0].astype(int)
-    assert lesson.rewards == pytest.approx(np.array(rewards)[legs])
+    assert lesson.rewards * learner.unit[SIZE] == pytest.approx(np.array(rewards)[legs])
     assert lesson.discounts == pytest.approx(np.array(discounts)[legs])
 
 

@@ -26,7 +26,7 @@ class Constraint:
             self.spent[ended] = 0
         if totals:
             self.episode_cost[0] = mean = np.mean(totals)
-            excess = (mean - self.limit) / max(abs(mean), self.limit, 1e-9)
+            excess = (mean - self.limit) / (max(abs(mean), self.limit) or 1.0)
             self.integral[0] = max(0, self.integral[0] + _INTEGRAL * excess)
             self.multiplier[0] = max(0, self.integral[0] + _PROPORTIONAL * excess)
 

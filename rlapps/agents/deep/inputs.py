@@ -54,7 +54,8 @@ def observe(moments: Moments, rows: Floats) -> None:
             moments.mean[column], moments.squares[column] = mean, squares
             variance = squares / moments.seen[0]
             # A column that has never varied would otherwise blow the least noise up to the clip.
-            moments.scale[column] = 1 / math.sqrt(variance + 1e-8) if variance > 1e-24 else 1.0
+            rounding = min(1e-8, (1e-6 * mean) ** 2)
+            moments.scale[column] = 1 / math.sqrt(variance + rounding) if variance > 1e-24 else 1.0
 
 
 @kernel
@@ -74,10 +75,18 @@ def _image(space: Space, frames: int, network: str) -> Image | None:
         top = float(np.abs([space.columns.low, space.columns.high]).max())
         evident = min(height, width) >= 8 and (len(shape) == 3 or _is_bytes(space))
         if evident or (network == "cnn" and min(height, width) >= 5):
-            return Image(frames, height, width, channels, last, 1 / top if 0 < top < 1e30 else 1.0)
+            return Image(
+                frames, height, width, channels, last, 1 / (top or 1) if _is_pixels(space) else 1.0
+            )
     if network == "cnn":
         raise UserError(f"network=cnn needs an image of at least 5 by 5, not {space.describe()}.")
     return None
+
+
+def _is_pixels(space: Space) -> bool:
+    """Whether its bounds say how to scale it. An image of measurements must be normalised."""
+    low, high = space.columns.low.min(), space.columns.high.max()
+    return bool(-255 <= low <= 0 <= high <= 255) or _is_bytes(space)
 
 
 def _is_bytes(space: Space) -> bool:
@@ -100,7 +109,7 @@ class Inputs:
         exact = np.float32 if getattr(space, "dtype", "") == "float32" else np.float64
         self.stored_as: type = np.uint8 if self.dtype is np.uint8 else exact
         self.bytes_per_row = self.width * np.dtype(self.dtype).itemsize
-        normalise = settings.normalize_observations and self.image is None
+        normalise = settings.normalize_observations and not (self.image and _is_pixels(space))
         self.moments = new_moments(
             np.repeat((self.sizes == 0) & normalise, np.maximum(self.sizes, 1))
         )
@@ -113,7 +122,7 @@ class Inputs:
         return Architecture(self.width, self.settings.net_arch, outputs, relu, self.image)
 
     def encode(self, stacked: Any, learn_from: Any = None) -> Any:
-        if self.image:
+        if self.image and self.clip[0] == math.inf:
             return stacked.astype(self.dtype, copy=False)
         features = self._one_hot(stacked) if self._one_hot else stacked
         if learn_from is not None:

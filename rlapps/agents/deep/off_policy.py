@@ -13,6 +13,7 @@ from rlapps.agents.deep.networks import Network, new_network
 from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.settings import DeepSettings, OffPolicySettings
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.reward_unit import SIZE, new_unit, note_rewards, with_unit
 from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
 from rlapps.errors import DivergedError, UserError
@@ -25,7 +26,7 @@ _FIRST_CORRECTION = 0.4  # The power of the importance weights, which rises to 1
 
 
 class Lesson(NamedTuple):
-    """A batch, ready for the networks."""
+    """A batch, ready for the networks. Its rewards are in units of a typical one."""
 
     inputs: Any
     actions: Singles
@@ -51,7 +52,7 @@ class OffPolicy(ABC):
         self.ring = self._ring()
         self.batch = replay.new_batch(self.ring, settings.batch_size, self.goals is not None)
         self.rng, self.draws = np.random.default_rng(job.rng(1)), job.rng()
-        self.steps = np.zeros(1, np.int64)
+        self.steps, self.unit = np.zeros(1, np.int64), new_unit()
         self.networks: dict[str, Network] = {}
         self.metrics: dict[str, float] = {}
         like = self.inputs.architecture(1)
@@ -140,9 +141,11 @@ class OffPolicy(ABC):
             self.inputs.encode(batch.observations),
             self.inputs.encode(batch.next_observations),
         )
-        rewards = (
-            batch.rewards + self.curiosity.bonus(following) if self.curiosity else batch.rewards
-        )
+        single = batch.rewards if lookahead == 1 else self.ring.rewards[batch.slots]
+        compiled(note_rewards)(self.unit, single)
+        rewards = batch.rewards / self.unit[SIZE]
+        if self.curiosity:
+            rewards += self.curiosity.bonus(following)
         return Lesson(
             inputs,
             batch.actions,
@@ -155,7 +158,8 @@ class OffPolicy(ABC):
 
     def _learn(self) -> None:
         errors = self.update(self.lesson(), self.basics.rate_at(self.progress))
-        self.metrics["td_error"] = error = float(abs(errors).mean())
+        error = float(abs(errors).mean())
+        self.metrics["td_error"] = error * float(self.unit[SIZE])
         if not error < 1e30:
             raise DivergedError("the values are no longer finite; try a lower learning_rate")
         if self.basics.prioritized:
@@ -189,7 +193,7 @@ class OffPolicy(ABC):
     def arrays(self) -> State:
         ring = {name: v for name, v in self.ring._asdict().items() if isinstance(v, np.ndarray)}
         ring = {name: array for name, array in ring.items() if array.size}
-        counts = {"steps": self.steps, "draws": self.draws}
+        counts = {"steps": self.steps, "draws": self.draws, "unit": self.unit}
         return counts | nested("replay", ring) | nested("inputs", self.inputs.state())
 
     def state(self) -> State:
@@ -199,7 +203,7 @@ class OffPolicy(ABC):
         return state | (nested("curiosity", self.curiosity.state()) if self.curiosity else {})
 
     def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.arrays(), state)
+        copy_into(self.arrays(), with_unit(state))
         self.rng.bit_generator.state, self.metrics = unpacked(state["rest"])
         for name, network in self.networks.items():
             network.restore(part(name, state))

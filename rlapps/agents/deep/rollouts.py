@@ -1,5 +1,6 @@
 """On-policy steps, and their advantages."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +83,8 @@ def scale_rewards(outcomes: Outcomes, gamma: float, moments: Moments, running: F
             if outcomes.terminated[step, copy] or outcomes.truncated[step, copy]:
                 running[copy, 0] = 0.0
     # A return that never varies has no deviation, so its size sets a floor.
-    scale = min(moments.scale[0], 10 / (abs(moments.mean[0]) + 1e-8))
+    size = max(math.sqrt(moments.squares[0] / max(moments.seen[0], 1)), abs(moments.mean[0]) / 10)
+    scale = 1 / size if size > 0 else 1.0
     for copy in range(len(outcomes.lengths)):
         for step in range(outcomes.lengths[copy]):
             outcomes.rewards[step, copy] *= scale

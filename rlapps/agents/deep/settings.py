@@ -44,7 +44,9 @@ class DeepSettings(NetworkSettings):
     gamma: float | None = Field(
         None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
     )
-    curiosity: float = Field(0.0, ge=0, description="Reward for novel observations")
+    curiosity: float = Field(
+        0.0, ge=0, description="Reward for novel observations, in typical rewards"
+    )
     update: Literal["auto", "fused", "torch"] = Field(
         "auto", description="auto is fused for small MLPs on a CPU"
     )
@@ -151,7 +153,7 @@ class TwinCriticSettings(OffPolicySettings):
 
 class SacSettings(TwinCriticSettings):
     ent_coef: Annotated[float, Field(ge=0)] | Literal["auto"] = Field(
-        "auto", description="Weight of the entropy bonus; auto tunes it"
+        "auto", description="Weight of the entropy bonus, in typical rewards; auto tunes it"
     )
     target_entropy: float | None = Field(
         None, description="For auto; by default -1 for each action"

@@ -14,7 +14,7 @@ _HQ_RANGES = {
     "learning_rate": Range(2e-4, 0.1, log=True),
     "subgoal_epsilon": Range(0.02, 0.4, log=True),
     "subgoal_learning_rate": Range(0.005, 0.3, log=True),
-    "temperature": Range(0.05, 5.0, log=True),
+    "temperature": Range(0.01, 1.0, log=True),
     "trace_decay": Range(0.5, 1.0),
 }
 

@@ -13,6 +13,7 @@ from rlapps.agents.hierarchy.machine import MACHINE
 from rlapps.agents.hierarchy.settings import HqSettings
 from rlapps.agents.hierarchy.stepping import Pace, Stepping, pace_of, row_of, tick
 from rlapps.agents.learner import Job, require_memory
+from rlapps.agents.reward_unit import SIZE, note_reward, settling_unit
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, uniform
 from rlapps.compiled.rows import copy_row
@@ -35,6 +36,7 @@ class Memory(NamedTuple):
     temperature: float
     now: Any
     rng: Rng
+    unit: Floats  # Of the rewards.
     sizes: Integers
     values: Floats  # By subagent, observation and action.
     subgoal_values: Floats  # By subagent and observation.
@@ -120,7 +122,8 @@ def _see(memory: Memory, observation: Floats, mask: Booleans) -> None:
 def _decide(memory: Memory, frame: Frame) -> None:
     now = memory.now
     values = memory.values[now.depth, now.here]
-    action = _choose(memory.rng, values, frame.masks[0], now.epsilon, memory.temperature)
+    temperature = memory.temperature * memory.unit[SIZE]
+    action = _choose(memory.rng, values, frame.masks[0], now.epsilon, temperature)
     frame.actions[0, 0] = memory.actions[now.length] = action
 
 
@@ -138,6 +141,7 @@ def begin(memory: Memory, frame: Frame) -> None:
 def act(memory: Memory, frame: Frame) -> None:
     now = memory.now
     memory.rewards[now.length] = frame.rewards[0]
+    note_reward(memory.unit, frame.rewards[0])
     tick(memory.pace, now)
     observation, mask = arrival(frame, 0)
     _see(memory, observation, mask)
@@ -170,6 +174,7 @@ class Hq(Stepping):
             temperature=settings.temperature,
             now=now,
             rng=job.rng(),
+            unit=settling_unit(job.problem.model),
             sizes=sizes.copy(),
             values=np.zeros(shape),
             subgoal_values=np.zeros(shape[:2]),

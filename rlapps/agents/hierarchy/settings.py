@@ -58,7 +58,9 @@ class HqSettings(Paced):
     epsilon: Epsilon = 0.8
     epsilon_final: FinalEpsilon = 0.3
     temperature: float = Field(
-        1.5, gt=0, description="Of the softmax that exploring actions are drawn from, in rewards"
+        0.3,
+        gt=0,
+        description="Of the softmax that exploring actions are come from, in typical rewards",
     )
     subgoal_learning_rate: float = Field(0.04, gt=0, le=1, description="Step size of the subgoals")
     subgoal_epsilon: float = Field(

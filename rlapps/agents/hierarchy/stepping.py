@@ -8,6 +8,7 @@ import numpy as np
 
 from rlapps.agents.hierarchy.settings import Paced
 from rlapps.agents.learner import Job, Progress
+from rlapps.agents.reward_unit import with_unit
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.problems.spaces import Floats, Integers
 from rlapps.problems.state import State, copy_into
@@ -90,6 +91,6 @@ class Stepping(ABC):
         return arrays | {"now": self._now.view(np.uint8)}
 
     def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)
+        copy_into(self.state(), with_unit(state))
         if restarted:
             self.begin()

@@ -16,6 +16,7 @@ from rlapps.agents.deep.settings import DqnSettings
 from rlapps.agents.learner import Job, Learner, Progress, require_memory
 from rlapps.agents.objectives.operations import PartTables
 from rlapps.agents.objectives.settings import HybridSettings
+from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.transfer import Experience
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble, stage
@@ -163,7 +164,8 @@ class NetworkHeads(Dqn):
         if self.next_action != "mean":
             judge = self.returns(self.online.forward(lesson.next_inputs))
         later = next_values(self.next_action, ahead, lesson.next_masks, judge)
-        targets = self.part_rewards[self.batch.slots] + lesson.discounts[:, None] * later
+        rewards = self.part_rewards[self.batch.slots] / self.unit[SIZE]
+        targets = rewards + lesson.discounts[:, None] * later
         values = self.returns(self.online.forward(lesson.inputs, learning=True))
         taken = np.arange(len(values)), lesson.actions[:, 0].astype(np.int64)
         errors, deltas = targets - values[taken], np.zeros(values.shape, np.float32)

@@ -20,7 +20,9 @@ class Planner:
 
     def __init__(self, job: Job, settings: Planning) -> None:
         assert job.problem.model is not None
-        self.job, self.model, self.tolerance = job, job.problem.model, settings.tolerance
+        self.job, self.model = job, job.problem.model
+        self.fineness = bellman.fineness(self.model)
+        self.tolerance = settings.tolerance * self.fineness
         self.gamma = job.problem.discount if settings.gamma is None else settings.gamma
         self.values = np.zeros(len(self.model.start))
         self.rounds = np.zeros(1, np.int64)

@@ -119,7 +119,9 @@ class Perseus(Planner):
                 if vector @ self.beliefs[i] < old[i]:
                     vector, action = self.vectors[holders[i]], self.actions[holders[i]]
                 if vector @ self.beliefs[i] > new[i] + enough / 2 or new[i] < old[i]:
-                    new = np.maximum(new, self.beliefs @ vector + 1e-12 * (1 + abs(old)))
+                    new = np.maximum(
+                        new, self.beliefs @ vector + 1e-12 * (self.fineness + abs(old))
+                    )
                     kept.append((vector, action))
             if (gain := float((new - old).max())) > enough:
                 break

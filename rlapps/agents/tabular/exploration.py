@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.tabular.memory import Memory, add, read
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import scramble, uniform
@@ -64,7 +65,8 @@ def _is_greedy(memory: Memory) -> bool:
 def _spread(memory: Memory, view: int, top: float) -> None:
     """Turn the ranks that `choose` left in the view's chances into real chances."""
     views, now, count = memory.views, memory.now, memory.views.legal_count[view]
-    total, greedy, coldness = 0.0, _is_greedy(memory), 1 / now.temperature
+    unit = 1.0 if memory.constants.actor else memory.unit[SIZE]
+    total, greedy, coldness = 0.0, _is_greedy(memory), min(1 / (now.temperature * unit), 1e300)
     for i in range(count):
         # Measured from the best, no exponent overflows, however cold; at 0, ties share.
         gap = views.chances[view, i] - top
@@ -87,7 +89,8 @@ def choose(memory: Memory, view: int) -> int:
             value = 0.5 * (value + read(memory.weights, views, view, twin + action))
         views.values[view, i], best = value, max(best, value)
         if len(memory.drive.values):
-            value += now.bonus * now.reward_scale * read(memory.drive.values, views, view, action)
+            largest = 1.0 if memory.constants.actor else now.reward_scale
+            value += now.bonus * largest * read(memory.drive.values, views, view, action)
         views.chances[view, i], top = value, max(top, value)
     views.best[view], left = best, uniform(memory.rng)
     if _is_greedy(memory) and not memory.constants.needs_chances:
@@ -118,7 +121,7 @@ def _prediction_error(memory: Memory, here: int, action: int, reward: float, the
     views, predictions = memory.views, memory.drive.predictions
     rate = max(1 / (1 + read(memory.drive.counts, views, here, action)), _LEAST_RATE)
     first = action * (1 + _SIGNATURE)
-    miss = reward / (1 + abs(reward)) - read(predictions, views, here, first)
+    miss = reward / (memory.unit[SIZE] + abs(reward)) - read(predictions, views, here, first)
     add(predictions, views, here, first, rate * miss)
     error = abs(miss)
     for bit in range(_SIGNATURE):

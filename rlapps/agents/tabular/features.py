@@ -15,13 +15,14 @@ from rlapps.compiled.jit import kernel
 from rlapps.errors import UserError
 from rlapps.policy.assembly import Stage, random_policy, stage
 from rlapps.policy.linear import log_bump_along, strides_of, tile_along
-from rlapps.problems.problem import MAX_TABLE_CELLS
+from rlapps.problems.problem import MAX_TABLE_CELLS, Problem
 from rlapps.problems.spaces import Floats, Integers
 
 kernel(tile_along)
 kernel(log_bump_along)
 
-_MAX_BUMPS = 10_000
+UNBOUNDED = 1e30
+_MAX_BUMPS, _SLIVER = 10_000, 1 / 100
 
 
 class Tiling(NamedTuple):
@@ -161,20 +162,41 @@ def _ranges(job: Job, settings: Tabular) -> tuple[Floats, Floats]:
         if given is not None and len(given) != len(bound):
             raise UserError(f"The setting {name} needs {len(bound)} numbers, one for each axis.")
         bound[smooth] = (bound if given is None else np.array(given))[smooth]
-    if (abs(np.array([low, high])) > 1e30).any():
-        seen = _random_observations(job)
-        margin = np.where(np.ptp(seen, axis=0) > 0, 0.0, 1.0)
-        low = np.where(abs(low) > 1e30, seen.min(axis=0) - margin, low)
-        high = np.where(abs(high) > 1e30, seen.max(axis=0) + margin, high)
+    if settings.low is None and settings.high is None:
+        # The same walk for any seed, so that one run can start from another's policy.
+        ends = narrowed(low, high, _random_observations(job.problem, 0))
+        low, high = np.where(smooth, ends, [low, high])
+    if (abs(np.array([low, high])) > UNBOUNDED).any():
+        low, high = bounded(low, high, _random_observations(job.problem, job.rng(1)))
     if (low > high).any():
         raise UserError("The setting low must be below high on every axis.")
     return low, np.where(smooth & (low == high), low + 1, high)
 
 
-def _random_observations(job: Job, copies: int = 4, steps: int = 500) -> Floats:
-    """Where a random walk goes, for axes that the space leaves unbounded."""
-    policy, rng = random_policy(job.problem), np.random.default_rng(job.rng(1))
-    with closing(job.problem.env(copies)) as env:
+def bounded(low: Floats, high: Floats, seen: Floats) -> tuple[Floats, Floats]:
+    """Where the space has no bound, that of the observations `seen`."""
+    margin = np.ptp(seen, axis=0) == 0
+    return (
+        np.where(abs(low) > UNBOUNDED, seen.min(axis=0) - margin, low),
+        np.where(abs(high) > UNBOUNDED, seen.max(axis=0) + margin, high),
+    )
+
+
+def narrowed(low: Floats, high: Floats, seen: Floats) -> tuple[Floats, Floats]:
+    """Where all that was `seen` would lie in a sliver of a tile, a range around that instead."""
+    least, most, spread = seen.min(axis=0), seen.max(axis=0), np.ptp(seen, axis=0)
+    ends = np.where(abs(np.array([low, high])) > UNBOUNDED, [least, most], [low, high])
+    loose = (spread > 0) & (spread < _SLIVER * (ends[1] - ends[0]))
+    loose &= np.ptp(seen[: len(seen) // 4 + 1], axis=0) > spread / 2  # Or else it is on its way.
+    return (
+        np.where(loose, np.maximum(least - spread / 2, low), low),
+        np.where(loose, np.minimum(most + spread / 2, high), high),
+    )
+
+
+def _random_observations(problem: Problem, seed: Any, copies: int = 4, steps: int = 500) -> Floats:
+    policy, rng = random_policy(problem), np.random.default_rng(seed)
+    with closing(problem.env(copies)) as env:
         frame = env.reset(rng.integers(2**63, size=copies).astype(np.uint64))
         seen = []
         for _ in range(steps):

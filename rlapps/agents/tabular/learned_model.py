@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.tabular.memory import RECALLED, Memory, nudge
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
@@ -143,7 +144,8 @@ def _place(counts: Counts, size: int, state: int, position: int) -> None:
 def _reconsider(memory: Memory, state: int) -> None:
     counts, now = memory.store, memory.now
     counts.priorities[state] = abs(_state_value(memory, state) - counts.passed_on[state])
-    if not counts.positions[state] and counts.priorities[state] > memory.constants.threshold:
+    least = memory.constants.threshold * memory.unit[SIZE]
+    if not counts.positions[state] and counts.priorities[state] > least:
         now.queued += 1
         counts.positions[state] = now.queued
     if counts.positions[state]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.reward_unit import COUNT, HIGHEST, SIZE, TINY, settling_unit, with_unit
 from rlapps.agents.tabular import exploration, learned_model, logged, loop, recall, rules
 from rlapps.agents.tabular.features import build_features
 from rlapps.agents.tabular.memory import NOW, Constants, Memory, Ramp, Views
@@ -29,7 +30,7 @@ _RULES = {
     "actor-critic": rules.actor_critic,
     "small-backups": rules.wait,
 }
-_STEPS_BETWEEN_GROWTH = 65_536
+_STEPS_BETWEEN_GROWTH, _STEPS_BETWEEN_RAISES = 65_536, 64
 
 
 class TabularLearner:
@@ -42,7 +43,10 @@ class TabularLearner:
         shape = (features.count, actions + extra)
         self._actor = settings.rule == "actor-critic"
         start = settings.initial_value or 0.0
+        # Without a model, the best reward that its start values allow for; 0 if they are settled.
+        self.hoped = np.zeros(1)
         if settings.initial_value is None and settings.exploration == "optimistic":
+            self.hoped[0] = TINY * (job.problem.model is None)
             start = _return_bound(job.problem, constants.gamma)
         traced = features.count if constants.trace_decay else 0
         # Weights and visits, traces, exploration's own tables, and a learned model's.
@@ -55,6 +59,7 @@ class TabularLearner:
             constants=constants,
             now=self._now.view(np.recarray)[0],
             rng=job.rng(),
+            unit=settling_unit(job.problem.model),
             views=_views(features.active, actions),
             weights=np.full(shape, start),
             visits=np.zeros(shape),
@@ -64,7 +69,12 @@ class TabularLearner:
             drive=exploration.new_drive(features.count, actions, settings.exploration),
             store=store,
         )
-        self.memory.now.reward_scale = 1e-6  # Not 0, so that a bonus counts before any reward.
+        # Not 0, so that a bonus counts before any reward, and an actor can divide by it.
+        self.memory.now.reward_scale = max(
+            abs(start) * self._actor / _horizon(job.problem, constants.gamma), TINY
+        )
+        if self._actor:  # Beside a large start value, their small differences would round away.
+            self.memory.weights[:, :actions] = 0.0
         inner = exploration.INNER_REWARDS.get(settings.exploration)
         drive = specialised(exploration.learn_drive, inner) if inner else exploration.no_drive
         rule = _RULES[settings.rule]
@@ -105,7 +115,7 @@ class TabularLearner:
         memory.weights[:, actions:] = 0.0 if self._actor else values.max(axis=1, keepdims=True)
         for first in {0, memory.constants.twin}:
             memory.weights[:, first : first + actions] = values
-        memory.visits[:] = 1
+        memory.visits[:], self.hoped[0] = 1, 0.0
         self._begin()
 
     def absorb(self, experience: Experience) -> None:
@@ -126,14 +136,30 @@ class TabularLearner:
             self.memory.store.present[:] = self.env.frame.observations[0]
         compiled(loop.begin, self.features.encode)(self.memory, self.env.frame)
 
+    def stay_optimistic(self) -> None:
+        """Raise every value, once a reward shows that the start values were no bound."""
+        memory, hoped = self.memory, self.hoped[0]
+        if hoped and memory.unit[COUNT] and memory.now.step % _STEPS_BETWEEN_RAISES == 0:
+            best = max(memory.unit[SIZE], memory.unit[HIGHEST])
+            if best > 1.5 * hoped:
+                rise = (best - hoped) * _horizon(self.job.problem, memory.constants.gamma)
+                memory.weights[:, memory.constants.actions * self._actor :] += rise
+                if isinstance(memory.store, learned_model.Counts):
+                    memory.store.passed_on[:] += rise
+                self.hoped[0] = best
+
     def advance(self, steps: int) -> Progress:
         now = self.memory.now
-        for done in range(0, steps, _STEPS_BETWEEN_GROWTH):
-            count = min(steps - done, _STEPS_BETWEEN_GROWTH)
+        while steps:
+            count = min(steps, _STEPS_BETWEEN_GROWTH)
+            if self.hoped[0]:
+                count = min(count, _STEPS_BETWEEN_RAISES - int(now.step) % _STEPS_BETWEEN_RAISES)
             if isinstance(self.memory.store, learned_model.Counts):
                 grown = learned_model.with_room(self.memory.store, now.outcomes + count)
                 self.memory = self.memory._replace(store=grown)
             self.env.run(self._act, self.memory, count)
+            self.stay_optimistic()
+            steps -= count
         metrics = (
             {"training_return": float(now.total_return / now.episodes)} if now.episodes else {}
         )
@@ -148,13 +174,13 @@ class TabularLearner:
             tried = memory.visits[:, :actions] + memory.visits[:, twin : twin + actions] > 0
             worst = np.where(tried, values, values.max(axis=1, keepdims=True)).min(axis=1)[:, None]
             known = tried | ~tried.any(axis=1, keepdims=True)
-            values = np.where(known, values, worst - 1 - abs(worst) / 100)
+            values = np.where(known, values, worst - memory.unit[SIZE] - abs(worst) / 100)
         head = DiscreteHead(scores="logits" if self._actor else "values")
         return assemble(self.job.problem, [self.features.stage(values)], head)
 
     def state(self) -> State:
         memory = self.memory
-        state = {"now": self._now, "rng": memory.rng}
+        state = {"now": self._now, "rng": memory.rng, "unit": memory.unit, "hoped": self.hoped}
         state |= {
             name: getattr(memory, name) for name in ("weights", "visits", "eligibility", "eligible")
         }
@@ -167,7 +193,7 @@ class TabularLearner:
         if isinstance(self.memory.store, learned_model.Counts):
             outcomes = np.zeros_like(state["store/outcomes"]).view(learned_model.OUTCOME)
             self.memory = self.memory._replace(store=self.memory.store._replace(outcomes=outcomes))
-        copy_into(self.state(), state)
+        copy_into(self.state(), {"hoped": np.zeros(1)} | with_unit(state))
         if restarted:
             self._begin()
 
@@ -196,6 +222,7 @@ def _constants(job: Job, settings: Tabular) -> Constants:
         needs_chances=settings.rule in ("expected-sarsa", "actor-critic", "monte-carlo"),
         planning_steps=values.get("planning_steps", values.get("replay_steps", 0)),
         threshold=float(values.get("threshold", 0)),
+        actor=settings.rule == "actor-critic",
     )
 
 
@@ -212,12 +239,15 @@ def _views(active: int, actions: int, count: int = 4) -> Views:
     )
 
 
+def _horizon(problem: Problem, gamma: float) -> float:
+    return min(problem.max_steps, 1 / (1 - gamma)) if gamma < 1 else problem.max_steps
+
+
 def _return_bound(problem: Problem, gamma: float) -> float:
-    """No return is higher. Without a model, rewards are taken to be at most 1 a step."""
-    length = min(problem.max_steps, 1 / (1 - gamma)) if gamma < 1 else problem.max_steps
-    model = problem.model
+    """No return is higher. Without a model, it rises with the rewards that are seen."""
+    length, model = _horizon(problem, gamma), problem.model
     if model is None:
-        return float(length)
+        return TINY * length
     pairs = np.repeat(np.arange(model.mask.size), np.diff(model.offsets))
     chances = model.probabilities * ~model.ends
     going_on = np.bincount(pairs, chances * model.rewards) / np.bincount(pairs, chances).clip(

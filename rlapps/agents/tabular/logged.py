@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rlapps.agents.reward_unit import note_reward
 from rlapps.agents.tabular.learned_model import with_room
 from rlapps.agents.tabular.memory import Memory
 from rlapps.agents.tabular.recall import look, new_steps
@@ -33,6 +34,7 @@ def _plan_through(
         look(encode, memory, 0, steps.observations[row], steps.masks[row])
         look(encode, memory, 1, steps.next_observations[row], steps.next_masks[row])
         action, discount = int(steps.actions[row, 0]), memory.constants.gamma
+        note_reward(memory.unit, steps.rewards[row])
         discount *= not steps.terminated[row]
         plan(memory, Step(0, action, steps.rewards[row], discount, 1, 0, False), None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rlapps.agents.reward_unit import note_reward
 from rlapps.agents.tabular.exploration import choose
 from rlapps.agents.tabular.memory import Memory, Ramp, flow
 from rlapps.agents.tabular.recall import look
@@ -51,6 +52,7 @@ def act(
     there, action = 1 - here, int(frame.actions[0, 0])
     now.step, now.episode_length = now.step + 1, now.episode_length + 1
     now.earned, now.reward_scale = now.earned + reward, max(now.reward_scale, abs(reward))
+    note_reward(memory.unit, reward)
     if now.step & 15 == 0:
         _anneal(memory)
 

@@ -41,6 +41,7 @@ class Constants(NamedTuple):
     needs_chances: bool  # Or else a greedy choice need not work them out.
     planning_steps: int
     threshold: float
+    actor: bool  # The actions' columns hold preferences, which have no unit.
 
 
 class Views(NamedTuple):
@@ -62,6 +63,7 @@ class Memory(NamedTuple):
     constants: Constants
     now: Any  # A record of type NOW.
     rng: Rng
+    unit: Floats  # Of the rewards.
     views: Views
     weights: Floats
     visits: Floats

@@ -28,7 +28,9 @@ class Tabular(Settings):
         description="Chance of a random legal action; not for boltzmann or optimistic",
     )
     epsilon_final: float | None = Field(None, ge=0, le=1, description="Anneal epsilon to this")
-    temperature: float = Field(1.0, ge=0, description="Of Boltzmann exploration; 0 is greedy")
+    temperature: float = Field(
+        1.0, ge=0, description="Of Boltzmann exploration, in typical rewards; 0 is greedy"
+    )
     temperature_final: float | None = Field(None, ge=0, description="Anneal it to this")
     bonus: float = Field(
         20.0, ge=0, description="Weight of counts, errors or curiosity, in largest rewards seen"
@@ -147,4 +149,6 @@ class PrioritizedSweeping(Tabular):
     rule, planning = "small-backups", "sweeping"
 
     planning_steps: int = Field(5, ge=1, le=10_000, description="States swept per step")
-    threshold: float = Field(1e-4, ge=0, description="The least change in value worth passing on")
+    threshold: float = Field(
+        1e-4, ge=0, description="The least change in value worth passing on, in typical rewards"
+    )

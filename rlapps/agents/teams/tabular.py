@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlapps.agents.learner import Job, Progress
+from rlapps.agents.tabular.features import bounded, narrowed
 from rlapps.agents.tabular.learner import TabularLearner
 from rlapps.agents.teams.seats import Seats, groups_of, step_team
 from rlapps.agents.teams.settings import TeamQSettings
@@ -17,7 +18,6 @@ from rlapps.problems.team_space import ACTS
 
 _SHARED = ("weights", "visits")
 _SCOUTING_STEPS = 1000
-_UNBOUNDED = 1e30
 
 
 class _Seated(TabularLearner):
@@ -30,6 +30,7 @@ class _Seated(TabularLearner):
         """Learn from the team's last step, and choose the next action."""
         if self.seats.acted[0]:
             self._learn(self.memory, self.seats.frame)
+            self.stay_optimistic()
         elif self.seats.present[0]:
             self.memory.now.step = step  # Its schedules keep up with the team's.
             self._begin()
@@ -39,8 +40,7 @@ class IndependentQ:
     def __init__(self, job: Job, settings: TeamQSettings) -> None:
         self.job, self.steps, self.team = job, np.zeros(1, np.int64), job.env(1)
         columns, own = job.problem.observations.columns, spaces_of(job.problem)[0].statuses.start
-        unbounded = (abs(np.array([columns.low, columns.high])[:, :own]) > _UNBOUNDED).any()
-        scouted = self._scout() if unbounded else None
+        scouted = None if columns.sizes[:own].all() else self._scout()
         self.groups: list[list[_Seated]] = []
         for group in groups_of(job.problem, settings.shared):
             its, learners = self._with_ranges(settings, group, scouted), []
@@ -48,23 +48,21 @@ class IndependentQ:
                 seats = Seats(self.team, [member])
                 learners.append(learner := _Seated(seats, seats.job(job, member), its))
                 tables = {name: getattr(learners[0].memory, name) for name in _SHARED}
-                learner.memory = learner.memory._replace(**tables)
+                learner.memory, learner.hoped = learner.memory._replace(**tables), learners[0].hoped
             self.groups.append(learners)
         self.learners = [learner for group in self.groups for learner in group]
 
     def _with_ranges(
         self, settings: TeamQSettings, group: list[int], rows: Floats | None
     ) -> TeamQSettings:
-        """On an unbounded axis, features span what the group sees when all act at random."""
+        """Where bounds are no guide, features span what the group sees in random play."""
         space = spaces_of(self.job.problem)[0]
         columns = space.parts[group[0]].columns
         if rows is None or columns.sizes.all():
             return settings
         seen = [rows[rows[:, space.statuses][:, i] == ACTS, space.places[i]] for i in group]
         met = np.concatenate(seen) if any(map(len, seen)) else rows[:, space.places[group[0]]]
-        margin = np.ptp(met, axis=0) == 0
-        low = np.where(columns.low < -_UNBOUNDED, met.min(axis=0) - margin, columns.low)
-        high = np.where(columns.high > _UNBOUNDED, met.max(axis=0) + margin, columns.high)
+        low, high = bounded(*narrowed(columns.low, columns.high, met), met)
         ranges = {"low": settings.low or tuple(low), "high": settings.high or tuple(high)}
         return settings.model_copy(update=ranges)
 
