@@ -1,9 +1,7 @@
-"""DQN and SAC beside Stable-Baselines3, memory, and replay. About 18 minutes."""
+"""DQN and SAC beside Stable-Baselines3, memory, and replay. About 8 minutes."""
 
-import math
 import os
 from statistics import median
-from types import SimpleNamespace
 from typing import Any
 
 from measuring import SEEDS, report, run_parts, spread  # isort: skip
@@ -13,7 +11,6 @@ import numpy as np
 import peers
 
 import rlapps
-from rlapps.training.runner import Runner
 
 # Ours, with everything that SB3 lacks turned off.
 AS_SB3 = {"net_arch": peers.NET_ARCH, "n_envs": 1, "n_steps": 1, "learning_rate_final": None}
@@ -43,51 +40,18 @@ def speed() -> None:
         report(f"`{agent}` on {env_id} at SB3's tuned settings, steps a second", measured, target)
 
 
-def _race(
-    agent: str, env_id: str, peer: Any, published: float, good: float, budget: int, every: int
-) -> None:
-    """Both are judged by the same code, on the same starts, until they first have the score."""
-    ours, scores, theirs = [], [], []
-    for seed in SEEDS:
-        ours.append(math.inf)
-        judged = set()
-
-        def watch(run: str, runner: Runner, judged: set[int] = judged) -> None:
-            if (
-                ours[-1] == math.inf
-                and (points := len(runner.standing.curve))
-                and points not in judged
-            ):
-                judged.add(points)
-                policy = runner.learner.policy()
-                acting = SimpleNamespace(
-                    predict=lambda seen, **_: (
-                        np.array([d.action for d in policy.act_batch(seen)]),
-                        None,
-                    )
-                )
-                if peers.mean_return(acting, env_id) >= published:
-                    ours[-1] = runner.standing.train_seconds
-
-        scores.append(rlapps.train(f"gym:{env_id}", agent, seed=seed, watch=watch).score.mean)
-        theirs.append(peers.seconds_to_reach(peer(seed), env_id, published, budget, every))
-    report(
-        f"`{agent}` on {env_id} by default",
-        f"{spread(scores, '.0f')}; {sum(s >= good for s in scores)} of 5 at {good}",
-        "4 of 5",
-    )
-    seconds, missed = [time for time, _ in theirs], sum(not reached for _, reached in theirs)
-    note = f" (SB3 ran out of its budget on {missed})" * bool(missed)
-    measured = f"{spread(ours, '.1f')} s against {spread(seconds, '.0f')} s: {median(seconds) / median(ours):.0f}x{note}"
-    report(f"`{agent}`: training time to SB3's published {published}", measured, "5x")
+def _by_default(agent: str, env_id: str, good: float) -> None:
+    scores = [rlapps.train(f"gym:{env_id}", agent, seed=seed).score.mean for seed in SEEDS]
+    measured = f"{spread(scores, '.0f')}; {sum(s >= good for s in scores)} of 5 at {good}"
+    report(f"`{agent}` on {env_id} by default", measured, "4 of 5")
 
 
 def dqn() -> None:
-    _race("dqn", "CartPole-v1", peers.tuned_dqn, 500, 475, budget=50_000, every=2500)
+    _by_default("dqn", "CartPole-v1", 475)
 
 
 def sac() -> None:
-    _race("sac", "Pendulum-v1", peers.tuned_sac, -157, -180, budget=20_000, every=500)
+    _by_default("sac", "Pendulum-v1", -180)
 
 
 def t_maze() -> None:

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import resource
 import shutil
 import socket
 import subprocess
@@ -50,6 +51,12 @@ def command(*arguments: object) -> tuple[Any, float, float]:
             sys.exit(log.read().decode())
     seconds = time.perf_counter() - began
     return json.loads(out) if "--json" in arguments else None, seconds, usage.ru_maxrss / 1024
+
+
+def cpu_seconds() -> float:
+    """Of the commands that have ended, with their children. A busy machine changes it little."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def free_port() -> int:

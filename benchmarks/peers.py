@@ -1,11 +1,14 @@
-"""Stable-Baselines3, at the tuned settings of its RL Zoo."""
+"""Stable-Baselines3, at the tuned settings of its RL Zoo.
 
+As a script it does the job of `rlapps train`: peers.py AGENT SEED [SCORE AT WHICH TO STOP]
+"""
+
+import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 from stable_baselines3 import DQN, PPO, SAC
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import EvalCallback, StopTrainingOnRewardThreshold
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
@@ -23,33 +26,6 @@ def steps_per_second(model: Any, steps: int, warm_up: int = 512) -> float:
     began, before = time.perf_counter(), model.num_timesteps
     model.learn(steps, reset_num_timesteps=False)
     return (model.num_timesteps - before) / (time.perf_counter() - began)
-
-
-class _Until(BaseCallback):
-    def __init__(self, good_enough: Callable[[Any], bool], every: int) -> None:
-        super().__init__()
-        self.good_enough, self.every, self.evaluating, self.reached = good_enough, every, 0.0, False
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps % self.every == 0:
-            began = time.perf_counter()
-            self.reached = self.good_enough(self.model)
-            self.evaluating += time.perf_counter() - began
-        return not self.reached
-
-
-def mean_return(policy: Any, env_id: str) -> float:
-    """Of anything with SB3's `predict`, on the same 25 starts."""
-    return evaluate_policy(policy, make_vec_env(env_id, 25, seed=999), 25)[0]
-
-
-def seconds_to_reach(
-    model: Any, env_id: str, score: float, budget: int, every: int
-) -> tuple[float, bool]:
-    """Training time, without evaluation, until the greedy policy first has the score."""
-    watch, began = _Until(lambda now: mean_return(now, env_id) >= score, every), time.perf_counter()
-    model.learn(budget, callback=watch)
-    return time.perf_counter() - began - watch.evaluating, watch.reached
 
 
 DQN_CARTPOLE = {
@@ -81,3 +57,27 @@ def tuned_dqn(seed: int) -> DQN:
 
 def tuned_sac(seed: int) -> SAC:
     return SAC("MlpPolicy", "Pendulum-v1", **SAC_PENDULUM, seed=seed, device="cpu")
+
+
+# The environment, the Zoo's budget, and the steps between two looks at the score.
+JOBS = {
+    "ppo": (tuned_ppo, "CartPole-v1", 100_000, 2048),
+    "dqn": (tuned_dqn, "CartPole-v1", 50_000, 2500),
+    "sac": (tuned_sac, "Pendulum-v1", 20_000, 500),
+}
+
+
+def train_score_and_save(agent: str, seed: str, good_enough: str | None = None) -> None:
+    tuned, env_id, budget, every = JOBS[agent]
+    model, callback = tuned(int(seed)), None
+    if good_enough is not None:
+        stop = StopTrainingOnRewardThreshold(float(good_enough))
+        envs = make_vec_env(env_id, 25, seed=999)
+        callback = EvalCallback(envs, stop, None, 25, every // model.n_envs, verbose=0)
+    model.learn(budget, callback)
+    print(evaluate_policy(model, make_vec_env(env_id, 100, seed=2000), 100)[0])
+    model.save(agent)
+
+
+if __name__ == "__main__":
+    train_score_and_save(*sys.argv[1:])

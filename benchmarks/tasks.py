@@ -6,11 +6,10 @@ does only that. therapy/warfarin needs the IWPC data set (PharmGKB): tasks.py th
 
 import json
 import re
-import resource
 import sys
 from pathlib import Path
 
-from measuring import SCRATCH, command
+from measuring import SCRATCH, command, cpu_seconds
 
 from rlapps.output import number
 from rlapps.plugin.descriptors import Task
@@ -36,11 +35,6 @@ GIVEN = {
 
 def every_task() -> list[str]:
     return sorted(FAMILIES.get(id, id) for id in host().tasks)
-
-
-def cpu_seconds() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
 
 
 def measured(task: str) -> dict:

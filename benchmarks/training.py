@@ -51,23 +51,12 @@ def ppo_speed() -> None:
 
 
 def ppo_defaults() -> None:
-    import peers
-
     ours = [rlapps.train("classic/cartpole", seed=seed) for seed in range(10)]
     report(
         "`classic/cartpole` by default, seeds at 475",
         f"{sum(r.score.mean >= 475 for r in ours)} of 10",
         "9",
     )
-    theirs = [
-        peers.seconds_to_reach(peers.tuned_ppo(s), "CartPole-v1", 475, 100_000, 1024)[0]
-        for s in SEEDS
-    ]
-    seconds = median(result.train_seconds for result in ours)
-    measured = (
-        f"{seconds:.2f} s, against {spread(theirs, '.1f')} s: {median(theirs) / seconds:.0f}x"
-    )
-    report("Its whole training, against SB3's time to first reach 475", measured, "10x")
 
 
 def acrobot() -> None:
