@@ -7,6 +7,7 @@ import numpy as np
 
 from rlapps.api import Floats
 
+LEAST_SHARING = 5  # A policy's file shows nothing that fewer patients have in common.
 NOT_HELD_OUT = (
     "This holds out patients that the policy was trained on. Score it with the split that it was "
     "trained with, or on newer records, or train it again with this split."

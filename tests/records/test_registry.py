@@ -6,12 +6,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from rlapps import load_policy
 from rlapps.policy.assembly import random_policy
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Discrete
 from rlapps.records import Records, hashes, learned, seen, span_of
 from rlapps_registry import digests
 from rlapps_registry.store import current_store
+from tests.harness import ROOT
 
 DAY, START = 86_400_000, 20_000 * 86_400_000
 
@@ -56,6 +58,33 @@ def test_a_set_is_shared_and_goes_with_its_last_run(backend, request):
         with current_store().sql() as connection:
             digests.release(connection, run)
     assert seen(untimed, policy).doubt
+
+
+@pytest.mark.slow
+def test_versions_keep_their_set_until_the_last_is_deleted(cli, home, tmp_path):
+    def sets():
+        with closing(sqlite3.connect(home / "rlapps.db")) as database:
+            return database.execute("SELECT count(DISTINCT set_id) FROM rlapps_digests").fetchone()[
+                0
+            ]
+
+    (tmp_path / "trial.csv").write_text(cli("therapy", "example", "trial").out)
+    train = ["train", "therapy/regime", "--data", tmp_path / "trial.csv", "--steps", 1, "--json"]
+    assert "dropout-at-random" in cli(*train).json["doubts"][0]
+    assert not cli(*train, "--assume", "dropout-at-random").json["doubts"]
+    for number in (1, 2):
+        assert sets() == 1
+        cli("delete", f"therapy-regime:{number}", "--yes")
+    assert sets() == 0
+
+
+def test_a_stored_policy_that_lists_its_patients_is_still_judged_on_the_others():
+    from rlapps_therapy.warfarin.cohort import read_cohort
+
+    policy = load_policy(ROOT / "tests/formats/2/warfarin-iwpc-genetic.safetensors")
+    cohort = read_cohort(ROOT / "tests/formats/2/warfarin.csv", None)
+    found = seen(cohort.records, policy, lambda: cohort.keys)
+    assert found.rows.sum() == len(policy.manifest.facts["patients"]) > 50 and not found.doubt
 
 
 def test_the_tables_hold_no_plain_hash(home):

@@ -79,6 +79,12 @@ class Tests:
         spreads = np.sqrt(np.maximum([between, within], [0.3**2, 0.05**2]))
         return Prior(float(means.mean()), *spreads.tolist())
 
+    def luck(self) -> float:
+        """The share of the spread within tests that sampling noise alone would give."""
+        means = self.means[:, 0]
+        spread = (np.nanvar(self.rates, axis=1, ddof=1) / means).sum()
+        return min(float((np.nanmean(self._noise, axis=1) / means).sum() / max(spread, 1e-30)), 1.0)
+
     def denoised(self) -> "Tests":
         """The same tests, with their rates drawn together to spread only as true rates do."""
         true = (self.prior().within_test * self.means) ** 2

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 _LEAST_TO_LEARN = 8
 _VALIDATION_PLAYS = 1000
+_MOST_LUCK = 0.75  # Of the variance. Past that, over half of a replay's lift is luck.
 
 _COUNTS = Box(shape=(MAX_CREATIVES,), low=(ABSENT,), padding=ABSENT)
 _OBSERVATIONS = Composite(parts=(_COUNTS, _COUNTS), keys=("impressions", "clicks"))
@@ -85,6 +86,9 @@ def _problem(
         result = score(tests)
         if noisy and sample.stream == TEST:
             result.metrics["denoised_lift"] = score(tests.denoised()).score.mean
+            if (luck := tests.luck()) > _MOST_LUCK:
+                doubt = f"chance alone explains {luck:.0%} of how the creatives' click rates differ"
+                return replace(result, doubts=(doubt,))
         return result
 
     def judge(policy: Policy, sample: Sample) -> Measurement:

@@ -43,6 +43,7 @@ class Judge:
     plant: Plant
     periods: Periods
     metrics: Callable[[HeldOut, Accounts], dict[str, float]]
+    private: bool = False  # Whether the series is a user's own home's.
     _held_out: dict[tuple[str, bool], HeldOut] = field(default_factory=dict)
 
     def held_out(self, sample: Sample, front: bool = False) -> HeldOut:
@@ -89,4 +90,4 @@ class Judge:
 
         held = self.held_out(sample)
         accounts = run_policy(self.plant, held.timeline, policy)
-        return {"week": week_picture(self.plant, self.periods.test, held, accounts)}
+        return {"week": week_picture(self.plant, self.periods.test, held, accounts, self.private)}

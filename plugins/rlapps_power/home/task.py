@@ -26,7 +26,7 @@ from rlapps_power.battery.timeline import (
 )
 from rlapps_power.battery.values import TRAIT, History
 from rlapps_power.home import baselines
-from rlapps_power.home.homes import citylearn_homes, users_home
+from rlapps_power.home.homes import BUILT_IN, citylearn_homes, users_home
 from rlapps_power.home.operations import MODES, Features
 from rlapps_power.home.options import Options
 from rlapps_power.home.wear_front import OBJECTIVES, dearest_wear
@@ -110,7 +110,10 @@ def _problem(
     facts.setdefault("dearest_wear", dearest_wear(timeline))
     arguments: dict[str, Any] = home | {"weights": np.array(facts["weights"])}
     features, before = Features(**arguments), stage("power-home-features", **arguments)
-    judge, days = Judge(plant, periods, _metrics), sum(stretch.days for stretch in periods.test)
+    judge, days = (
+        Judge(plant, periods, _metrics, BUILT_IN not in series.notes),
+        sum(stretch.days for stretch in periods.test),
+    )
     money = f"Money is in {series.currency or 'the currency of the prices'}, over {days:,} days."
     problem = replace(
         problem,

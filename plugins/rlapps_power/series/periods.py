@@ -114,8 +114,8 @@ class Days(NamedTuple):
         rounded = hashes([f"{mean:.2g}" for mean in self.means])
         return Records(rounded, times=self.dates.astype(np.float64) * _DAY_MS)
 
-    def known_to(self, policy: Policy) -> Integers:
-        return self.dates[seen(self.records(), policy, lambda: self).rows]
+    def known_to(self, policy: Policy) -> Booleans:
+        return seen(self.records(), policy, lambda: self).rows
 
 
 def _within(days: Days, stretches: list[Stretch]) -> Booleans:
@@ -124,19 +124,22 @@ def _within(days: Days, stretches: list[Stretch]) -> Booleans:
     )
 
 
-def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None) -> Problem:
-    """Its policies remember their days, and get no verdict on those."""
-    parts, tests = [], []
+def _days_of(periods: Periods, role: str) -> tuple[Days, Booleans, list[Series]]:
+    """The periods' days, which of them are the test, and the series that each is from."""
+    parts, tests, sources = [], [], []
     for series in dict.fromkeys(stretch.series for part in periods for stretch in part):
         days = Days.of(series, role)
-        test = _within(days, [s for s in periods.test if s.series is series])
-        # Days that were only looked back on were not learned from.
-        trained = [s for s in (*periods.training, *periods.validation) if s.series is series]
-        kept = test | _within(days, trained)
+        kept = _within(days, [s for part in periods for s in part if s.series is series])
         parts.append([column[kept] for column in days])
-        tests.append(test[kept])
-    days = Days(*map(np.concatenate, zip(*parts, strict=True)))
-    return holding_out(problem, days.records(), np.concatenate(tests), "day", origin, lambda: days)
+        tests.append(_within(days, [s for s in periods.test if s.series is series])[kept])
+        sources += [series] * int(kept.sum())
+    return Days(*map(np.concatenate, zip(*parts, strict=True))), np.concatenate(tests), sources
+
+
+def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None) -> Problem:
+    """Its policies remember their days, and get no verdict on those."""
+    days, test, _ = _days_of(periods, role)
+    return holding_out(problem, days.records(), test, "day", origin, lambda: days)
 
 
 def facts_of(periods: Periods) -> dict[str, Any]:
@@ -153,11 +156,6 @@ def facts_in(policy: Policy, *needed: str) -> dict[str, Any]:
     return {key: value for key, value in facts.items() if key not in ("learned", "seen")}
 
 
-def _new_to(policy: Policy, series: Series, role: str) -> tuple[Booleans, int]:
-    known = Days.of(series, role).known_to(policy)
-    return ~np.isin(series.days, known), len(known)
-
-
 def _none_new(history_days: int) -> UserError:
     return UserError(
         f"The data has no whole day that is new to the policy{_history(history_days)}."
@@ -168,20 +166,24 @@ def unseen(
     series: Series, history_days: int, role: str, policy: Policy
 ) -> tuple[Periods, tuple[str, ...]]:
     """All of a series as the test, but for the days that a policy has learned from."""
-    new, known = _new_to(policy, series, role)
-    if not (test := stretches_of(series, history_days, new)):
+    days = Days.of(series, role)
+    known = days.dates[days.known_to(policy)]
+    if not (test := stretches_of(series, history_days, ~np.isin(series.days, known))):
         raise _none_new(history_days)
-    note = f"Left out {known:,} day(s) that the policy was trained or chosen on."
-    return Periods([], [], test), (note,) if known else ()
+    note = f"Left out {len(known):,} day(s) that the policy was trained or chosen on."
+    return Periods([], [], test), (note,) if len(known) else ()
 
 
 def after(origin: Policy | None, periods: Periods, role: str) -> Periods:
     """With a test of just those days that the policy to start from has not learned from."""
     if origin is None:
         return periods
-    test = []
+    (days, _, sources), test = _days_of(periods, role), []
+    known = days.known_to(origin)
     for series, first, last in periods.test:
-        new = _new_to(origin, series, role)[0]
+        new = ~np.isin(
+            series.days, days.dates[known & np.array([its is series for its in sources])]
+        )
         new[:first] = new[last:] = False
         test += stretches_of(series, 0, new)
     if not test:

@@ -49,9 +49,9 @@ class Diary(NamedTuple):
     def records(self) -> Records:
         """Meals, so that a day is known again after it has gained or lost one."""
         day, minute = self._meals()
-        times = self.dates[day].astype("datetime64[ms]").astype(np.int64) + 60_000 * minute
+        dates = self.dates[day].astype("datetime64[ms]").astype(np.int64).astype(np.float64)
         grams = self.days[day, minute]
-        return Records(hashes(grams), times=times.astype(np.float64), ids=hashes(times, grams))
+        return Records(hashes(grams), times=dates, ids=hashes(dates, minute, grams))
 
     def _old_prints(self) -> Iterator[tuple[str, bytes]]:
         return ((str(self.dates[day]), self.days[day].tobytes()) for day in self._meals()[0])

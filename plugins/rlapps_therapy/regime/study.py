@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from rlapps.api import Booleans, Floats, Integers, UserError
 from rlapps_therapy.regime.design import OTHER, Design, Situation, Variable
 from rlapps_therapy.regime.trial import Measured, Trial, is_treatment
+from rlapps_therapy.splits import LEAST_SHARING
 
 LEAST_IN_ARM = 10  # With fewer outcomes in a situation, a treatment is not an option there.
 MOST_TERMS, MOST_TREATMENTS = 200, 30
 # A treatment is withheld by design where nobody got it, though chance would give it to so many.
 _EXPECTED = 8
-LEAST_SHARING = 5  # A plan's file names no value that fewer participants have.
 _PERSONAL = re.compile(
     r"(^|_)(e_?mail(_address)?|(tele)?phone(_number|_no)?|mobile_(number|no)|mrn|ssn|nhs_(number|no)"
     r"|dob|date_of_birth|birth_?date|address|surname|(first|last|full|given|family)_?name)$"

@@ -28,7 +28,7 @@ from rlapps.api import (
     stage,
     with_view,
 )
-from rlapps_therapy.splits import NOT_HELD_OUT, lots
+from rlapps_therapy.splits import LEAST_SHARING, NOT_HELD_OUT, lots
 from rlapps_therapy.warfarin.cohort import Cohort, DoseUnit, read_cohort
 from rlapps_therapy.warfarin.operations import (
     ACTIONS,
@@ -37,6 +37,7 @@ from rlapps_therapy.warfarin.operations import (
     LOW,
     LOW_BELOW,
     OBSERVATIONS,
+    RANGES,
     Limits,
     Terms,
 )
@@ -69,6 +70,14 @@ def step(
     clinic: Clinic, state: Floats, rng: Rng, action: Floats, observation: Floats, mask: Booleans
 ) -> tuple[float, bool]:
     return 1.0 * (min(action[0], state[1]) == state[0]), True
+
+
+def _common(charts: Floats, among: Booleans) -> Booleans:
+    """Less those with a rare genotype, race or drug: a model would give their charts away."""
+    kept = among.copy()
+    for kind in charts.T[len(RANGES) :].astype(np.int64):
+        kept &= np.bincount(kind, among)[kind] >= LEAST_SHARING
+    return kept if (kept == among).all() else _common(charts, kept)
 
 
 def _built(cohort: Cohort, parts: Sequence[Booleans], origin: Policy | None = None) -> Problem:
@@ -126,8 +135,12 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
     drawn = lots(cohort.keys, options.split)
     if origin:  # Those that it has learned from are no test.
         drawn[_known_to(origin, cohort) & (drawn >= SEEN_SHARE)] = 0.0
+    training = _common(cohort.charts, drawn < TRAINED_SHARE)
+    if rare := (drawn < TRAINED_SHARE).sum() - training.sum():
+        note = f"{rare:,} with a rare genotype, race or drug are not trained on, for their privacy."
+        cohort = cohort._replace(notes=(*cohort.notes, note))
     parts = (
-        drawn < TRAINED_SHARE,
+        training,
         (drawn >= TRAINED_SHARE) & (drawn < SEEN_SHARE),
         drawn >= SEEN_SHARE,
     )

@@ -188,6 +188,15 @@ def test_tests_that_were_learned_from_stay_out_of_an_edited_file(trained, tmp_pa
     assert len(measure(TASK, problem, trained.policy, Sample(TEST, 0, 1)).samples) == 32
 
 
+def test_creatives_that_differ_only_by_luck_give_no_verdict(trained, tmp_path):
+    rows = pd.read_csv(EXAMPLE)
+    rows["clicks"] = np.random.default_rng(0).binomial(rows["impressions"], 0.02)
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    problem = set_up(TASK, SHORT, [tmp_path / "a.csv"], trained.policy).problem
+    measured = measure(TASK, problem, trained.policy, Sample(TEST, 0, 1))
+    assert len(measured.samples) == 160 and "chance alone" in measured.doubts[0]
+
+
 def read(tmp_path, text, **options):
     (tmp_path / "tests.csv").write_text(text)
     return read_tests(tmp_path / "tests.csv", Options(**options))

@@ -8,6 +8,7 @@ from rlapps.training.setup import set_up
 from rlapps_therapy.warfarin import baselines
 from rlapps_therapy.warfarin.cohort import read_cohort
 from rlapps_therapy.warfarin.operations import OBSERVATIONS
+from rlapps_therapy.warfarin.problem import _common
 from tests.harness import learn, setup_of
 from tests.plugins.therapy.files import IWPC_HEADER, warfarin_table
 
@@ -133,6 +134,12 @@ def test_training_patients_are_known_again_though_the_file_does_not_name_them(wr
     assert scored(set_up(setup.task, {}, edited, policy).problem) == scored(setup.problem)
     heir = set_up(setup.task, {"split": 1}, setup.paths, origin=policy).problem
     assert scored(heir) == pytest.approx(600 * 0.3 * 0.3, abs=20)
+
+
+def test_the_only_patient_with_a_genotype_is_not_trained_on():
+    charts = np.zeros((40, 8))
+    charts[0, 5], charts[:5, 3], charts[10:15, 4] = 5, 1, 2  # Without the first, four share a race.
+    assert np.flatnonzero(~_common(charts, np.ones(40, bool))).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_races_are_read_as_charts_spell_them_and_codes_are_refused(write):
