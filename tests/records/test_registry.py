@@ -74,7 +74,7 @@ def test_versions_keep_their_set_until_the_last_is_deleted(cli, home, tmp_path):
     assert not cli(*train, "--assume", "dropout-at-random").json["doubts"]
     for number in (1, 2):
         assert sets() == 1
-        cli("delete", f"therapy-regime:{number}", "--yes")
+        cli("delete", f"therapy-regime:{number}")
     assert sets() == 0
 
 

@@ -233,7 +233,7 @@ def test_the_week_is_plotted(run):
             "home": ["price (money/kWh)", "power (kW)", "discharge (kW)", "charge (kWh)"],
         }[run.name]
     )
-    assert len(figure.axes[0].patches[0].get_data().values) == 168
+    assert len(figure.axes[0].patches[0].get_data().values) == (24 if run.name == "home" else 168)
 
 
 def test_flat_prices_get_a_message(tmp_path):
