@@ -135,6 +135,19 @@ def customers(rng: Rng, count: int = 2500) -> pd.DataFrame:
     return frame.assign(time=pd.Timestamp("2026-03-01") + pd.to_timedelta(frame.time, "D"))
 
 
+def repeated(rng: Rng) -> pd.DataFrame:
+    """A join has copied each row four times."""
+    frame = clicks(rng, lambda x, t, b: 0.1, rows=ROWS // 4)
+    return frame.loc[frame.index.repeat(4)]
+
+
+def switchback(rng: Rng, blocks: int = 240) -> pd.DataFrame:
+    """The arm is drawn once an hour, and the hours differ."""
+    hour = np.arange(ROWS) * blocks // ROWS
+    b, rate = (rng.random(blocks) < 0.5)[hour], rng.beta(2, 18, blocks)[hour]
+    return table(rng.random(ROWS), b, rng.random(ROWS) < rate)
+
+
 def bump(x: Any) -> Any:
     return np.exp(-(((x - 0.5) / 0.2) ** 2))
 
@@ -164,6 +177,8 @@ NO_GAIN: dict[str, tuple[World, dict[str, Any]]] = {
         {},
     ),
     "repeated users, randomised by row": (partial(users, sticky=False), {}),
+    "repeated rows": (repeated, {}),
+    "a switchback by the hour": (switchback, {}),
     "A has the rare big orders": (partial(revenue, of_a=lognormal(2), of_b=lognormal(0.5)), {}),
     "A has a Pareto tail": (
         partial(revenue, of_a=lambda rng, n: 6 * (1 + rng.pareto(1 / 0.7, n)), of_b=lognormal(0.5)),

@@ -21,6 +21,7 @@ _MOST_AT_RISK = 0.95
 _POINTS = 512
 _TAIL = 25
 _RARER = 10
+_SKEWED = 2.0  # As an exponential distribution is.
 
 
 def _histogram(standard: Floats) -> tuple[Floats, Floats]:
@@ -78,3 +79,14 @@ def plausible_range(rewards: Floats, usual: float) -> tuple[float, float]:
     below, above = usual - rewards[rewards < usual], rewards[rewards > usual] - usual
     least, most = usual - _farthest(below), usual + _farthest(above)
     return (0.0 if least < 0 <= rewards.min(initial=0) else least), most
+
+
+def with_tail(estimate: Estimate, samples: Floats) -> Estimate:
+    """A single look's interval, with room for one more far sample on the side of a long tail."""
+    gaps = samples - estimate.mean
+    if abs(skew := float(np.mean(gaps**3))) <= _SKEWED * float(np.mean(gaps**2)) ** 1.5:
+        return estimate
+    least, most = plausible_range(samples, float(np.median(samples)))
+    step = ((most if skew > 0 else least) - estimate.mean) / (len(samples) + 1)
+    low, high = estimate.low + min(step, 0), estimate.high + max(step, 0)
+    return Estimate(estimate.mean, low, high)

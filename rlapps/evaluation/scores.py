@@ -11,6 +11,7 @@ import numpy as np
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
 from rlapps.evaluation import exact, off_policy
+from rlapps.evaluation.anytime import with_tail
 from rlapps.evaluation.episodes import play
 from rlapps.evaluation.fronts import Front, across_front, totals_of
 from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student, without_interval
@@ -146,7 +147,7 @@ def paired_difference(first: Measurement, second: Measurement) -> Estimate:
         return off_policy.difference(first.weighted, second.weighted)
     ours, theirs = (m.score.mean if m.samples is None else m.samples for m in (first, second))
     gaps: Any = ours - theirs
-    return student(gaps, first.variance + second.variance)
+    return with_tail(student(gaps, first.variance + second.variance), gaps)
 
 
 def _policy_of(baseline: Baseline, problem: Problem) -> Policy | None:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import diags_array
 
+from rlapps.logs.boosting import Trees, folds_of, others_than
 from rlapps.logs.estimates import sample_size
-from rlapps.logs.q_bases import basis_for
+from rlapps.logs.q_bases import Waves, basis_for
 from rlapps.logs.replaying import Replayed
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Floats, Integers
@@ -20,6 +21,7 @@ _MOST_FITTED = 100_000
 _MOST_STORED = 30_000_000
 _ROWS_AT_ONCE = 8192
 _BLOCKS = 24
+_MOST_INPUTS = 128
 _LEEWAY = 1.5
 _RIDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _MILD_RIDGE = 0.1  # A stronger one acts as a discount, which no interval allows for.
@@ -131,6 +133,36 @@ class FittedQ:
         visits = mass[:-1] @ ~self.ends[:-1] + (1 if basis.is_table else episodes)
         size = sample_size(coverage) * episodes / len(self.fitted)
         return Values(stage[0], stage[1], samples, size, float(reached / visits), steady)
+
+    def misfit(self, values: Values) -> Floats:
+        """By episode, how much the features miss of what the policy's own actions would add.
+
+        Cross-fitted boosted trees look for that in the Bellman errors. A table misses nothing.
+        """
+        log, basis, gains = self.log, self.basis, np.zeros(len(self.log))
+        if not isinstance(basis, Waves):
+            return gains[log.starts]
+        ahead = self.discount * np.roll(values.of_policy, -1) * ~self.ends
+        errors, folds = log.rewards + ahead - values.of_logged, folds_of(log)
+        halves = [np.concatenate(folds[0::2]), np.concatenate(folds[1::2])]
+        known = [np.intersect1d(half, self.fitted) for half in halves]
+
+        def inputs(rows: Integers, actions: Floats) -> Floats:
+            return np.column_stack(
+                [log.observed(rows)[:, :_MOST_INPUTS], self.steps[rows], actions]
+            )
+
+        for half, asked in enumerate(halves):
+            if len(asked) and (others := others_than(known, half)) is not None:
+                seen = inputs(others, log.taken(others))
+                trees = Trees("Regressor", seen, errors[others], [False] * seen.shape[1])
+                for rows in self._pieces(asked):
+                    gains[rows] = trees(inputs(rows, basis.actions[rows]))
+                    gains[rows] -= trees(inputs(rows, log.taken(rows)))
+        result: Floats = np.add.reduceat(
+            gains * self.discount**self.steps * log.step_weights[self.steps], log.starts
+        )
+        return result
 
 
 def _row_products(features: Any, weights: Floats, places: Integers) -> Any:

@@ -82,7 +82,10 @@ def unseen_rows(study: Study, learners: Sequence[tuple[str, Seen]], notes: list[
     for name, found in learners:
         rows = spoiled(study, found.rows) & unseen
         if not (unseen := unseen & ~rows).any():
-            raise UserError(f"{name} has already learned from all of this log. Give a newer one.")
+            raise UserError(
+                f"{name} has already learned from all of this log, or from rows that cannot be "
+                "told from the rest. Give a newer one."
+            )
         if count := int(rows.sum()):
             first = "the first " * bool(rows[:count].all())
             notes.append(f"Left out: {first}{count:,} decision(s), which {name} learned from.")
@@ -98,7 +101,7 @@ def held_out(study: Study, log: Dataset, share: float) -> Booleans:
     count = len(log.starts)
     kept, places = max(round(count * share), 2), np.arange(count)
     if study.sticky or log.censored.sum() > _FEW_CENSORED * count:
-        names = _owner_names(log)
+        names = log.label("cluster") if "cluster" in log.labels else _owner_names(log)
         own = np.full(count, np.nan) if names is None else names[log.starts]
         lots = hashes(np.where(np.isnan(own), places, own))
         return np.repeat(lots >= np.sort(lots)[-min(kept, count)], log.lengths)

@@ -28,24 +28,24 @@ BY_MODEL = (
 class Judge:
     """Every policy's samples pair with those of the others, and with the log's own rewards.
 
-    `log` is a part of the study's rows. With `metrics`, its other outcomes are estimated too.
+    `log` is a part of the study's rows. For a learning curve it need not be `thorough`.
     """
 
-    def __init__(self, study: Study, log: Dataset, discount: float, metrics: bool = True) -> None:
+    def __init__(self, study: Study, log: Dataset, discount: float, thorough: bool = True) -> None:
         if len(log.starts) < 2:
             raise UserError("An estimate needs at least two episodes or decisions to go by.")
         # Later steps would rest on so few episodes that each stood for a tenth of all.
         self.log = log.until(int(np.sum(log.step_weights <= max(len(log.starts) / 10, 4))))
-        self.study, self.discount = study, discount
+        self.study, self.discount, self.thorough = study, discount, thorough
         self.estimator = self._estimator(self.log, study.options.cap)
-        self.names = study.options.outcomes if metrics else []
+        self.names = study.options.outcomes if thorough else []
 
     def _estimator(self, log: Dataset, cap: float | None) -> OneStep | Sequential:
         sizes = log.actions.columns.sizes
         if log.ends is None and len(sizes) == 1 and sizes.all():
             adjusted = self.study.assumed == "no-confounding"
             return OneStep(log, cap, self.study.confounders if adjusted else None)
-        return Sequential(log, self.discount, cap)
+        return Sequential(log, self.discount, cap, self.thorough)
 
     @cached_property
     def _of_metrics(self) -> dict[str, OneStep | Sequential]:

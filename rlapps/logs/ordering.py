@@ -35,15 +35,14 @@ def has_episodes(sheets: Sheets) -> bool:
     """Steps alone tell only if they start again, unlike a count of all rows."""
     if filled(sheets, "episode") is not None:
         return True
-    if any(_flags(sheets, role).any() for role in ("terminated", "truncated")):
+    if marks_endings(sheets):
         return True
     steps = filled(sheets, "step")
     return steps is not None and int((steps == np.nanmin(steps)).sum()) > 1
 
 
 def marks_endings(sheets: Sheets) -> bool:
-    flagged = any(_flags(sheets, role).any() for role in ("terminated", "truncated"))
-    return flagged or ("status" in sheets.plain and "terminated" in sheets.plain)
+    return any(_flags(sheets, role).any() for role in ("terminated", "truncated"))
 
 
 def _repeats(sheets: Sheets) -> Booleans:

@@ -20,10 +20,11 @@ _ALONE = set(_PEOPLE) - {"subject", "client", "account", "contact", "lead"}
 _STAND_INS = ["anonymous", "cookie", "device", "browser", "session"]
 _IDS = r"id|key|uuid|guid|hash|pseudo\.?id|token"
 _CONTACTS = r"e\.?mail(\.?address)?|uid|mrn|username|login"
-_STAFF = "doctor|physician|clinician|nurse|teacher|driver|operator|agent|rep"
+_STAFF = "doctor|physician|clinician|nurse|teacher"
 _PERSONAL = re.compile(
-    rf"(^|\.)({_CONTACTS}|(first|last|full|given|family|middle|sur|{_STAFF})\.?name"
-    r"|(tele)?phone(\.?(number|no))?|mobile\.?(number|no)|address|ip|ssn|nhs\.?(number|no)|iban"
+    rf"(^|\.)({_CONTACTS}|(first|last|full|given|family|middle|sur|{_STAFF})\.?name|{_STAFF}"
+    r"|(driver|operator|agent|rep|owner|manager)\.?name|(tele)?phone(\.?(number|no))?"
+    r"|mobile\.?(number|no)|address|ip|ssn|nhs\.?(number|no)|iban"
     r"|passport(\.?(number|no))?|dob|birth\.?(date|day)|date\.of\.birth)$|^name$"
 )
 _PERSONAL_VALUE = re.compile(

@@ -87,7 +87,7 @@ def log_problem(
         if stream == TEST:
             return Judge(study, whole.part(test), discount)
         first = min(training.boundary(len(training) - _CURVE_ROWS), training.starts[-2:][0])
-        return Judge(study, training.part(slice(first, None)), discount, metrics=False)
+        return Judge(study, training.part(slice(first, None)), discount, thorough=False)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         measured = judge_of(sample.stream).measure(policy)

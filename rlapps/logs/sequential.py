@@ -23,7 +23,11 @@ class Sequential:
     weighted form. dm is fitted Q evaluation, and dr is weighted too (Thomas and Brunskill, 2016).
     """
 
-    def __init__(self, log: Dataset, discount: float, cap: float | None = None) -> None:
+    def __init__(
+        self, log: Dataset, discount: float, cap: float | None = None, thorough: bool = True
+    ) -> None:
+        """If not `thorough`, it does not look for what the features of Q miss."""
+        self.thorough = thorough
         self.log, self.lasts, self.steps = log, log.starts + log.lengths - 1, log.steps
         self.discounts = discount ** self.steps.astype(np.float64)
         self.returns = np.add.reduceat(self.discounts * log.rewards, log.starts)
@@ -71,17 +75,26 @@ class Sequential:
                 yield piece
 
         values, outcomes = self.fitted_q(replayed()), self.outcomes
+        misfit = 0.0
+        if self.thorough:
+            corrections = self.fitted_q.misfit(values)
+            # The trees find only part of it, so as much again may be left.
+            values, misfit = (
+                values._replace(samples=values.samples + corrections),
+                abs(float(corrections.mean())),
+            )
         value, (least, most) = float(values.samples.mean()), outcomes.range
         # A policy may well earn more than any logged episode did, unless all are wins or losses.
         spare = 0 if np.isin(self.returns, (0, 1)).all() else float(np.ptp(self.returns)) / 2
         bounds = (min(least, value) - spare, max(most, value) + spare)
         dm = estimates.interval(outcomes.by_unit(values.samples), values.sample_size, bounds)
+        dm = dm._replace(low=dm.low - misfit, high=dm.high + misfit)
         doubts = estimates.untried_doubts(values.untried)
         unsteady = ["fitted Q evaluation does not settle for this policy"] * (not values.steady)
         by_model = estimates.Estimates(
             {"dm": dm},
             "dm",
-            Weighted(outcomes, values.samples, 1.0),
+            Weighted(outcomes, values.samples, 1.0, misfit),
             values.sample_size,
             doubts + unsteady,
             estimates.size_doubts(values.sample_size, outcomes),

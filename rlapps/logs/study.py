@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.logs import boosting, endings, people
+from rlapps.logs import boosting, clusters, endings
 from rlapps.logs.balance import Balance, bins_of
 from rlapps.logs.choices import Choices, sampled
 from rlapps.logs.gathering import Values
@@ -18,14 +18,14 @@ from rlapps.logs.reading import Spaces
 from rlapps.logs.roles import path_of
 from rlapps.logs.screening import Screened, screen
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import MANY_VALUES, Coded, Dataset
+from rlapps.problems.dataset import Coded, Dataset
+from rlapps.problems.features import Features
 from rlapps.problems.outliers import sane_range
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Floats
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 4_000_000
 _PREDICTABLE = 3.3  # Standard errors.
-_MOSTLY = 0.9
 
 NO_PROPENSITIES = (
     "the log has no propensities, so what was chosen may only have gone with higher rewards. Name "
@@ -69,14 +69,17 @@ class Study:
         self.kept = [*dict.fromkeys([*remembered, *options.keep])]
         given = spaces_of(policies[0]) if policies else spaces
         self._propensities: Floats | None = None
+        self._labels: dict[str, Coded] = {}
         self.dataset = self.in_spaces(given or log.spaces(candidates))
         self.columns = log.known_before()
-        self.sticky, self.assumed = False, ""
+        self.sticky, self.assumed, self._unit = False, "", log.unit
         left_out = self._examine()
         if given is None and left_out:
             self.dataset = self.in_spaces(log.spaces(candidates, left_out))
         names = [*map(path_of, self.dataset.observations.columns.names)]
-        self.unused = [name for name in (*left_out, *log.personal) if path_of(name) in names]
+        # Clients may go on sending those, and named features can do without any.
+        optional = names if isinstance(self.dataset.observations, Features) else ()
+        self.unused = [name for name in (*left_out, *log.personal) if path_of(name) in optional]
         self.dataset = replace(
             self.dataset, withheld=tuple(names.index(path_of(name)) for name in self.unused)
         )
@@ -93,7 +96,7 @@ class Study:
             dataset = replace(dataset, rewards=dataset.rewards.clip(-cap, cap))
         if self._propensities is not None and dataset.actions.columns.sizes.all():
             dataset = replace(dataset, propensities=self._propensities)
-        return dataset
+        return replace(dataset, labels={**dataset.labels, **self._labels})
 
     @cached_property
     def confounders(self) -> boosting.Confounders:
@@ -111,7 +114,7 @@ class Study:
         width = max(len(self.columns), 1)
         self.rows = rows = sampled(len(log), max(min(_MOST_ROWS, _MOST_CELLS // width), 20_000))
         balance = Balance(choices, rows, chances, None)
-        left_out = self._find_unit(balance) if stated or self.assumed else []
+        left_out = self._find_unit(choices, chances, balance) if stated else []
         log = choices.log = self.dataset
         if log.units is not None and log.owners is not None:
             balance.units = np.unique(log.owners[rows], return_inverse=True)[1]
@@ -145,26 +148,17 @@ class Study:
             self._propensities, self.dataset = chances, replace(log, propensities=chances)
         return left_out + after
 
-    def _find_unit(self, balance: Balance) -> list[str]:
-        """Under any heading, a column whose values each keep to one choice was what was drawn."""
-        log = self.dataset
-        if (
-            self.log.is_own
-            or "unit" in log.labels
-            or log.ends is not None
-            or self.options.columns.get("unit") == ""
-        ):
+    def _find_unit(self, choices: Choices, chances: Floats, balance: Balance) -> list[str]:
+        """Where the log names none. Gives its column, if it has one."""
+        log, unwanted = self.dataset, self.options.columns.get("unit") == ""
+        if unwanted or self.log.is_own or "unit" in log.labels or log.ends is not None:
             return []
-        for name, (column, named) in self.columns.items():
-            least = MANY_VALUES if named else 8 * MANY_VALUES
-            if column.is_whole and people.count_of(column) > least:
-                values = column.coded.at(log.order[self.rows])
-                groups = np.unique(values, return_inverse=True, equal_nan=False)[1]
-                if balance.repeats_within(groups) > _MOSTLY:
-                    self.log.unit = name
-                    self.dataset = replace(log, labels={**log.labels, "unit": column.coded})
-                    return [name]
-        return []
+        if name := clusters.unit_column(log, self.rows, self.columns, balance):
+            self._unit, self._labels = name, {"unit": self.columns[name][0].coded}
+        elif found := clusters.clusters(choices, chances, self.rows, self.columns, balance):
+            self._unit, self._labels = f"each group of {found[0]}", {"cluster": found[1]}
+        self.dataset = replace(log, labels={**log.labels, **self._labels})
+        return [name] * bool(name)
 
     def _leave_out(self, after: list[str], found: Screened) -> None:
         for name in after:
@@ -260,7 +254,7 @@ class Study:
         notes = [f"Left out: {count:,} decision(s) {why}." for why, count in log.left_out.items()]
         if dataset.units is not None:
             count = dataset.units.max() + 1
-            notes.append(f"The unit is {log.unit}: intervals go by its {count:,} values.")
+            notes.append(f"The unit is {self._unit}. Intervals go by those {count:,}.")
         if count := dataset.censored.sum():
             notes.append(
                 f"{count:,} episode(s) were still open, and count as censored: those that went on "

@@ -74,6 +74,7 @@ class Dataset:
     terminated: Booleans | None = None
     stored_finals: Packed | None = None  # Where each step led; NaN where the log does not say.
     # Stored columns that say which row it is: time, and hashes of its unit, episode and decision.
+    # A cluster stands in for a unit that the log does not name.
     labels: Mapping[str, Coded] = field(default_factory=dict)
     # Whether an episode that is still open is known to go on. If not, it may just have ended.
     marks_endings: bool = True
@@ -111,9 +112,9 @@ class Dataset:
     @cached_property
     def units(self) -> Integers | None:
         """Each episode's, numbered from 0. One that names none is a unit of its own."""
-        if "unit" not in self.labels:
+        if not (column := self.labels.get("unit") or self.labels.get("cluster")):
             return None
-        named = self.labels["unit"].at(self.order[self.starts])
+        named = column.at(self.order[self.starts])
         return np.unique(named, return_inverse=True, equal_nan=False)[1]
 
     @cached_property

@@ -4,6 +4,7 @@ import pytest
 from rlapps.evaluation.anytime import confidence_sequence, plausible_range
 from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.off_policy import Outcomes, Weighted, e_value
+from rlapps.evaluation.scores import difference, measurement
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.5])
@@ -43,3 +44,10 @@ def test_the_e_value_is_that_of_vanderweele_and_ding():
         Weighted(outcomes, np.zeros(2), 1.0),
     )
     assert e_value(Estimate(0.3, 0.29, 0.31), ours, theirs) == pytest.approx(7.26, abs=0.01)
+
+
+def test_a_rival_with_rare_large_returns_is_not_beaten_by_their_absence():
+    """Both earn 1 on average. Student's interval alone says otherwise in a fifth of samples."""
+    rivals = np.random.default_rng(0).lognormal(-2, 2, (300, 100))
+    gaps = [difference(measurement(np.ones(100), {}), measurement(its, {})) for its in rivals]
+    assert np.mean([gap.low > 0 for gap in gaps]) <= 0.05

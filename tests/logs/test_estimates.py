@@ -166,3 +166,20 @@ def test_promotion_gates_on_a_log(tmp_path, home, cli):
     assert (
         "worse than ads:1" in cli("promote", "ads:2", "--to", "live", "--log", large, ok=False).err
     )
+
+
+def test_a_sharp_edge_in_the_state_does_not_pass_for_an_effect_of_the_dose(tmp_path):
+    """Patients in a narrow band get more, and do better whatever they get."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((10_000, 3)), columns=["x", "y", "z"])
+    band = 1.0 * (abs(frame.x - 0.5) < 0.1)
+    frame["action"] = (band + rng.normal(0, 0.6, 10_000)).clip(-2, 3)
+    frame["reward"] = band + rng.normal(0, 0.3, 10_000)
+    doses = Box(shape=(1,), low=(-2,), high=(3,))
+    problem = Problem(Box(shape=(3,), names=("x", "y", "z")), doses, None, 1)
+    one = stage("mlp", activation="relu", weight0=np.zeros((3, 1)), bias0=np.full(1, 0.2))
+    policy = assemble(problem, [one], ContinuousHead(noise=(0,)))
+    gap = rlapps.estimate(
+        policy, saved(frame, tmp_path / "a.parquet"), assume="no-confounding"
+    ).difference
+    assert gap.low < 0 < gap.high and abs(gap.mean) < 0.05

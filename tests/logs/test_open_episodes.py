@@ -136,8 +136,8 @@ def test_with_neither_endings_nor_times_it_asks(file):
 
 
 def test_training_episodes_are_known_again_when_shuffled_or_numbered_anew(file):
-    frame = plans(1000)
-    policy = learn(EPISODES, data=file(frame)).policy
+    frame = plans(1000).assign(age=lambda f: f.episode * 37 % 61 + 0.5)
+    policy = learn(EPISODES, steps=20, data=file(frame)).policy
     order = np.random.default_rng(0).permutation(1000)
     shuffled = frame.iloc[np.argsort(order[frame.episode], kind="stable")]
     assert [rlapps.estimate(policy, file(f)).evaluation.count for f in (frame, shuffled)] == [

@@ -280,3 +280,20 @@ def test_other_outcomes_are_estimated_and_guarded(candidate, file, rng, cli):
     for evidence in ({}, {"log": path}):
         with pytest.raises(UserError, match=r"refunds .*breaks the limit"):
             rlapps.promote(promised, "live", **evidence)
+
+
+@pytest.mark.parametrize("kind", ["same features", "repeated", "same time", "runs"])
+def test_rows_that_were_drawn_together_count_as_one(judged, rng, kind):
+    """400 draws, of ten equal rows each."""
+    group = np.repeat(np.arange(400), 10)
+    b, won = rng.random((2, 400))[:, group] < 0.5
+    time, x = days(4000, 400), rng.integers(3, size=4000) / 3
+    more = {
+        "same features": {"x": rng.random(400)[group]},
+        "repeated": {"x": group % 40 / 40, "time": time[400 * (group // 40)]},
+        "same time": {"x": x, "time": time.normalize()},
+        "runs": {"x": x, "time": time},
+    }[kind]
+    result = judged(trial(b, won, **more))
+    assert kind in " ".join(result.evaluation.notes)
+    assert result.difference.mean - result.difference.low > 2.5 * 0.5 / np.sqrt(400)
