@@ -86,6 +86,7 @@ class _Episode:
     seed: int  # Of the global generators.
     actions: list[list[float]] = field(default_factory=list)
     success: float = 0.0  # The last word on it so far.
+    follows: bool = False  # It began by itself, at the end of another.
 
 
 class Copies:
@@ -165,6 +166,7 @@ class Copies:
             frame.final_observations[copy] = frame.observations[copy]
             frame.final_masks[copy] = frame.masks[copy]
             self._begin(copy)
+            self._episodes[copy].follows = True
 
     def _each(self, method: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
         """Call it for each copy and its arguments, under that copy's generators."""
@@ -177,7 +179,9 @@ class Copies:
         return results
 
     def reset(self, seeds: list[int | None]) -> None:
-        self._each(self._begin, enumerate(seeds))
+        # One more reset would skip every other episode of an environment that keeps an order.
+        ready = [self.rules.habits.in_order and e.follows and not e.actions for e in self._episodes]
+        self._each(self._begin, [call for call in enumerate(seeds) if not ready[call[0]]])
 
     def step(self, active: list[bool]) -> None:
         self._each(self._step, [(copy,) for copy, wanted in enumerate(active) if wanted])

@@ -23,11 +23,12 @@ _swapping = threading.RLock()
 
 
 class Habits(NamedTuple):
-    """What an environment does with the global generators."""
+    """Where an environment's chance comes from, beside its own `np_random`."""
 
     python: bool = False  # It draws from `random`.
     seeds: bool = False  # Its reset seeds one, which with no seed would be from the system.
     replays: bool = False  # It gives NumPy's a fixed seed, so its numbers must be just as outside.
+    in_order: bool = False  # Every copy goes through the same episodes, such as the days of a file.
 
 
 def next_seed(seed: int) -> int:

@@ -3,9 +3,8 @@
 import os
 import re
 import sys
-import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,27 +19,22 @@ from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_ser
 from rlapps.errors import UserError, require_extra, unknown
 from rlapps.plugin.settings import Settings
 from rlapps.problems.gym_copies import (
-    SUCCESS,
     MakeGym,
-    Masks,
-    flat_mask,
     raised_by_environment,
-    success_in,
 )
 from rlapps.problems.gym_env import Gym
-from rlapps.problems.gym_generators import habits_of, made_alike
-from rlapps.problems.gym_spaces import flattener, from_gymnasium, unflattener
+from rlapps.problems.gym_generators import made_alike
+from rlapps.problems.gym_spaces import from_gymnasium, unflattener
+from rlapps.problems.gym_trial import tried
 from rlapps.problems.gym_wrappers import Peeled, peeled, wrappers_of
 from rlapps.problems.model import Model
 from rlapps.problems.model_env import model_problem
 from rlapps.problems.objectives import by_objective, checked_weights
 from rlapps.problems.problem import Film, Goals, Grid, Problem
-from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space, example_row
-from rlapps.problems.team_space import MASK_KEY
+from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, Space
 
 # For an environment that declares no time limit, so that a policy that loops can be scored.
 FALLBACK_MAX_STEPS = 10_000
-_TRIED_STEPS = 32
 _OURS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
 _FOR_VECTORS = {"objective_weights", "objective_reference"}
 
@@ -122,57 +116,6 @@ def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
     return _checked(function)
 
 
-class _Trial:
-    """What some steps of aimless play show. There are as many on any machine."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any], actions: Space) -> None:
-        self._env, self._actions = env, actions
-        self._masks = Masks(env, int(actions.columns.sizes.sum()))
-        self.masked, self.mask_observed = False, self._masks.observed
-        self.measures, self.reward_size, self._times = set[str](), 1, list[float]()
-        self.example: tuple[float, ...] | None = None
-        self.habits = habits_of(env, self._play)
-        self.seconds = min(self._times, default=0.0)
-
-    def _play(self) -> None:
-        env, rng = self._env, np.random.default_rng(0)
-        observation, info = env.reset(seed=0)
-        self.masked = self._masks(observation, info) is not None
-        if self._masks.observed:  # The middle of each range would be a mask that allows nothing.
-            self.example = tuple(map(float, flattener(env.observation_space)(observation)))
-        observation, info = self._step(observation, info, rng)
-        with suppress(Exception):  # Real play will meet it too, and say more of where.
-            for _ in range(_TRIED_STEPS - 1):
-                observation, info = self._step(observation, info, rng)
-
-    def _step(self, observation: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
-        env, legal = self._env, self._masks(observation, info)
-        if legal is not None and not legal.any():
-            return observation, info  # The first real step will say so.
-        if self.mask_observed:  # Unless another source rules out more.
-            shown = flat_mask(observation[MASK_KEY], len(legal))
-            self.mask_observed = np.array_equal(legal != 0, shown != 0)
-        action = unflattener(env.action_space)(self._any_action(legal, rng))
-        began = time.perf_counter()
-        observation, reward, terminated, truncated, info = env.step(action)
-        self._times.append(time.perf_counter() - began)
-        self.reward_size = np.size(np.asarray(reward))
-        if isinstance(info.get("cost"), int | float | np.number | np.bool_):
-            self.measures.add("cost")
-        if success_in(info) is not None:
-            self.measures.add(SUCCESS)
-        return env.reset() if terminated or truncated else (observation, info)
-
-    def _any_action(self, legal: Booleans | None, rng: np.random.Generator) -> Floats:
-        columns = self._actions.columns
-        if not columns.sizes.all():
-            middle = example_row(self._actions)
-            reach = np.where(columns.high - columns.low < 1e30, columns.high - columns.low, 2) / 2
-            return np.clip(rng.uniform(middle - reach, middle + reach), columns.low, columns.high)
-        ranks = rng.random(columns.sizes.sum()) + (0 if legal is None else legal != 0)
-        return np.array([part.argmax() for part in np.split(ranks, columns.sizes.cumsum()[:-1])])
-
-
 def _objectives(env: gymnasium.Env[Any, Any], count: int, taken: Sequence[str]) -> tuple[str, ...]:
     """A reward vector's names: the environment's own `reward_names`, or else numbers."""
     if count < 2:
@@ -213,7 +156,7 @@ def gym_problem(
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
         try:
-            trial = _Trial(env, actions)
+            trial = tried(env, actions, make)
         except Exception as error:
             raise raised_by_environment(error) from error
         named = [*sorted(trial.measures - set(measures)), *measures]
@@ -231,7 +174,8 @@ def gym_problem(
             mask_observed=trial.mask_observed,
             example=trial.example,
             notes=env.notes if isinstance(env, Peeled) else (),
-            batch_limit=16,
+            # Copies side by side would all play the same few episodes.
+            batch_limit=1 if trial.habits.in_order else 16,
             measures=(*named, *objectives),
             objectives=objectives,
             goals=_goals(make, observations) if hasattr(env.unwrapped, "compute_reward") else None,

@@ -100,6 +100,20 @@ def test_only_an_environment_that_uses_random_pays_for_copying_it():
     assert not gym_problem(lambda: Noisy(lambda _: own.random())).make_env.habits.python
 
 
+def test_days_that_come_in_order_are_each_played_in_turn():
+    class Days(Noisy):
+        day = -1
+
+        def reset(self, **_):
+            self.day += 1
+            self.level = self.day % 4
+            return super().reset()
+
+    problem = gym_problem(lambda: Days(lambda _: 0.0, length=1))
+    returns = play(problem, always(problem, 1, 0), seeds(8, 0)).returns
+    assert returns.tolist() == [0, 1, 2, 3] * 2
+
+
 def test_a_teams_global_draws_follow_the_seed():
     class Solo:
         possible_agents = ("a",)

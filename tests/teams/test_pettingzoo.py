@@ -4,10 +4,13 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium import spaces
 from mpe2 import simple_speaker_listener_v4
 
 from rlapps.api import TEST, Sample, UserError, play, random_policy, seeds, steps_of, table_policy
+from rlapps.evaluation.sides import scored_by
 from rlapps.policy.team import assemble_team
+from rlapps.problems.pettingzoo_problem import parallel_problem
 from rlapps.problems.spaces import plain
 from rlapps.training.setup import task_of
 from tests.harness import serving, setup_of
@@ -132,3 +135,27 @@ def test_a_team_goes_from_training_to_logged_decisions(cli, home, tmp_path):
     cli("decisions", "export", "rps", "-o", log := tmp_path / "log.parquet")
     assert [*map(json.loads, pd.read_parquet(log)["action"])] == reply["actions"]
     assert "A team cannot be estimated" in cli("estimate", "rps", "--log", log, ok=False).err
+
+
+def test_a_zero_sum_team_is_scored_against_random_play():
+    class Duel:
+        """The higher number wins the difference. Always 2 gains 1 on an even draw from 0 to 2."""
+
+        possible_agents = ("a", "b")
+        observation_space = action_space = staticmethod(lambda _: spaces.Discrete(3))
+
+        def reset(self, seed=None):
+            self.agents = ["a", "b"]
+            return {"a": 0, "b": 0}, {}
+
+        def step(self, actions):
+            self.agents, lead = [], actions["a"] - actions["b"]
+            return {}, {"a": lead, "b": -lead}, {"a": True, "b": True}, {}, {}
+
+        def close(self):
+            pass
+
+    problem = scored_by(parallel_problem(Duel), "")
+    highest = {k: table_policy(m, np.tile([0.0, 1, 2], (3, 1))) for k, m in problem.members.items()}
+    score = problem.judge(assemble_team(problem, highest), Sample(TEST, 0, 400)).score
+    assert score.mean == pytest.approx(1, abs=0.12)
