@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rlapps.evaluation.scores import Evaluation, paired_difference
-from rlapps.output import interval, number, print_table, printable
+from rlapps.output import interval, number, print_bold, print_table, printable
 from rlapps.training.results import Result
 
 
@@ -63,7 +63,7 @@ def print_scores(result: Result) -> None:
     for line in filter(None, (", ".join(others), *evaluation.notes)):
         click.echo(printable(line))
     if evaluation.task.notice:
-        click.secho(evaluation.task.notice, bold=True)
+        print_bold(evaluation.task.notice)
 
 
 def _print_winners(evaluation: Evaluation) -> None:

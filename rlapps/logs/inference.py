@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.logs import people, roles
+from rlapps.logs import people, personal, roles
 from rlapps.logs.gathering import Values
 from rlapps.logs.ordering import filled
 from rlapps.logs.reading import Sheets
@@ -56,8 +56,10 @@ def _only_those_logged(column: Values) -> Discrete:
 
 
 def is_hashed(name: str, column: Values) -> bool:
-    """Whether it has too many names to spell them out in a policy, since they may be people's."""
-    return people.is_named(name, column) and people.count_of(column) > MANY_VALUES
+    """Whether its names must not be spelled out in a policy, since they may be people's."""
+    if not people.is_named(name, column) or (count := people.count_of(column)) <= personal.FEW:
+        return False
+    return count > MANY_VALUES or personal.look_like_people(name, [*(column.texts or {}).values()])
 
 
 def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Features:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rlapps.errors import UserError, shown, unknown
-from rlapps.logs import people, roles
+from rlapps.logs import personal, roles
 from rlapps.logs.clock import Clock, holds_moments
 from rlapps.logs.dsjson import from_dsjson
 from rlapps.logs.gathering import Gathered, Values, is_nested, json_values, numbers_of, texts_of
@@ -188,7 +188,7 @@ class _Reader:
         # A policy from an earlier version may have the unit as a feature.
         taken = {position for role, position in positions.items() if role != "unit"}
         others = [i for i in range(len(headings)) if i not in taken]
-        units = {headings[i]: i for i in others if people.unit_rank(headings[i])}
+        units = {headings[i]: i for i in others if personal.unit_rank(headings[i])}
         if "unit" in positions:
             self.unit = self.unit or headings[positions["unit"]]
             units[self.unit] = positions["unit"]
@@ -245,7 +245,7 @@ class _Reader:
         if isinstance(cells, list) or len(cells) < 50:
             return True
         values = texts_of(cells[:20_000])[1]
-        if (people.unit_rank(name) or name == self.unit) and len(values) > MANY_VALUES:
+        if (personal.unit_rank(name) or name == self.unit) and len(values) > MANY_VALUES:
             return False
         amounts = (
             np.mean(pc.match_substring_regex(values, r"^[^A-Za-z:\[{]*(\d[eE][-+]?\d+)?$")) > 0.5

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 
 Curve = list[tuple[int, float]]
 
+_UNCHECKED = "an earlier version judged it, without today's checks of a log; run `rlapps estimate`"
+
 
 @dataclass
 class Subject:
@@ -184,7 +186,11 @@ def _of_run(
             subject.scores = Scores.model_validate_json(files[SAMPLES])
         elif not stored["exact"]:
             subject.scores = _samples_again(store, subject, version)
-        subject.scores = subject.scores or _from_intervals(stored)
+        subject.scores = scores = subject.scores or _from_intervals(stored)
+        if "estimator" in stored and "verdict" not in stored:
+            doubts = (*scores.policy.doubts, _UNCHECKED)
+            doubted = scores.policy.model_copy(update={"doubts": doubts})
+            subject.scores = scores.model_copy(update={"policy": doubted})
         if status == "failed":
             subject.cautions.append(f"{version.id} is the best of a run that failed. {cause}")
     elif "sweep" in run.tags and "score" in run.tags:

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rlapps.errors import UserError
+from rlapps.logs import personal
 from rlapps.policy.runtime import Policy
 from rlapps.problems.features import Candidates, Features, leaves
 from rlapps.problems.spaces import Composite, Discrete, Space, example_row, plain
@@ -26,24 +27,6 @@ MOST_CATEGORIES = 50  # A log's column with more values than this may have one f
 _ROW_HASHES = {"log_marks", "patients", "diary_days", "seen", "learned_from"}
 _HASH = re.compile(r"[0-9a-f]{10,}")
 
-_EMAIL = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
-_CONTACT = re.compile(rf"{_EMAIL}|^\+\d[\d ().-]{{7,}}$|^\(?\d{{3}}\)?[ .-]\d{{2,3}}[ .-]\d{{4}}$")
-_SERIAL = re.compile(r"\d[\d ]{6,}|(\d{1,3}\.){3}\d{1,3}|(?=.*\d)[0-9a-f:-]{16,}", re.I)
-_PERSON = re.compile(
-    r"(^| )((user|customer|cust|patient|subject|participant|person|member|student|learner|employee"
-    r"|subscriber|visitor|recipient|contact|owner|doctor|physician|nurse|driver|who)"
-    r"( ?(id|uuid|key|hash|name|number|no))?"
-    r"|(account|client|cookie|device|session|household) ?(id|name|number)|uid|mrn|ssn|login"
-    r"|(first|last|full|given|family|sur|nick) ?name|(?<!mail )address|dob|birth ?(date|day))$"
-    r"|^name$"
-)
-# Under these headings, New York is not somebody's name.
-_THING = re.compile(
-    r"\b(city|country|state|region|town|site|store|market|product|item|brand|plan|tier|category"
-    r"|segment|type|group|channel|source|campaign|device|browser|os|platform|language|genre|skill"
-    r"|department|diagnosis|race|ethnicity|status|stage)\b"
-)
-
 
 class Withheld(Discrete):
     """Stands for choices whose values are not shown."""
@@ -52,28 +35,19 @@ class Withheld(Discrete):
         return f"one of {self.n:,} values, which are withheld as they may identify people"
 
 
-def _words(heading: str) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)).lower()
-
-
-def _is_full_name(text: str) -> bool:
-    words = [word for word in re.split(r"[ ,]+", text) if not word.isdecimal()]
-    return 2 <= len(words) <= 4 and all(word[:1].isupper() for word in (words[0], words[-1]))
-
-
 def _identifies(heading: str, values: Sequence[object], is_action: bool, from_log: bool) -> bool:
     """Replies give actions out anyway, and clients need their names, so only contacts count."""
-    texts, words = [str(value)[:256] for value in values], _words(heading)
-    if any(map(_CONTACT.search, texts)):
+    texts = [str(value)[:256] for value in values]
+    if any(map(personal.CONTACT.search, texts)):
         return True
     if is_action or not texts:
         return False
-    if _PERSON.search(words):
+    vague = re.fullmatch(r"(?i)e\W?mail|unit", heading)  # It may have been opened, or be a ward.
+    if not vague and (personal.unit_rank(heading) or personal.is_personal_heading(heading)):
         return True
-    if not from_log or _THING.search(words):
-        return False
-    named = sum(bool(_SERIAL.fullmatch(text)) or _is_full_name(text) for text in texts)
-    return 2 * named > len(texts) or (len(texts) > MOST_CATEGORIES and isinstance(values[0], str))
+    many = len(texts) > MOST_CATEGORIES and isinstance(values[0], str)
+    many = many and not personal.is_about_things(heading)
+    return from_log and (many or personal.look_like_people(heading, texts))
 
 
 class Disclosure:
@@ -175,7 +149,7 @@ def _traces() -> Iterable[tuple[re.Pattern[str], str]]:
     host = re.escape(socket.gethostname())
     patterns = {
         rf"(?<![\w.~/-])(?:{'|'.join(homes[::-1])})(?![\w.-])": "~",
-        _EMAIL: f"({WITHHELD})",
+        personal.EMAIL: f"({WITHHELD})",
         rf"(?:(?<=@)|(?<=//)){host}(?![\w-])": "HOST",
     } | {rf"(?<=/){user}(?=/)|\b{user}(?=@HOST)": "USER" for user in users}
     return [(re.compile(pattern), instead) for pattern, instead in patterns.items()]
