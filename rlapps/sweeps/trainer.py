@@ -39,7 +39,8 @@ def compile_in_turn() -> None:
     at_once = Dispatcher.compile
 
     def in_turn(dispatcher: Any, signature: Any) -> Any:
-        if dispatcher.py_func.__module__ != jit.__name__:
+        # A kernel that only other kernels call has no cache of its own.
+        if dispatcher.py_func.__module__ != jit.__name__ or not dispatcher.stats.cache_path:
             return at_once(dispatcher, signature)
         # Under numba's lock, the wait does not count as training time.
         with global_compiler_lock, FileLock(Path(dispatcher.stats.cache_path, "lock")):
