@@ -44,6 +44,7 @@ def on_log(
     # Rows that only the rival may have learned from can flatter nothing but the rival.
     study.doubts += [seen.doubt for _, seen in found[:1] if seen.doubt]
     unseen = unseen_rows(study, found, notes)
+    del found  # On a long log it is large.
     judge = Judge(study, ours if unseen.all() else ours.part(unseen), discount)
     if rival:
         rivals = {rival.name: Judge(study, theirs.part(unseen), discount).measure(rival)}
