@@ -51,7 +51,7 @@ def upworthy() -> None:
     # The archive's authors found that randomisation failed in these weeks.
     rows[~rows["test_week"].between(201325, 201402)].to_csv(SCRATCH / "upworthy.csv", index=False)
     results = train("ads/creative-test", data=SCRATCH / "upworthy.csv", options={"held_out": 500})
-    return show(results, ("denoised_lift",), "0.23")
+    return show(results, ("replayed_lift",))
 
 
 def pacing() -> None:

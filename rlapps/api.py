@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from rlapps.files import replacing
     from rlapps.loading import load_policy
     from rlapps.logs.options import LogOptions
+    from rlapps.logs.personal import is_personal_heading
     from rlapps.logs.problem import log_problem
     from rlapps.output import interval, json_option, number, print_json, print_table, printable
     from rlapps.plugin.settings import Settings
@@ -108,7 +109,9 @@ _LAZY = {
     "agents.deep.architecture": "Architecture",
     "agents.deep.dense": "adam_step backward_from forward new_adam new_dense",
     "agents.bandits.learner": "best_choice_policy",
-    "logs.problem": "LogOptions log_problem",
+    "logs.options": "LogOptions",
+    "logs.personal": "is_personal_heading",
+    "logs.problem": "log_problem",
     "problems.dataset": "LOG Dataset",
     "agents.learner": "Job Learner Progress require_memory",
     "agents.planning.pomdp": "qmdp_policy",

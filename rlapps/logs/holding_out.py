@@ -13,7 +13,16 @@ from rlapps.logs.study import Study, spaces_of
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Booleans, Floats
-from rlapps.records import Records, Seen, hashes, learned, prints_of, seen, training_paths
+from rlapps.records import (
+    Records,
+    Seen,
+    hashes,
+    learned,
+    learned_units,
+    prints_of,
+    seen,
+    training_paths,
+)
 
 _FEW_CENSORED = 0.02
 
@@ -67,28 +76,44 @@ def seen_by(study: Study, log: Dataset, policy: Policy) -> Seen:
     return replace(found, doubt="")
 
 
-def spoiled(study: Study, rows: Booleans) -> Booleans:
-    """With the rest of their episodes, and of their units if each unit keeps to one choice."""
+def spoiled(study: Study, policy: Policy, rows: Booleans) -> Booleans:
+    """The `rows` that it learned from, with the rest of their episodes.
+
+    Where each unit keeps to one choice, its other rows only repeat what it has shown.
+    """
     log = study.dataset
     if log.ends is not None:
         return np.repeat(np.logical_or.reduceat(rows, log.starts), log.lengths)
-    if study.sticky and log.units is not None:
-        return (np.bincount(log.units, rows) > 0)[log.units]
-    return rows
+    if not study.sticky or log.units is None:
+        return rows
+    if (names := log.label("unit")) is not None and "fresh" not in study.options.assume:
+        rows = rows | (learned_units(records_of(log), policy) & ~np.isnan(names))
+    return (np.bincount(log.units, rows) > 0)[log.units]
 
 
-def unseen_rows(study: Study, learners: Sequence[tuple[str, Seen]], notes: list[str]) -> Booleans:
+def unseen_rows(
+    study: Study, learners: Sequence[tuple[Policy, Seen]], notes: list[str]
+) -> Booleans:
     unseen = np.ones(len(study.dataset), bool)
-    for name, found in learners:
-        rows = spoiled(study, found.rows) & unseen
+    for policy, found in learners:
+        name, rows = policy.name, spoiled(study, policy, found.rows) & unseen
+        others = bool((rows & ~found.rows).any() and study.sticky)
         if not (unseen := unseen & ~rows).any():
+            if others:
+                raise UserError(
+                    f"{name} has already learned from every unit in this log, and each keeps to "
+                    "one action. If they were drawn anew, or are other people, add --assume fresh."
+                )
             raise UserError(
                 f"{name} has already learned from all of this log, or from rows that cannot be "
                 "told from the rest. Give a newer one."
             )
         if count := int(rows.sum()):
-            first = "the first " * bool(rows[:count].all())
-            notes.append(f"Left out: {first}{count:,} decision(s), which {name} learned from.")
+            first, which = (
+                "the first " * bool(rows[:count].all()),
+                "whose units" if others else "which",
+            )
+            notes.append(f"Left out: {first}{count:,} decision(s), {which} {name} learned from.")
     return unseen
 
 

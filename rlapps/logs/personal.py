@@ -18,8 +18,9 @@ _IDS = r"id|key|uuid|guid|hash|pseudo\.?id|token"
 _CONTACTS = r"e\.?mail(\.?address)?|uid|mrn|username|login"
 _STAFF = "doctor|physician|clinician|nurse|teacher"
 _PERSONAL = re.compile(
-    rf"(^|\.)({_CONTACTS}|(first|last|full|given|family|middle|sur|nick|{_STAFF})\.?name|{_STAFF}"
-    r"|(driver|operator|agent|rep|owner|manager)\.?name|(tele)?phone(\.?(number|no))?"
+    rf"(^|\.)({_CONTACTS}|{_STAFF}|(first|last|full|given|family|middle|sur|nick|{_STAFF}"
+    r"|patient|participant|subject|driver|operator|agent|rep|owner|manager)\.?name"
+    r"|(tele)?phone(\.?(number|no))?"
     r"|mobile\.?(number|no)|address|ip|ssn|nhs\.?(number|no)|iban"
     r"|passport(\.?(number|no))?|dob|birth\.?(date|day)|date\.of\.birth)$|^(name|who)$"
 )

@@ -49,7 +49,7 @@ def log_problem(
     known = scored or origin
     study = Study(paths, options, [known] if known else [], spaces, candidates, default_reward)
     whole, notes = study.dataset, study.notes
-    found = [(known.name, seen_by(study, whole, known))] if known else []
+    found = [(known, seen_by(study, whole, known))] if known else []
     study.doubts += [seen.doubt for _, seen in found if seen.doubt]
     test = unseen = unseen_rows(study, found, notes)
     if not scored:
@@ -94,7 +94,7 @@ def log_problem(
         ours = scored or facts.items() <= policy.manifest.facts.items()
         if sample.stream != TEST or ours:
             return measured
-        if (spoiled(study, seen_by(study, whole, policy).rows) & test).any():
+        if (spoiled(study, policy, seen_by(study, whole, policy).rows) & test).any():
             return replace(measured, doubts=("it learned from the very rows that score it",))
         return measured
 

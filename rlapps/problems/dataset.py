@@ -51,8 +51,10 @@ class Offers(NamedTuple):
 
 
 def owners_of_values(values: Floats, owners: NDArray[Any]) -> Integers:
-    """For each row, how many different `owners` have its value."""
-    codes, others = (np.unique(column, return_inverse=True)[1] for column in (values, owners))
+    """For each row, how many different `owners` have its value. Each NaN is one of its own."""
+    codes, others = (
+        np.unique(column, return_inverse=True, equal_nan=False)[1] for column in (values, owners)
+    )
     width = others.max(initial=0) + 1
     return np.bincount(np.unique(codes * width + others) // width)[codes]
 

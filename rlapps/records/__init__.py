@@ -2,7 +2,7 @@
 
 from rlapps.records.digests import Hashes, Records, hashes
 from rlapps.records.guarding import holding_out
-from rlapps.records.learning import LEARNED, Learned, Seen, learned, seen, span_of
+from rlapps.records.learning import LEARNED, Learned, Seen, learned, learned_units, seen, span_of
 from rlapps.records.legacy import prints_of, training_paths
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "hashes",
     "holding_out",
     "learned",
+    "learned_units",
     "prints_of",
     "seen",
     "span_of",

@@ -14,6 +14,7 @@ import numpy as np
 from rlapps.policy.runtime import Policy
 from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records import legacy, storage
+from rlapps.records.coincidence import kappa
 from rlapps.records.digests import HASHED, Groups, Records, is_clock, joined, mixed, span
 from rlapps.records.matching import match
 from rlapps.records.storage import Part
@@ -188,6 +189,22 @@ def _span_in(facts: Facts) -> Span | None:
         return legacy.span_in(facts)
     limits = facts[_FACT]["span"]
     return (limits[0], limits[1]) if limits else None
+
+
+def learned_units(records: Records, policy: Policy) -> Booleans:
+    """The records of units that it learned from, if those still get the actions that they got.
+
+    If they do not, they were drawn anew, or are other people under the same numbers.
+    """
+    rows = np.zeros(len(records), bool)
+    if not (known := _at_hand(policy.manifest.facts)) or records.units is None:
+        return rows
+    new = _keyed(records, known.key)
+    for old in (old[learned] for old, learned in known.parts if old.units is not None):
+        _, ours, theirs = np.intersect1d(old.key("units"), new.key("units"), return_indices=True)
+        if len(ours) and kappa(old[ours], new[theirs], "actions") > 0.8:
+            rows |= np.isin(new.key("units"), old.key("units"))
+    return rows
 
 
 def span_of(policy: Policy) -> Span | None:

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from rlapps.output import escape_streams
 from rlapps.sweeps.processes import Briefing
 
 
@@ -46,6 +47,7 @@ def _serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
+    escape_streams()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(OSError, EOFError), Connection(int(sys.argv[1])) as parent:
         _serve(parent)

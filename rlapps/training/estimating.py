@@ -40,7 +40,7 @@ def on_log(
     study = Study(as_paths(paths), options, policies, candidates=True, default_reward=default)
     ours, notes = study.dataset, study.notes
     theirs = study.in_spaces(spaces_of(rival)) if rival else ours
-    found = [(p.name, seen_by(study, log, p)) for p, log in zip(policies, (ours, theirs))]  # noqa: B905
+    found = [(p, seen_by(study, log, p)) for p, log in zip(policies, (ours, theirs))]  # noqa: B905
     # Rows that only the rival may have learned from can flatter nothing but the rival.
     study.doubts += [seen.doubt for _, seen in found[:1] if seen.doubt]
     unseen = unseen_rows(study, found, notes)

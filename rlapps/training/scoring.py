@@ -29,7 +29,16 @@ from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
 from rlapps.training.plan import promised_limits
 from rlapps.training.results import Result
-from rlapps.training.setup import PathLike, Paths, Setup, TaskLike, describe_file, set_up, task_of
+from rlapps.training.setup import (
+    PathLike,
+    Paths,
+    Setup,
+    TaskLike,
+    describe_file,
+    files_of,
+    set_up,
+    task_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,7 +69,12 @@ def setup_for(
             f"word. If you trust it, add: --task {chosen.id}"
         )
     if trained and trained.task == chosen.id:
-        options = {**trained.options, **(options or {})}
+        # What the user assumed was about the data that they then gave.
+        same = not data or [describe_file(p).sha256 for p in files_of(chosen, data)] == [
+            file.sha256 for file in trained.data
+        ]
+        kept = {name: v for name, v in trained.options.items() if same or name != "assume"}
+        options = {**kept, **(options or {})}
         if trained.data and not data:
             data = [Path(path) for path in json.loads(version.tags["paths"])] if version else []
             if [p.exists() and describe_file(p).sha256 for p in data] != [

@@ -74,3 +74,9 @@ def test_a_few_kinds_of_customer_are_no_people(tmp_path):
     frame = trial(WHO < 40, WHO % 3 == 0, None, customer=kinds, email=WHO % 2, price_per_unit=WHO)
     seen = setup_of("ads/targeting", saved(frame, tmp_path / "a.csv")).problem.observations
     assert seen.names == ("customer", "email", "price_per_unit", "x")
+
+
+def test_rows_that_name_no_episode_do_not_all_belong_to_one(tmp_path):
+    frame = trial(WHO < 40, WHO % 3 == 0, None, topic=[f"t{i % 8}" for i in WHO], episode=None)
+    seen = setup_of("ads/targeting", saved(frame, tmp_path / "a.csv")).problem.observations
+    assert seen.names == ("topic", "x")

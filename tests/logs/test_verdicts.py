@@ -126,6 +126,10 @@ def test_users_who_keep_to_one_arm_are_held_out_whole(home, file, rng):
     frame = frame.rename(columns={"x": "state"})
     result = rlapps.train("logs/episodes", data=file(frame[:9000]), options={"one_step": True})
     assert abs(result.evaluation.lead[1].mean) < 0.1
+    others = frame.assign(
+        user_id=rng.permutation(600)[who], time=frame.time + pd.Timedelta(days=99)
+    )
+    assert rlapps.estimate(result.policy, file(others, "later")).evaluation.count == len(frame)
     for later in (frame, frame[9000:]):
         estimated = rlapps.estimate(result.policy, file(later, "later"))
         assert estimated.evaluation.count < 0.15 * len(later) and estimated.verdict != "better"

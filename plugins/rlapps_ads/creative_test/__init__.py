@@ -29,7 +29,7 @@ TASK = Task(
     score=Score("lift", "extra clicks, as a share of an even split's", sample="test", margin=0.005),
     episodes=2000,
     ends_at_horizon=True,
-    compared=("denoised_lift", "ended_on_best"),
+    compared=("replayed_lift", "ended_on_best"),
 )
 
 OPERATIONS = [

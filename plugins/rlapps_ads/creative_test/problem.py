@@ -83,13 +83,14 @@ def _problem(
 
     def scored(score: Callable[[Tests], Measurement], sample: Sample) -> Measurement:
         tests = scored_on(sample)
-        result = score(tests)
-        if noisy and sample.stream == TEST:
-            result.metrics["denoised_lift"] = score(tests.denoised()).score.mean
-            if (luck := tests.luck()) > _MOST_LUCK:
-                doubt = f"chance alone explains {luck:.0%} of how the creatives' click rates differ"
-                return replace(result, doubts=(doubt,))
-        return result
+        if not noisy or sample.stream != TEST:
+            return score(tests)
+        result, luck = score(tests.denoised()), tests.luck()
+        lifts = {"denoised_lift": result.score.mean, "replayed_lift": score(tests).score.mean}
+        doubt = f"chance alone explains {luck:.0%} of how the creatives' click rates differ"
+        return replace(
+            result, metrics=result.metrics | lifts, doubts=(doubt,) * (luck > _MOST_LUCK)
+        )
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         return scored(lambda tests: _played(whole, options, tests, policy, sample), sample)
@@ -126,8 +127,8 @@ def _problem(
 
 
 _REPLAYED = (
-    "A replay takes each creative's observed click rate as true, so luck in your data counts as "
-    "lift. denoised_lift takes that out, and is nearer to what new tests would gain."
+    "The click rates are drawn together by the share that is noise, so that luck in your data does "
+    "not count as lift. replayed_lift takes them as they were observed."
 )
 
 

@@ -1,14 +1,13 @@
 """A trial laid out for regression, and the Design that its own data call for."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats, Integers, UserError
+from rlapps.api import Booleans, Floats, Integers, UserError, is_personal_heading
 from rlapps_therapy.regime.design import OTHER, Design, Situation, Variable
 from rlapps_therapy.regime.trial import Measured, Trial, is_treatment
 from rlapps_therapy.splits import LEAST_SHARING
@@ -17,11 +16,6 @@ LEAST_IN_ARM = 10  # With fewer outcomes in a situation, a treatment is not an o
 MOST_TERMS, MOST_TREATMENTS = 200, 30
 # A treatment is withheld by design where nobody got it, though chance would give it to so many.
 _EXPECTED = 8
-_PERSONAL = re.compile(
-    r"(^|_)(e_?mail(_address)?|(tele)?phone(_number|_no)?|mobile_(number|no)|mrn|ssn|nhs_(number|no)"
-    r"|dob|date_of_birth|birth_?date|address|surname|(first|last|full|given|family)_?name)$"
-    r"|^((patient|participant|subject|doctor|physician|clinician|nurse)_?)?name$"
-)
 
 
 class Visit(NamedTuple):
@@ -65,7 +59,7 @@ def withheld(trial: Trial) -> list[str]:
     def identifies(name: str, measured: Measured) -> bool:
         values = measured.values[measured.known]
         distinct = np.unique(values).tolist()
-        if len(values) < LEAST_SHARING or (_PERSONAL.search(name) and len(distinct) > 2):
+        if len(values) < LEAST_SHARING or (is_personal_heading(name) and len(distinct) > 2):
             return True
         return measured.is_text and (not _common(values) or any("@" in v for v in distinct))
 

@@ -121,8 +121,9 @@ def test_the_score_is_the_lift_in_all_clicks_together(tmp_path):
     rows = "".join(f"{i},100,{a}\n{i},100,{b}\n" for i, (a, b) in enumerate([(1, 3), (20, 10)] * 5))
     (tmp_path / "a.csv").write_text("test,impressions,clicks\n" + rows)
     problem = setup_of(TASK.id, [tmp_path / "a.csv"], **SHORT).problem
-    score = measure(TASK, problem, fixed_split(problem, 1, 0), Sample(TEST, 0, 6)).score
-    assert score.mean == pytest.approx((1 + 20) / (2 + 15) - 1)
+    found = measure(TASK, problem, fixed_split(problem, 1, 0), Sample(TEST, 0, 6))
+    assert found.metrics["replayed_lift"] == pytest.approx((1 + 20) / (2 + 15) - 1)
+    assert 0 < found.score.mean < found.metrics["replayed_lift"]  # Some of that was luck.
 
 
 def test_the_prior_and_denoising_see_through_sampling_noise():
@@ -151,7 +152,8 @@ def test_the_latest_tests_are_scored_and_never_shape_the_policy(trained, tmp_pat
     latest = rows["test"] > "T128"
     rates = (rows["clicks"] / rows["impressions"])[latest].groupby(rows["test"])
     best = trained.setup.problem.hindsight(Sample(TEST, 0, 1))["hindsight"]
-    assert best.score.mean == pytest.approx(rates.max().sum() / rates.mean().sum() - 1)
+    observed = rates.max().sum() / rates.mean().sum() - 1
+    assert best.metrics["replayed_lift"] == pytest.approx(observed)
 
     rows.loc[latest, "clicks"] *= 3
     rows.sort_values("date", ascending=False, kind="stable").to_csv(tmp_path / "a.csv", index=False)
