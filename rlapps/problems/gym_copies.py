@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import compress
 from typing import Any
 
 import gymnasium
@@ -158,7 +159,9 @@ class Copies:
         frame.terminated[copy], frame.truncated[copy] = terminated, truncated
         if info and (success := success_in(info)) is not None:
             episode.success, self.tells_success = success, True
-        self.successes[copy] = success = episode.success if ended else 0.0
+        success = episode.success if ended else 0.0
+        if self.tells_success:
+            self.successes[copy] = success
         for column, name in enumerate(self.rules.measures[:named]):
             frame.measures[copy, column] = success if name == SUCCESS else info.get(name, 0.0)
         self._see(copy, seen, info, ended)
@@ -184,7 +187,12 @@ class Copies:
         self._each(self._begin, [call for call in enumerate(seeds) if not ready[call[0]]])
 
     def step(self, active: list[bool]) -> None:
-        self._each(self._step, [(copy,) for copy, wanted in enumerate(active) if wanted])
+        with self._callers:  # As `_each`, but this is the inner loop of training.
+            for copy, generators in compress(enumerate(self.generators), active):
+                generators.enter()
+                self._step(copy)
+                if generators.copied:
+                    generators.leave()
 
     def episodes(self, _: list[None]) -> list[Any]:
         return [[episode.origin, episode.actions, episode.seed] for episode in self._episodes]

@@ -43,8 +43,10 @@ class Generators:
         self._habits, self._bits = habits, np.random.MT19937(0)
         self._python: Any = random.Random(0).getstate()
         self._numpy: Any = None  # Only this holds the spare normal, which a swap drops.
+        self.copied = habits.python or habits.replays  # Or else it need not `leave`.
+        self.enter = self._copy_in if self.copied else partial(set_bit_generator, self._bits)
 
-    def enter(self) -> None:
+    def _copy_in(self) -> None:
         set_bit_generator(self._bits)
         if self._numpy:
             np.random.set_state(self._numpy)

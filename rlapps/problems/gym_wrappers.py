@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box
 from gymnasium.wrappers import ClipAction, NormalizeObservation, NormalizeReward
 
 from rlapps.problems.team_space import MASK_KEY
@@ -86,6 +87,15 @@ def _peel_observations(layers: list[Layer]) -> list[str]:
     for layer in found:
         vars(layer)["observation"] = lambda observation: observation
         layer.observation_space = layer.env.observation_space
+    # A wrapper further out may have copied a clip's bounds, which raw values do not keep to.
+    for layer in layers[layers.index(found[0]) :] if found else ():
+        space = layer.observation_space
+        if (
+            layer not in found
+            and space is not layer.env.observation_space
+            and isinstance(space, Box)
+        ):
+            layer.observation_space = Box(-np.inf, np.inf, space.shape, np.float64)
     note = f"Peeled off: {_names(found)}. The policy takes the observations from before that."
     return [note] * bool(found)
 

@@ -174,6 +174,15 @@ def test_a_wrapper_that_hides_a_reading_stays_outside_a_normaliser():
     assert hidden == 0 and shown in (995, 1005)
 
 
+def test_a_peeled_clip_leaves_no_bounds_behind():
+    def make():
+        env, bounds = wrappers.NormalizeObservation(Thermostat()), spaces.Box(-5, 5, (2,))
+        env = wrappers.TransformObservation(env, lambda o: o.clip(-5, 5), bounds)
+        return wrappers.FrameStackObservation(env, 2)
+
+    assert always(gym_problem(make), 0, 1).act(np.full((2, 2), 1005)).action == 1
+
+
 class Shelves(gymnasium.Env):
     """A higher choice pays more, for each of two hands. One choice is barred for each."""
 
