@@ -21,6 +21,7 @@ from rlapps.problems.team_space import MASK_KEY
 MakeGym = Callable[[], gymnasium.Env[Any, Any]]
 Origin = int | dict[str, Any]
 SUCCESS = "success"
+_NUMBERS = int, float, np.number, np.bool_
 
 
 def raised_by_environment(error: Exception) -> UserError:
@@ -62,11 +63,16 @@ class Masks:
         return reduce(np.logical_and, masks) if masks else None
 
 
-def success_in(info: dict[str, Any]) -> float | None:
-    value = info.get("is_success", info.get("success"))
-    if isinstance(value, np.ndarray) and value.size == 1:
-        value = value.item()
-    return float(value) if isinstance(value, int | float | np.number | np.bool_) else None
+def measures_in(info: dict[str, Any]) -> dict[str, float]:
+    """Those that are found by themselves."""
+    found = {}
+    success = info.get("is_success", info.get(SUCCESS))
+    for name, value in (("cost", info.get("cost")), (SUCCESS, success)):
+        if isinstance(value, np.ndarray) and value.size == 1:
+            value = value.item()
+        if isinstance(value, _NUMBERS):
+            found[name] = float(value)
+    return found
 
 
 @dataclass(frozen=True)
@@ -103,8 +109,8 @@ class Copies:
         self.generators = [Generators(rules.habits) for _ in self.envs]
         self._callers = Callers(rules.habits)
         self._masks = [Masks(env, frame.masks.shape[1]) for env in self.envs]
-        # Of each copy's last step, which counts only at an episode's end.
-        self.successes, self.tells_success = np.zeros(len(self.envs)), False
+        # By copy, the last step's success and cost, once a step has told of them.
+        self.told: dict[str, Floats] = {}
         self._flatten = flattener(self.envs[0].observation_space)
         self._unflatten = unflattener(self.envs[0].action_space)
 
@@ -146,6 +152,18 @@ class Copies:
         objectives[:] = np.ravel(reward)
         return float(objectives @ self.rules.weights)
 
+    def _measure(self, copy: int, info: dict[str, Any], ended: bool, names: Iterable[str]) -> None:
+        """Success is judged at an episode's end. Any other measure adds up over its steps."""
+        episode, found = self._episodes[copy], measures_in(info)
+        for name in found.keys() - self.told.keys():
+            self.told[name] = np.zeros(len(self.envs))
+        episode.success = found.get(SUCCESS, episode.success)
+        found[SUCCESS] = episode.success if ended else 0.0
+        for name, values in self.told.items():
+            values[copy] = found.get(name, 0.0)
+        for column, name in enumerate(names):
+            self.frame.measures[copy, column] = found.get(name, info.get(name, 0.0))
+
     def _step(self, copy: int) -> None:
         frame, row, episode = self.frame, self.frame.actions[copy], self._episodes[copy]
         (taken := episode.actions).append(row.tolist())
@@ -157,13 +175,8 @@ class Copies:
             reward = self._weighed(reward, frame.measures[copy, named:])
         frame.rewards[copy] = reward.item() if isinstance(reward, np.ndarray) else reward
         frame.terminated[copy], frame.truncated[copy] = terminated, truncated
-        if info and (success := success_in(info)) is not None:
-            episode.success, self.tells_success = success, True
-        success = episode.success if ended else 0.0
-        if self.tells_success:
-            self.successes[copy] = success
-        for column, name in enumerate(self.rules.measures[:named]):
-            frame.measures[copy, column] = success if name == SUCCESS else info.get(name, 0.0)
+        if info or self.told or named:
+            self._measure(copy, info, ended, self.rules.measures[:named])
         self._see(copy, seen, info, ended)
         if ended:
             frame.final_observations[copy] = frame.observations[copy]

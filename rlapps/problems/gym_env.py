@@ -13,7 +13,7 @@ from rlapps.compiled.jit import compiled, kernel
 from rlapps.errors import UserError
 from rlapps.problems.env import Env, Ledger, book
 from rlapps.problems.frame import Frame
-from rlapps.problems.gym_copies import SUCCESS, Copies, MakeGym, Rules, raised_by_environment
+from rlapps.problems.gym_copies import Copies, MakeGym, Rules, raised_by_environment
 from rlapps.problems.gym_generators import Habits
 from rlapps.problems.gym_worker import Worker
 from rlapps.problems.problem import Problem
@@ -132,9 +132,10 @@ class GymEnv(Env):
         return bool(verdict != _INVALID)
 
     def late_measures(self) -> dict[str, Floats]:
-        if self._local.tells_success and SUCCESS not in self.problem.measures:
-            self._told.add(SUCCESS)
-        return {SUCCESS: self._local.successes} if self._told and not self.workers else {}
+        told = self._local.told
+        self._told.update(told.keys() - set(self.problem.measures))
+        names = () if self.workers else sorted(self._told)
+        return {name: told.get(name, np.zeros(len(self._everyone))) for name in names}
 
     def generator_states(self) -> dict[str, object]:
         """Of the first copy's stand-ins for the global generators."""

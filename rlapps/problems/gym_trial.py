@@ -8,7 +8,7 @@ from zlib import crc32
 import gymnasium
 import numpy as np
 
-from rlapps.problems.gym_copies import SUCCESS, MakeGym, Masks, flat_mask, success_in
+from rlapps.problems.gym_copies import MakeGym, Masks, flat_mask, measures_in
 from rlapps.problems.gym_generators import habits_of, made_alike
 from rlapps.problems.gym_spaces import flattener, unflattener
 from rlapps.problems.spaces import Booleans, Floats, Space, example_row
@@ -56,10 +56,7 @@ class Trial:
         with suppress(ValueError, TypeError, LookupError):  # Real play says what does not fit.
             numbers = np.append(flattener(env.observation_space)(observation), np.asarray(reward))
             self.trace.append(crc32(numbers.tobytes()))
-        if isinstance(info.get("cost"), int | float | np.number | np.bool_):
-            self.measures.add("cost")
-        if success_in(info) is not None:
-            self.measures.add(SUCCESS)
+        self.measures.update(measures_in(info))
         return env.reset() if terminated or truncated else (observation, info)
 
     def _any_action(self, legal: Booleans | None, rng: np.random.Generator) -> Floats:

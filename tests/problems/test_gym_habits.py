@@ -238,9 +238,10 @@ def test_a_mask_in_the_observation_needs_nothing_more():
 def test_success_counts_even_if_only_a_late_step_of_a_good_episode_tells_it(told_at):
     class Late(Noisy):
         def step(self, action):
-            told = {"is_success": True} if action and self.time + 1 == told_at else {}
+            told = {"is_success": True, "cost": 3} if action and self.time + 1 == told_at else {}
             return *super().step(action)[:4], told
 
     problem = gym_problem(lambda: Late(lambda _: 0.0, length=100))
     good, bad = (play(problem, always(problem, 0, a), seeds(3, 0)).measures for a in (1, -1))
     assert (good["success"].tolist(), bad["success"].tolist()) == ([1, 1, 1], [0, 0, 0])
+    assert (good["cost"].tolist(), bad["cost"].tolist()) == ([3, 3, 3], [0, 0, 0])
