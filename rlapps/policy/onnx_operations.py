@@ -78,6 +78,7 @@ def action_values(graph: Graph, rows: str, operation: ActionValues) -> str:
     values = graph(
         "ReduceMean", graph("Reshape", rows, [0, -1, operation.quantiles]), axes=[2], keepdims=0
     )
+    values = graph("Mul", values, float(operation.unit))
     if not operation.dueling:
         return values
     advantages = graph.columns(values, 0, -1)

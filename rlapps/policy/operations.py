@@ -116,17 +116,20 @@ class Cnn:
 
 
 class ActionValues:
-    """The mean of each action's quantiles. If `dueling`: advantages, then a state value."""
+    """The mean of each action's quantiles. If `dueling`: advantages, then a state value.
 
-    def __init__(self, dueling: bool, quantiles: int) -> None:
-        self.dueling, self.quantiles = dueling, quantiles
+    The network counts in a `unit` of so much reward.
+    """
+
+    def __init__(self, dueling: bool, quantiles: int, unit: float = 1.0) -> None:
+        self.dueling, self.quantiles, self.unit = dueling, quantiles, unit
 
     def __call__(self, rows: Floats) -> Floats:
         values: Floats = rows.reshape(*rows.shape[:-1], -1, self.quantiles).mean(axis=-1)
         if self.dueling:
             advantages = values[..., :-1]
             values = advantages + values[..., -1:] - advantages.mean(axis=-1, keepdims=True)
-        return values
+        return values * self.unit
 
 
 class Squash:

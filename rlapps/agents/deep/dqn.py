@@ -12,6 +12,7 @@ from rlapps.agents.deep.off_policy import Lesson, OffPolicy
 from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.settings import DqnSettings
 from rlapps.agents.learner import Job
+from rlapps.agents.reward_unit import SIZE
 from rlapps.policy.assembly import Stage, assemble, stage
 from rlapps.policy.manifest import DiscreteHead, Head
 from rlapps.policy.runtime import Policy
@@ -122,9 +123,10 @@ class Dqn(OffPolicy):
     def network_and_head(self) -> tuple[list[Stage], Head]:
         shape = self.online.shape
         stages = shape.stages(self.online.numpy(self.online.means))
-        if shape.outputs != self.actions:
+        dueling, unit = self.settings.dueling, float(self.unit[SIZE])
+        if shape.outputs != self.actions or unit != 1:
             stages.append(
-                stage("action-values", dueling=self.settings.dueling, quantiles=self.quantiles)
+                stage("action-values", dueling=dueling, quantiles=self.quantiles, unit=unit)
             )
         return stages, DiscreteHead(scores="values")
 
