@@ -26,7 +26,8 @@ class Outcomes:
     units: Integers | None = None  # Numbered from 0.
     cap: float | None = None  # On the size of a value, if the user declared one.
     days: float | None = None  # From the first to the last, if the log has dates.
-    timed: bool = False  # Their order is that of a column, and not only the file's.
+    ordered: bool = True  # Whether the last are the latest.
+    timed: bool = False  # Whether a column says so, and not only the file's order.
 
     @cached_property
     def usual(self) -> float:
@@ -112,7 +113,7 @@ def latest_reversal(ours: Weighted, theirs: Weighted, sign: int) -> tuple[int, f
     outcomes, gaps = ours.outcomes, sign * (ours.samples - theirs.samples)
     size, found, clearest = len(gaps) / 2, None, 0.0
     overall = _mean_and_variance(outcomes.by_unit(gaps))[1]
-    while size >= _SHORTEST_PART:
+    while size >= _SHORTEST_PART and outcomes.ordered:
         first, size = len(gaps) - int(size), size / 2
         if gaps[first:].mean() >= -1e-12 * abs(outcomes.range[1]):
             continue

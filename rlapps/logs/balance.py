@@ -5,6 +5,8 @@ in any set of rows that was known beforehand. It may be made less, where it had 
 never more. So every test here is for an excess, with variances by unit.
 """
 
+from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from rlapps.problems.spaces import Floats, Integers
 
 _FALSE_ALARMS = 1e-3  # The share of sound logs that each kind of test may reject.
 _MOST_CHOICES, _MOST_CATEGORIES, _QUANTILES = 24, 30, 8
+_MOST_TERMS = 20_000_000  # In all tests of pairs together.
 _ROUNDING = 1.01  # As of a third written as 0.33.
 _MOST_SCALE = 1.05  # Propensities that are all too small by less than this do no harm.
 
@@ -44,6 +47,7 @@ class Balance:
     def __init__(
         self, choices: Choices, rows: Integers, propensities: Floats, units: Integers | None
     ) -> None:
+        self.choices, self.rows = choices, rows
         self.units, self.tested = units, choices.commonest(_MOST_CHOICES)
         self.taken, self.weights = choices.taken[rows], 1 / propensities[rows]
         self.offered = choices.offered(rows, self.tested)
@@ -78,12 +82,26 @@ class Balance:
         scores = np.concatenate([self.scores(bins, self._terms).ravel() for bins in groupings])
         return bool(scores.max() > -ndtri(_FALSE_ALARMS / (len(scores) * columns)))
 
+    def predicting_pair(self, columns: Mapping[str, Integers]) -> tuple[str, str] | None:
+        """Two columns, each in a few bins, that predict the choice together."""
+        # On a wide log, only pairs of the first columns are tried.
+        most = max(_MOST_TERMS // self._terms.size, 1)
+        pairs = [*islice(((a, b) for i, b in enumerate(columns) for a in islice(columns, i)), most)]
+        for first, second in pairs:
+            bins = columns[first] * (columns[second].max() + 1) + columns[second]
+            if self.is_predicted_by([bins], len(pairs)):
+                return first, second
+        return None
+
     def repeats_within(self, groups: Integers) -> float:
-        """The share of rows with their group's last choice; 0 unless that is beyond chance."""
+        """How far rows keep to their group's last choice: 1 if always, 0 if only as by chance."""
         order = np.argsort(groups, kind="stable")
         later = np.flatnonzero(groups[order][1:] == groups[order][:-1])
         before, after = order[later], order[later + 1]
         same = self.taken[before] == self.taken[after]
         totals = np.bincount(groups[after], same * self.weights[after] - _MOST_SCALE)
         clear = totals.sum() > 4 * np.sqrt(totals @ totals + 1)
-        return float(same.mean()) if clear else 0.0
+        if not clear:
+            return 0.0
+        by_chance = same.sum() / (same @ self.weights[after])
+        return float((same.mean() - by_chance) / (1 - by_chance))

@@ -39,7 +39,7 @@ class Confounders:
         for column, named in columns.values():
             values, codes = column.distinct() if named else column.coded
             if named and codes is not None:
-                values = levels_of(np.bincount(codes, minlength=len(values)))
+                values = levels_of(np.bincount(codes, minlength=len(values)), 250)
             coded.append(Coded(values, codes))
         self.packed, self.named = Packed(coded), [named for _, named in columns.values()]
 

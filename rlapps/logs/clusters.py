@@ -1,39 +1,46 @@
-"""Finding what was randomised, in a log that names no unit and whose rows are not independent."""
+"""Finding what was randomised, where a log's rows are not independent and it does not say so."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlapps.logs import people
 from rlapps.logs.balance import Balance
 from rlapps.logs.choices import Choices
 from rlapps.logs.gathering import Values
-from rlapps.problems.dataset import MANY_VALUES, Coded, Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.problems.dataset import MANY_VALUES, Coded
+from rlapps.problems.spaces import Floats
 from rlapps.records import hashes
 
 Columns = Mapping[str, tuple[Values, bool]]
 
-_MOSTLY, _OFTEN = 0.9, 0.7
+MOSTLY, _OFTEN = 0.8, 0.7
 _MANY_AMOUNTS = 8 * MANY_VALUES  # With fewer, a rule may have gone by them.
 
 
-def _keeps_to_one(balance: Balance, values: Floats, least: int) -> bool:
+def _keeping(balance: Balance, values: Floats, least: int) -> float:
     distinct, groups = np.unique(values, return_inverse=True, equal_nan=False)
-    return len(distinct) > least and balance.repeats_within(groups) > _MOSTLY
+    return balance.repeats_within(groups) if len(distinct) > least else 0.0
 
 
-def unit_column(log: Dataset, rows: Integers, columns: Columns, balance: Balance) -> str:
-    """One whose many values each keep to one choice, in the balance's `rows`."""
+def keeping_to_one(balance: Balance, column: Coded, least: int = 0) -> float:
+    """How far each value keeps to one choice, from 0 to 1, if there are more than `least`."""
+    return _keeping(balance, column.at(balance.choices.log.order[balance.rows]), least)
+
+
+def unit_column(balance: Balance, columns: Columns) -> str:
+    """One whose many values each keep to one choice."""
     for name, (column, named) in columns.items():
         least = MANY_VALUES if named else _MANY_AMOUNTS
         suits = column.is_whole and people.count_of(column) > least
-        if suits and _keeps_to_one(balance, column.coded.at(log.order[rows]), least):
+        if suits and keeping_to_one(balance, column.coded, least) > MOSTLY:
             return name
     return ""
 
 
-def _joined(columns: list[Coded], rows: Integers) -> Floats:
+def _joined(columns: list[Coded], rows: NDArray[Any]) -> Floats:
     total = hashes(np.zeros(len(rows)))
     for column in columns:
         total = hashes(total, column.at(rows))
@@ -50,10 +57,9 @@ def _runs(choices: Choices, propensities: Floats, times: Floats) -> Floats | Non
     return np.append(0, np.cumsum(~same, dtype=np.float64)) if clear else None
 
 
-def clusters(
-    choices: Choices, propensities: Floats, rows: Integers, columns: Columns, balance: Balance
-) -> tuple[str, Coded] | None:
+def clusters(balance: Balance, propensities: Floats, columns: Columns) -> tuple[str, Coded] | None:
     """Groups of rows that keep to one choice, in words and by stored row."""
+    choices, rows = balance.choices, balance.rows
     log, features = choices.log, [column.coded for column, _ in columns.values()]
     time, stored = (
         [log.labels["time"]] if "time" in log.labels else [],
@@ -62,9 +68,9 @@ def clusters(
     for words, parts, least in (
         ("rows with the same features", features, _MANY_AMOUNTS),
         ("rows with the same time", time, MANY_VALUES),
-        ("rows that are repeated", time and features + time, _MANY_AMOUNTS),
+        ("rows that are repeated", features + time if time else [], _MANY_AMOUNTS),
     ):
-        if parts and _keeps_to_one(balance, _joined(parts, log.order[rows]), least):
+        if parts and _keeping(balance, _joined(parts, log.order[rows]), least) > MOSTLY:
             return words, Coded(_joined(parts, stored))
     if time and (runs := _runs(choices, propensities, time[0].at(log.order))) is not None:
         by_stored = np.zeros(len(stored))

@@ -44,7 +44,9 @@ def sample_size(weights: Floats) -> float:
 def outcomes_of(log: Dataset, values: Floats, cap: float | None) -> Outcomes:
     """`values` has one for each episode."""
     cap = cap if log.ends is None else None
-    return with_dates(Outcomes(values, log.units, cap), log.label("time"))
+    return with_dates(
+        Outcomes(values, log.units, cap, ordered=not log.is_sorted), log.label("time")
+    )
 
 
 def interval(
@@ -94,7 +96,9 @@ def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
     if size < LEAST_SAMPLE_SIZE:
         return [f"the effective sample size is {size:.0f}, under {LEAST_SAMPLE_SIZE}"]
     if outcomes.units is not None and (count := outcomes.units.max() + 1) < LEAST_EPISODES:
-        return [f"it rests on {count} units, under {LEAST_EPISODES}"]
+        return [
+            f"it rests on {count} units, under {LEAST_EPISODES}. For no unit, add --column unit="
+        ]
     sizes = abs(outcomes.values - outcomes.usual)
     if (events := size * np.count_nonzero(sizes) / len(sizes)) < _LEAST_EVENTS:
         return [f"in effect it rests on only {events:.1f} clicks or other telling rewards"]

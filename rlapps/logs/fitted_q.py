@@ -45,8 +45,10 @@ class FittedQ:
         # Rows that went on stand in for censored ones. At the time limit, none did.
         self.weights, limited = log.stand_ins(log.censored), (cut & ~log.censored).any()
         # Episodes that end together ran out of time, which the observation may not show.
-        timed = not limited and np.mean(lengths == longest) * log.step_weights[-1] > 0.2
-        self.horizon = longest if timed or cut.any() else max(4 * longest, 200)
+        before, last = np.bincount(lengths, minlength=2)[-2:]
+        spike = last > max(2 * before, 10) or last * log.step_weights[-1] > 0.2 * len(lengths)
+        timed = not limited and spike
+        self.horizon = longest
         self.fitted = np.flatnonzero(~cut)
         self.basis = basis_for(log, steps, bool(timed), self.fitted)
         if not self.basis.is_table and len(self.fitted) > _MOST_FITTED:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import shown
+from rlapps.logs.personal import CONTACT
 from rlapps.problems.dataset import Coded
 from rlapps.problems.features import category_code, category_text, leaves, text_code
 from rlapps.problems.spaces import Floats
@@ -178,6 +179,8 @@ class Gathered:
                 items.append(item)
         named = sum(not re.search(r"\d$", known) for known in self.raws)
         for path, (places, items) in sorted(found.items(), key=lambda pair: -len(pair[1][0])):
+            if "@" in path and CONTACT.search(path[:256]):  # A policy lists its features' names.
+                continue
             is_new = path not in self.raws and not path[-1:].isdigit()
             if is_new and (named := named + 1) > MOST_NAMED_FEATURES:
                 self.overflowed = True

@@ -121,11 +121,11 @@ def held_out(study: Study, log: Dataset, share: float) -> Booleans:
     """Of this part of the study, the latest rows, unless those would mislead. Then it is by lot.
 
     A unit that keeps to one choice must be all on one side. And where episodes are still open,
-    the latest are the ones that have hardly begun.
+    the latest are the ones that have hardly begun. A sorted log has no latest.
     """
     count = len(log.starts)
     kept, places = max(round(count * share), 2), np.arange(count)
-    if study.sticky or log.censored.sum() > _FEW_CENSORED * count:
+    if study.sticky or log.is_sorted or log.censored.sum() > _FEW_CENSORED * count:
         names = log.label("cluster") if "cluster" in log.labels else _owner_names(log)
         own = np.full(count, np.nan) if names is None else names[log.starts]
         lots = hashes(np.where(np.isnan(own), places, own))

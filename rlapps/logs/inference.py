@@ -1,6 +1,7 @@
 """The spaces that a log implies, where neither it nor a policy states them."""
 
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,25 @@ def _only_those_logged(column: Values) -> Discrete:
 
 def is_hashed(name: str, column: Values) -> bool:
     """Whether its names must not be spelled out in a policy, since they may be people's."""
-    if not people.is_named(name, column) or (count := people.count_of(column)) <= personal.FEW:
+    count, texts = people.count_of(column), [*(column.texts or {}).values()][:1000]
+    if count > personal.FEW and personal.look_like_people(
+        name if count <= MANY_VALUES else "", texts
+    ):
+        return bool(name) or count > MANY_VALUES
+    return people.is_named(name, column) and count > MANY_VALUES
+
+
+def _has_stray_text(name: str, column: Values) -> bool:
+    """Among a few categories, what was typed only once or twice may be somebody's name."""
+    if any(
+        personal.CONTACT.search(text[:256]) for text in islice((column.texts or {}).values(), 1000)
+    ):
+        return True
+    if column.texts is None or not people.is_named(name, column):
         return False
-    return count > MANY_VALUES or personal.look_like_people(name, [*(column.texts or {}).values()])
+    values = column.coded.at(slice(_SAMPLE))
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return bool(counts.size and counts.min() < min(personal.FEW, len(values) / 50))
 
 
 def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Features:
@@ -77,14 +94,14 @@ def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Feat
                 ]
                 if v == v
             ]
-            shown = common[: 3 * bool(first or not is_hashed(name, column))]
+            shown = common[: 3 * (name in first or not is_hashed(name, column))]
             known[name] = tuple(str(column.plain(value)) for value in shown)
     return Features(names=names, categories=tuple(known), known=known)
 
 
 def observations_of(columns: dict[str, Values], raw: bool) -> Space:
     """If `raw`, named columns become Features whatever they hold."""
-    raw = raw or any(is_hashed(*pair) for pair in columns.items())
+    raw = raw or any(is_hashed(*pair) or _has_stray_text(*pair) for pair in columns.items())
     if len(columns) == 1 and not (raw and next(iter(columns))):
         ((name, column),) = columns.items()
         if column.is_whole and len(column.distinct().values) <= _MOST_STATES:
@@ -155,7 +172,12 @@ def actions_of(sheets: Sheets) -> Space:
 
 def candidates_of(sheets: Sheets, describing: dict[str, Values]) -> Candidates:
     if sheets.candidates:
-        return Candidates(features=features_of(sheets.candidates, ("id",)))
+        described = {
+            name: column
+            for name, column in sheets.candidates.items()
+            if name == "id" or not people.is_personal(name, column, None, False)
+        }
+        return Candidates(features=features_of(described, ("id",)))
     if len(sheets.actions[""].distinct().values) > MAX_CANDIDATES + 1:
         raise UserError(
             f"The log has more than the limit of {MAX_CANDIDATES:,} different actions. "

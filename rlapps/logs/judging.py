@@ -44,7 +44,7 @@ class Judge:
         sizes = log.actions.columns.sizes
         if log.ends is None and len(sizes) == 1 and sizes.all():
             adjusted = self.study.assumed == "no-confounding"
-            return OneStep(log, cap, self.study.confounders if adjusted else None)
+            return OneStep(log, cap, self.study.assignment.confounders if adjusted else None)
         return Sequential(log, self.discount, cap, self.thorough)
 
     @cached_property

@@ -32,6 +32,7 @@ class Log(Protocol):
     is_own: bool  # It was served or recorded, so each observation came before its choice.
     unit: str  # The heading of that role, if any.
     personal: list[str]  # Columns that identify people.
+    describing: list[str]  # Those with one value for each action.
     outcomes: dict[str, Values]  # Those that the options name.
 
     def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
@@ -40,7 +41,7 @@ class Log(Protocol):
     def dataset(self, spaces: Spaces, default_reward: float | None) -> Dataset: ...
 
     def known_before(self) -> dict[str, tuple[Values, bool]]:
-        """The columns that may be features, each with whether its values are names."""
+        """The columns that may have steered a choice, each with whether its values are names."""
 
     def old_prints(self) -> Sequence[Coded]:
         """The stored columns by which policies of format 2 and 3 know their rows."""
@@ -96,7 +97,7 @@ class TableLog:
             )
         ]
         describing, following = inference.after_the_choice(sheets)
-        self._describing = [name for name in describing if name not in self.personal]
+        self.describing = [name for name in describing if name not in self.personal]
         self._following = [name for name in following if not _among(name, options.keep)]
 
     def _require_mentioned(self) -> None:
@@ -110,7 +111,7 @@ class TableLog:
                 raise unknown("column", name, sorted(names))
 
     def known_before(self) -> dict[str, tuple[Values, bool]]:
-        aside = {*self.personal, *self._describing, *self._following}
+        aside = {self.unit, *self.describing, *self._following}
         return {
             name: (column, column.texts is not None or is_identifier(name))
             for name, column in self.sheets.features.items()
@@ -118,18 +119,22 @@ class TableLog:
         }
 
     def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
-        sheets, describing = self.sheets, self._describing
+        sheets, describing = self.sheets, self.describing
         self._require_mentioned()
         self.notes = []
         if personal := [name for name in self.personal if name not in ("unit", self.unit)]:
             self.notes.append(f"Not features, since they identify people: {', '.join(personal)}.")
         if sheets.spaces:
             return self._without_values(sheets.spaces)
-        one_step = not self.tells_episodes or order_of(sheets, True, 0.0).ends is None
+        one_step = (
+            not self.tells_episodes
+            or order_of(sheets, True, 0.0, True, self._labels().get("unit")).ends is None
+        )
         candidates = candidates and one_step and inference.is_choice(sheets) and not sheets.masks
         unused = sheets.unused + self._following + describing * (not candidates)
         unused = [n for n in unused if n not in self.personal and not _among(n, self.outcomes)]
-        seen = {name: v for name, (v, _) in self.known_before().items() if name not in without}
+        barred = {*without, *self.personal}
+        seen = {name: v for name, (v, _) in self.known_before().items() if name not in barred}
         actions: Space
         if candidates or sheets.candidates:
             actions = inference.candidates_of(sheets, {n: sheets.features[n] for n in describing})
@@ -185,7 +190,7 @@ class TableLog:
         else:
             taken = self._conformed(actions, sheets.actions, "action")
         episodic, ended = self.tells_episodes and offers is None, "ended" in self.options.assume
-        order = order_of(sheets, episodic, default_reward, ended)
+        order = order_of(sheets, episodic, default_reward, ended, self._labels().get("unit"))
         self.left_out, ends, terminated, finals = order.left_out, order.ends, order.terminated, None
         if sheets.finals and ends is not None:
             finals = self._conformed(observations, sheets.finals, "next observation")

@@ -51,7 +51,8 @@ class MinariLog:
 
     def __init__(self, path: Path) -> None:
         self.path, self.notes, self.left_out = path, list[str](), dict[str, int]()
-        self.personal, self.outcomes = list[str](), dict[str, Values]()
+        self.personal, self.describing = list[str](), list[str]()
+        self.outcomes = dict[str, Values]()
         try:
             storage = _storage(path)
             seen, done = map(from_gymnasium, (storage.observation_space, storage.action_space))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError
 from rlapps.logs.endings import in_last_period
 from rlapps.logs.reading import NOT_A_STEP, STATUSES, Sheets
+from rlapps.problems.dataset import Coded
 from rlapps.problems.spaces import Booleans, Floats
 
 
@@ -83,7 +84,7 @@ def _across_files(sheets: Sheets, ids: Floats, rows: NDArray[np.int32], over: Bo
 
 
 def _episodes(
-    sheets: Sheets, rows: NDArray[np.int32]
+    sheets: Sheets, rows: NDArray[np.int32], units: Coded | None
 ) -> tuple[NDArray[np.int32], Booleans, Booleans]:
     ids, steps = filled(sheets, "episode"), filled(sheets, "step")
     ended, cut = _flags(sheets, "terminated"), _flags(sheets, "truncated")
@@ -102,8 +103,13 @@ def _episodes(
         if steps is not None and (twice := ~changes & (np.diff(steps[rows]) == 0)).any():
             row = int(rows[twice.argmax() + 1])
             raise sheets.fault(row, f"its episode has this step twice. {NOT_A_STEP}")
-    elif steps is not None:
-        changes = np.diff(steps[rows]) <= 0
+    else:
+        if units is not None:  # No episode runs on from one unit into another.
+            _, firsts, which = np.unique(units.at(rows), True, True)
+            order = np.argsort(firsts[which], kind="stable")
+            rows, changes = rows[order], np.diff(which[order]) != 0
+        if steps is not None:
+            changes = changes | (np.diff(steps[rows]) <= 0)
     ends = np.append(changes, True) | ended[rows] | cut[rows]
     marked = "terminated" in sheets.plain and marks_endings(sheets)
     return rows, ends, (ended[rows] if marked else ends) & ~cut[rows]
@@ -130,7 +136,11 @@ def _open_by_time(times: Floats, ends: Booleans) -> tuple[Booleans, Booleans]:
 
 
 def order_of(
-    sheets: Sheets, episodic: bool, default_reward: float | None, all_ended: bool = False
+    sheets: Sheets,
+    episodic: bool,
+    default_reward: float | None,
+    all_ended: bool,
+    units: Coded | None,
 ) -> Order:
     rewards = sheets.plain["reward"].coded.at(slice(None))
     sheets.refuse(np.isinf(rewards), "reward is not finite.")
@@ -150,7 +160,7 @@ def order_of(
     if (repeats := _repeats(sheets)).any():
         rows, left_out["in another file too"] = rows[~repeats[rows]], int(repeats.sum())
     if episodic:
-        rows, ends, terminated = _episodes(sheets, rows)
+        rows, ends, terminated = _episodes(sheets, rows, units)
     reasons = {reason: flags[rows] for reason, flags in reasons.items()}
     if ends is not None and terminated is not None:
         episode: Any = np.cumsum(ends) - ends

@@ -6,11 +6,19 @@ import numpy as np
 
 from rlapps.logs import roles
 from rlapps.logs.gathering import Values
-from rlapps.logs.personal import CONTACT, FEW, is_personal_heading, unit_rank
+from rlapps.logs.personal import (
+    CONTACT,
+    FEW,
+    is_about_people,
+    is_personal_heading,
+    look_like_people,
+    unit_rank,
+)
 from rlapps.problems.dataset import owners_of_values
 from rlapps.problems.spaces import Floats
 
 _SAMPLE = 200_000
+_LONG_NUMBER = 100_000
 
 
 def count_of(column: Values) -> int:
@@ -45,9 +53,19 @@ def is_personal(name: str, column: Values, owners: Floats | None, kept: bool) ->
     """`owners` has each row's unit or episode. Only what is plainly personal cannot be `kept`."""
     if _holds_contacts(column):
         return True
-    if kept or count_of(column) <= FEW:
+    if kept:
         return False
-    if is_personal_heading(name):
+    texts, few = [*(column.texts or {}).values()], count_of(column) <= FEW
+    if (
+        is_about_people(name)
+        and look_like_people(name, texts)
+        and (not few or "name" in name.lower())
+    ):
+        return True
+    if few:
+        return False
+    # Days since the last e-mail are a small number, and a telephone's is not.
+    if is_personal_heading(name) and (texts or np.nanmedian(column.coded.values) > _LONG_NUMBER):
         return True
     if owners is None or not is_named(name, column):
         return False

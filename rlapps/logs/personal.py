@@ -19,7 +19,7 @@ _CONTACTS = r"e\.?mail(\.?address)?|uid|mrn|username|login"
 _STAFF = "doctor|physician|clinician|nurse|teacher"
 _PERSONAL = re.compile(
     rf"(^|\.)({_CONTACTS}|{_STAFF}|(first|last|full|given|family|middle|sur|nick|{_STAFF}"
-    r"|patient|participant|subject|driver|operator|agent|rep|owner|manager)\.?name"
+    r"|patient|participant|subject|driver|operator|agent|rep|owner|manager|seller)\.?name"
     r"|(tele)?phone(\.?(number|no))?"
     r"|mobile\.?(number|no)|address|ip|ssn|nhs\.?(number|no)|iban"
     r"|passport(\.?(number|no))?|dob|birth\.?(date|day)|date\.of\.birth)$|^(name|who)$"
@@ -46,10 +46,10 @@ def unit_rank(heading: str) -> tuple[int, int] | None:
         return 0, 2 * FEW + 2 if path == "unit" else 0
     for place, noun in enumerate(_PEOPLE, 1):
         if re.search(rf"(^|\.){noun}\.?({_IDS}|name|number|num|no|nr|ref)$", path):
-            return place, 0 if path.endswith("id") else FEW
+            return place, 0 if path.endswith("id") and noun in _ALONE else FEW
         if path == noun and noun in _ALONE:
             return place, FEW
-    if re.search(rf"(^|\.)({_CONTACTS})$", path):
+    if re.fullmatch(rf"(({'|'.join(_PEOPLE)})\.)?({_CONTACTS})", path):
         return len(_PEOPLE) + 1, FEW
     for place, noun in enumerate(_STAND_INS, len(_PEOPLE) + 2):
         if re.search(rf"(^|\.){noun}\.?({_IDS})$", path):
@@ -63,6 +63,10 @@ def _path(heading: str) -> str:
 
 def is_personal_heading(heading: str) -> bool:
     return bool(_PERSONAL.search(_path(heading)))
+
+
+def is_about_people(heading: str) -> bool:
+    return _path(heading) in _PEOPLE or is_personal_heading(heading)
 
 
 def is_about_things(heading: str) -> bool:

@@ -70,7 +70,8 @@ def log_problem(
         notes += [f"Of those that it learns from, {fault}." for fault in dominance(sizes)]
     facts: dict[str, Any] = {
         "log_columns": headings_of(origin) | options.columns,
-        "log_kept": study.kept,
+        "log_keep": list(study.options.keep),
+        "log_ignore": list(study.options.ignore),
         "log_unused": [name for name in study.unused if not origin or name in unused_by(origin)],
         "log_horizon": int(whole.lengths.max()),
     }

@@ -17,6 +17,14 @@ _OUTCOME = re.compile(
     r"|response|redeemed|engaged|signed\.up|add(ed)?\.to\.cart|spend|refund(ed)?|churn(ed)?"
     r"|unsubscribed|bounced?|dwell(\.\w+)?|time\.on\.(page|site)|session\.(seconds|length|duration))"
 )
+_TRAIT = re.compile(
+    r"\b(age|sex|gender|income|tenure|recency|history|prior|previous|past|baseline|severity|vip"
+    r"|tier|segment|region|risk|new(bie)?)\b"
+)
+_OF_THE_ACTION = re.compile(
+    r"\b(action|arm|treatment|treated|variant|group|ad|item|offer|creative|product|campaign|coupon"
+    r"|price|discount|dose|title|headline|format|brand)\b"
+)
 _LEAST_EVENTS = 20
 _TELLING, _GIVEN_AWAY = 0.85, 0.95
 
@@ -26,6 +34,17 @@ class Screened(NamedTuple):
     outcomes: list[str]  # They look like outcomes, so if they predict the action, they follow it.
     evident: list[str]  # Outcomes both by their headings and by their values.
     revealing: list[str]  # They give the reward away.
+    halves: dict[str, Integers]  # Each column's rows, in a few bins.
+
+
+def is_trait(heading: str) -> bool:
+    """Whether it is of a person or their past, which no choice can change."""
+    return bool(_TRAIT.search(roles.path_of(heading)))
+
+
+def may_steer(heading: str) -> bool:
+    """For a column with one value for each action: unless it is headed as a part of the action."""
+    return not _OF_THE_ACTION.search(roles.path_of(heading))
 
 
 def _telling(values: Floats, bins: Integers, rewards: Floats) -> tuple[float, bool]:
@@ -60,10 +79,11 @@ def screen(
     kept: Collection[str],
 ) -> Screened:
     """On these `rows`. Each column comes with whether its values are names."""
-    found, rewards = Screened([], [], [], []), log.rewards[rows]
+    found, rewards = Screened([], [], [], [], {}), log.rewards[rows]
     for name, (column, named) in columns.items():
         values = column.coded.at(log.order[rows])
         groupings = bins_of(values, named)
+        found.halves[name] = np.minimum(groupings[-1], 3)
         if balance and balance.is_predicted_by(groupings, len(columns)):
             found.predictive.append(name)
         if name in kept:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlapps.evaluation.intervals import ratio_samples
+from rlapps.evaluation.intervals import ratio_samples, student
 from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
 from rlapps.logs.fitted_q import FittedQ
@@ -123,7 +123,10 @@ class Sequential:
         if size < estimates.LEAST_SAMPLE_SIZE and size < values.sample_size:
             return replace(by_model, by_method=found, doubts=doubts + unsteady)
         # A poor fit of Q only adds noise, and being fitted to these very rows, it hides some.
-        best = "snips" if terms["dr"].var() > _NOISIER * terms["snips"].var() else "dr"
+        # Both aim at the same value, so a clear gap between them is that fit's bias.
+        drift = student(terms["dr"] - terms["snips"])
+        poor = terms["dr"].var() > _NOISIER * terms["snips"].var() or drift.low * drift.high > 0
+        best = "snips" if poor else "dr"
         found |= {name: estimates.hull(found[name], found[best]) for name in ("dm", "dr")}
         leverage = products[self.lasts] / max(finals.mean(), 1 / _HEAVIEST)
         unchecked = estimates.shortfall(by_step) * log.lengths.mean() * by_model.exposed

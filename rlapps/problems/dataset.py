@@ -76,7 +76,7 @@ class Dataset:
     terminated: Booleans | None = None
     stored_finals: Packed | None = None  # Where each step led; NaN where the log does not say.
     # Stored columns that say which row it is: time, and hashes of its unit, episode and decision.
-    # A cluster stands in for a unit that the log does not name.
+    # A cluster is what was drawn by lot, where the log names no such unit.
     labels: Mapping[str, Coded] = field(default_factory=dict)
     # Whether an episode that is still open is known to go on. If not, it may just have ended.
     marks_endings: bool = True
@@ -114,7 +114,7 @@ class Dataset:
     @cached_property
     def units(self) -> Integers | None:
         """Each episode's, numbered from 0. One that names none is a unit of its own."""
-        if not (column := self.labels.get("unit") or self.labels.get("cluster")):
+        if not (column := self.labels.get("cluster") or self.labels.get("unit")):
             return None
         named = column.at(self.order[self.starts])
         return np.unique(named, return_inverse=True, equal_nan=False)[1]
@@ -167,6 +167,22 @@ class Dataset:
     @cached_property
     def lengths(self) -> Integers:
         return np.diff(self.starts, append=len(self))
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether single decisions with no times lie by action or by reward, and so not by age."""
+        if "time" in self.labels or self.ends is not None or len(self) < 100:
+            return False
+        for values in (
+            self.chosen(slice(None)) if self.offers else self.taken(slice(None))[:, 0],
+            self.rewards,
+        ):
+            steps = np.diff(values)
+            shuffled = np.count_nonzero(np.diff(np.random.default_rng(0).permutation(values)))
+            one_way = (steps >= 0).all() or (steps <= 0).all()
+            if shuffled > 20 and (one_way or np.count_nonzero(steps) < shuffled / 10):
+                return True
+        return False
 
     @cached_property
     def steps(self) -> Integers:

@@ -158,6 +158,33 @@ def _by_ids(old: Records, learned: Booleans, new: Records) -> Match | None:
     return found
 
 
+def _by_results(old: Records, learned: Booleans, new: Records) -> Match | None:
+    """A feature that was rounded or spelled anew changes every context, but not the rows' order."""
+    if old.actions is None or old.outcomes is None:
+        return None
+    ours, theirs = (replace(s, contexts=s.key("outcomes"), units=None) for s in (old, new))
+    if not (lined := align(ours, learned, theirs)):
+        return None
+    found = Match.of(lined.partners, learned)
+    return replace(found, rows=found.rows | (lined.beside & (lined.partners < 0)))
+
+
+def _by_first_copies(old: Records, learned: Booleans, new: Records) -> Match | None:
+    """Where exports overlap, each old row is there several times, and so pairs with none."""
+    _, firsts, copies = np.unique(new.key(*new.columns), return_index=True, return_inverse=True)
+    by_chance = 1 - len(np.unique(old.key(*old.columns))) / len(old)
+    if 1 - len(firsts) / len(new) < 2 * by_chance + 0.1:
+        return None
+    kept = np.sort(firsts)
+    found = _identified(old, learned, new[kept], ("times", "units"))
+    if not (found := found or _recognised(old, learned, new[kept])):
+        return None
+    places = np.searchsorted(kept, firsts)[copies]
+    partners = np.full(len(new), -1)
+    partners[kept] = found.partners
+    return Match(found.rows[places], partners)
+
+
 def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -> Match | None:
     if old.ids is not None and (found := _by_ids(old, learned, new)):
         return found
@@ -169,8 +196,10 @@ def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -
     if old.times is None:
         sides = (_strict(side) if new_ids else side for side in (old, new))
         found = _recognised(next(sides), learned, next(sides))
+        found = found or (None if new_ids or same_clock else _by_results(old, learned, new))
     else:
         found = _identified(old, learned, new, ("times", "units")) or _recognised(old, learned, new)
+        found = found or _by_first_copies(old, learned, new)
         if not (found or same_clock or new_ids):
             found = _recognised(_strict(old), learned, _strict(new))
     if not (found or new_ids) and is_thinned(old, new):

@@ -14,7 +14,7 @@ from rlapps.files import write_atomically
 from rlapps.loading import registry_errors
 from rlapps.sweeps.records import History, Outcome, SweepPlan, Trial
 from rlapps.training.folders import RunFolder, folder_of
-from rlapps.training.recording import Recorder
+from rlapps.training.recording import Recorder, score_metrics
 from rlapps_registry import runs
 from rlapps_registry.store import Store
 
@@ -116,7 +116,7 @@ class Ledger:
             tags["validation"] = repr(outcome.validation["validation"])
         if outcome.test:
             score = outcome.test.score
-            final |= {"score": score.mean, "score_low": score.low, "score_high": score.high}
+            final |= score_metrics(score)
             tags["score"] = repr(score.mean)
             self.store.mlflow.log_artifact(trial.run, str(recorder.folder.best))
         moment = standing.curve[-1].time if standing.curve else 0.0

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rlapps.errors import UserError
+from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.scores import TEST, Evaluation, Sample, evaluation_of
 from rlapps.files import sha256_of, write_atomically
 from rlapps.loading import registry_errors
@@ -27,6 +29,12 @@ from rlapps_registry.store import Store
 log = logging.getLogger(__name__)
 
 CURVE, SAMPLES = "learning_curve.png", "test_samples.json"
+
+
+def score_metrics(score: Estimate) -> dict[str, float]:
+    """MLflow would store a missing bound as a huge number."""
+    bounds = {"score_low": score.low, "score_high": score.high}
+    return {"score": score.mean} | {name: end for name, end in bounds.items() if math.isfinite(end)}
 
 
 class Recorder:
@@ -111,7 +119,7 @@ class Recorder:
             samples = scores_of(setup.problem, evaluation).model_dump_json()
             self.store.mlflow.log_text(self.run, samples, SAMPLES)
         score = evaluation.measured.score
-        final = {"score": score.mean, "score_low": score.low, "score_high": score.high}
+        final = score_metrics(score)
         final |= {f"baseline/{name}": rival.score.mean for name, rival in evaluation.rivals.items()}
         final |= {f"test/{name}": value for name, value in evaluation.measured.metrics.items()}
         final |= {"train_seconds": standing.train_seconds}

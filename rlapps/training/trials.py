@@ -77,7 +77,8 @@ class OnLog:
 
         options, trained = judging_options(self.options), policy.manifest.provenance
         promised = trained.options.get("limit", ()) if trained else ()
-        options = judging_options(self.options | {"limit": [*options.limit, *promised]})
+        declared = {"cap": trained.options.get("cap")} if trained else {}
+        options = judging_options(declared | self.options | {"limit": [*options.limit, *promised]})
         evaluation = on_log(policy, None if faults else held, self.paths, options, self.discount)
         if not trained or trained.task not in host().tasks:
             return evaluation

@@ -87,7 +87,7 @@ def test_the_gate_compares_single_returns_but_not_a_single_lucky_draw():
     assert "inconclusive" in score_faults(task, random, always, "always")[0]
 
 
-def test_nothing_says_that_one_scenario_is_held_out(home, capsys):
+def test_nothing_says_that_one_scenario_is_held_out(home, capsys, tmp_path):
     result = rlapps.train(Series, "q-learning", steps=3000, name="series")
     print_scores(result)
     evidence = rlapps.promote("series:1", "production", Series).evidence
@@ -96,3 +96,6 @@ def test_nothing_says_that_one_scenario_is_held_out(home, capsys):
     assert evidence["score"]["low"] in (None, -math.inf)
     for words in (capsys.readouterr().out, evidence_in_words(evidence), str(verdict)):
         assert "one scenario" in words and "held" not in words and "95%" not in words
+    rlapps.report("series:1", output=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "one scenario" in page and "held-out" not in page and "unknown" not in page

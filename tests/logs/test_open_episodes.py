@@ -146,3 +146,20 @@ def test_training_episodes_are_known_again_when_shuffled_or_numbered_anew(file):
     fewer = frame[frame.episode % 200 > 0]
     renumbered = fewer.assign(episode=pd.factorize(fewer.episode)[0])
     assert 80 <= rlapps.estimate(policy, file(renumbered)).evaluation.count <= 100
+
+
+def test_with_no_episode_column_each_unit_has_its_own(file):
+    frame = plans(200).rename(columns={"episode": "patient_id"})
+    frame["step"] = frame.groupby("patient_id").cumcount()
+    found = read(file(frame.sort_values("step", kind="stable")))
+    assert found.lengths.tolist() == frame.groupby("patient_id").size().tolist()
+
+
+def test_a_time_limit_that_is_marked_as_an_ending_is_no_hazard(file):
+    """Each step pays 1, and four in five go on, for up to ten steps."""
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(6000), np.minimum(rng.geometric(0.2, 6000), 10))
+    frame = pd.DataFrame({"episode": who, "state": 0, "action": rng.integers(2, size=len(who))})
+    frame = frame.assign(reward=1, done=np.diff(who, append=-1) != 0)
+    found = rlapps.estimate("uniform", file(frame)).estimates["dm"]
+    assert found.mean == pytest.approx(5 * (1 - 0.8**10), abs=0.1)

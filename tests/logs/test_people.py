@@ -80,3 +80,38 @@ def test_rows_that_name_no_episode_do_not_all_belong_to_one(tmp_path):
     frame = trial(WHO < 40, WHO % 3 == 0, None, topic=[f"t{i % 8}" for i in WHO], episode=None)
     seen = setup_of("ads/targeting", saved(frame, tmp_path / "a.csv")).problem.observations
     assert seen.names == ("topic", "x")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"note": ["ring Person Number7", *["none", "urgent"] * 1199, "none"]},
+        {"patient_name": [f"Person Number{i % 4}" for i in WHO]},
+        {"state": [f"Person Number{i}" for i in WHO]},
+        {"observation": [{"x": 1, f"Number{i}@example.org": 1} for i in WHO]},
+        {
+            "candidates": [
+                [
+                    {"id": a, "seller_name": "Person Number1", "mail": f"Number{i}@example.org"}
+                    for a in "AB"
+                ]
+                for i in WHO
+            ]
+        },
+    ],
+)
+def test_nor_does_one_get_in_by_a_side_door(tmp_path, column):
+    frame = trial(WHO < 40, WHO % 3 == 0, **column).drop(columns="x")
+    options = {"one_step": True}
+    trained = learn(
+        "logs/episodes", "thompson", data=saved(frame, tmp_path / "a.jsonl"), options=options
+    )
+    assert (
+        b"Number" not in trained.policy.to_bytes() + " ".join(trained.setup.problem.notes).encode()
+    )
+
+
+def test_days_since_an_e_mail_are_a_feature(tmp_path):
+    frame = trial(WHO % 2, WHO % 3 == 0, None, days_since_email=WHO, years_at_address=WHO // 3)
+    seen = setup_of("ads/targeting", saved(frame, tmp_path / "a.csv")).problem.observations
+    assert seen.names == ("days_since_email", "x", "years_at_address")

@@ -301,3 +301,60 @@ def test_rows_that_were_drawn_together_count_as_one(judged, rng, kind):
     result = judged(trial(b, won, **more))
     assert kind in " ".join(result.evaluation.notes)
     assert result.difference.mean - result.difference.low > 2.5 * 0.5 / np.sqrt(400)
+
+
+def confounded(rng, keen, chance, **more):
+    """B costs everyone 0.03, and goes to the `keen` with this chance."""
+    b = rng.random(len(keen)) < np.where(keen, chance, 1 - chance)
+    return trial(b, rng.random(len(keen)) < 0.1 + 0.2 * keen - 0.03 * b, None, **more)
+
+
+def test_a_confounder_counts_even_where_it_can_be_no_feature(judged, rng):
+    doctor = rng.integers(12, size=8000)
+    names, keen = [f"D{i}" for i in doctor], doctor % 2
+    by_doctor = confounded(rng, keen, 0.8, physician=names)
+    with pytest.raises(UserError, match="predicted from physician"):
+        judged(by_doctor, assume="randomised")
+    assert judged(by_doctor, assume="no-confounding").difference.mean < 0
+    by_rule = confounded(rng, keen, 1.0, segment=np.where(keen, "gold", "new"))
+    assert "one value of segment" in judged(by_rule, assume="no-confounding").doubts[0]
+    shop = rng.integers(1500, size=8000)
+    with pytest.raises(UserError, match="predicted from shop"):
+        judged(confounded(rng, shop % 2, 0.8, shop=[f"s{i}" for i in shop]), assume="randomised")
+
+
+def test_wrong_propensities_do_not_pass_for_a_column_from_after_the_choice(judged, rng):
+    city = rng.integers(20, size=8000)
+    logs = {
+        "segment": confounded(rng, city % 2, 0.7, segment=np.where(city % 2, "gold", "new")),
+        "outlet": confounded(rng, city % 2, 1.0, outlet=city),
+    }
+    for name, frame in logs.items():
+        assert f"wrong: {name} predicts" in judged(frame.assign(propensity=0.5)).doubts[0]
+    frame = even(rng, 8000).assign(side=city % 2)
+    frame["moved"] = ((frame.action == "B") ^ (city % 2 == 1)) + rng.normal(size=8000)
+    assert "side together with moved" in judged(frame).doubts[0]
+
+
+def test_what_was_drawn_may_be_larger_than_the_unit(judged, rng):
+    who = rng.integers(3000, size=9000)
+    b, rate = rng.random((2, 60))[:, who % 60]
+    frame = trial(b < 0.5, rng.random(9000) < rate, user_id=who, town=[f"t{i}" for i in who % 60])
+    assert "The unit is town. Intervals go by those 60." in judged(frame).evaluation.notes
+
+
+@pytest.mark.parametrize("by", ["action", "reward"])
+def test_a_sorted_log_is_held_out_by_lot(file, rng, by):
+    trained = learn(ADS, data=file(even(rng, 6000, 0.1, 0.3).sort_values(by)))
+    assert trained.score == pytest.approx(0.3, abs=0.05)
+
+
+def test_training_rows_stay_out_of_overlapping_exports_and_rounded_ones(file, rng):
+    timed = even(rng, 4000, 0.5, 0.5, time=days(4000, 8))
+    monday, friday = file(timed[:2500], "monday"), file(timed, "friday")
+    assert (
+        rlapps.estimate(learn(ADS, data=monday).policy, [monday, friday]).evaluation.count == 2500
+    )
+    frame = timed.drop(columns="time")
+    policy = learn(ADS, data=file(frame)).policy
+    assert rlapps.estimate(policy, file(frame.assign(x=frame.x.round(1)))).evaluation.count == 800
