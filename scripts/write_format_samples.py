@@ -1,7 +1,7 @@
 """Write samples of today's stored formats, which every later version must still open.
 
 Run it from the project's root when a format, an operation or a learner is new, with a new folder:
-python -m scripts.write_format_samples tests/formats/3
+python -m scripts.write_format_samples tests/formats/4
 
 A sample whose name is in an earlier folder is left out, so give a changed one a new name.
 """
@@ -42,6 +42,14 @@ def tiny_screen() -> gymnasium.Env[Any, Any]:
     pixels = gymnasium.spaces.Box(0, 255, (5, 5), np.uint8)
     env = gymnasium.make("CartPole-v1")
     return gymnasium.wrappers.TransformObservation(env, lambda _: np.eye(5, dtype=np.uint8), pixels)
+
+
+def masked_pole() -> gymnasium.Env[Any, Any]:
+    env, spaces = gymnasium.make("CartPole-v1"), gymnasium.spaces
+    seen = spaces.Dict(observation=env.observation_space, action_mask=spaces.MultiBinary(2))
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda row: {"observation": row, "action_mask": np.ones(2, np.int8)}, seen
+    )
 
 
 def baselines(task: str, *ids: str, data: str = "", **options: Any) -> dict[str, Run]:
@@ -149,6 +157,10 @@ RUNS = {
     **baselines("classic/pellet-maze", "nearest-pellet"),
     "traffic": Run("networks/traffic", "phase-scoring", 1000, {"pairs": 2}, {"minutes": 1}),
     **baselines("networks/traffic", "fixed-time", "actuated", minutes=1),
+    "observed-mask": Run(masked_pole, "ppo", 1, SMALL),
+    "dqn-in-units": Run("gym:CartPole-v1", "dqn", 400, REPLAY),
+    "sac-under-a-view": Run("therapy/propofol", "sac", 200, REPLAY),
+    "learned-records": Run("ads/targeting", "squarecb", 80, data="clicks.csv"),
 }
 
 
@@ -180,8 +192,9 @@ def write_tables(folder: Path, home: Path) -> None:
     os.environ.update(RLAPPS_HOME=str(home), RLAPPS_USER="sample")
     rlapps.train("gym:FrozenLake-v1", "value-iteration", name="plan")
     rlapps.promote("plan", "production")
+    rlapps.train("ads/targeting", data=saved(clicks(100), home / "clicks.csv"), name="clicks")
     with serving("plan", "--log-decisions") as client:
-        reply = client.post("/v1/policies/plan/act", json={"observation": 0}).json()
+        reply = client.post("/v1/policies/plan/act", json={"observation": 0, "unit": "a"}).json()
         client.post("/v1/rewards", json={"decision_id": reply["decision_id"], "reward": 0.5})
     with closing(sqlite3.connect(home / "rlapps.db")) as database:
         (folder / "rlapps.sql").write_text("\n".join(database.iterdump()) + "\n")
