@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Board, Integers, States, rectangles
-from rlapps_games import grids
+from rlapps.api import Board, Integers, States, UserError, rectangles, shown
+from rlapps_games import grids, pgn
 from rlapps_games.openspiel import OpenSpielGame, objects
 
 _SLOTS = 128
 _STEPS = (-9, -7, 9, 7)  # OpenSpiel's action is (cell * 4 + direction) * 2 + whether it jumps.
 _DARK = [cell for cell in range(64) if (cell // 8 + cell) % 2]
+_RESULTS = ("2-0", "0-2", "1-1", "0-0")
 
 
 @cache
@@ -118,7 +119,7 @@ class Checkers(OpenSpielGame):
         """A chain of jumps may be given by its two ends, if only one has them."""
         given = (
             [int(n) for n in re.findall(r"[0-9]+", text)]
-            if re.fullmatch(r"[-xX:\s0-9]+", text)
+            if re.fullmatch(r"[-xX:\s0-9]+[*!?]*", text)
             else []
         )
         paths = {code: _squares(state, code) for code in codes}
@@ -126,8 +127,26 @@ class Checkers(OpenSpielGame):
         fitting = fitting or [c for c, path in paths.items() if given == [path[0], path[-1]]]
         return fitting[0] if len(fitting) == 1 else None
 
-    def split(self, text: str) -> list[str] | None:
-        return None if ":" in text else re.sub(r"\d+\.+", " ", text).replace(",", " ").split()
+    def read_transcript(self, text: str) -> tuple[str, list[str]]:
+        """PDN, in which English draughts is game type 21."""
+        if re.match(r"[BW]:", text):
+            return text, []
+        record = pgn.read_record(re.sub(r"(?<=\d) ?([-x]) ?(?=\d)", r"\1", text), _RESULTS)
+        kind = record.tags.get("gametype", "21")
+        if kind.partition(",")[0].strip() != "21":
+            raise UserError(f"The game has GameType {shown(kind)}, but English draughts is 21.")
+        return pgn.setup_of(record), record.moves
+
+    def read_position(self, text: str) -> Any:
+        """PDN's FEN, if it is that of the start."""
+        white, black = (",".join(map(str, range(first, first + 12))) for first in (21, 1))
+        listed = re.sub(r'[\s."]', "", text).replace("21-32", white).replace("1-12", black)
+        side, *pieces = listed.split(":")
+        if (side, sorted(pieces)[:2]) != ("B", [f"B{black}", f"W{white}"]):
+            raise UserError(
+                f"OpenSpiel cannot set up {shown(text)}. Give the moves from the start."
+            )
+        return self.start(1)[0]
 
     def draw(self, state: Any, viewer: int) -> str:
         marks = "".join(line[1:9] for line in str(state).splitlines()[:8])

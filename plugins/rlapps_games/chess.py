@@ -1,4 +1,4 @@
-"""Chess on OpenSpiel's rules, with moves in SAN or UCI and positions in FEN. Side 1 is White."""
+"""Chess on OpenSpiel's rules, which reads SAN, UCI, FEN and PGN. Side 1 is White."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.api import OVER, Board, Player, States, UserError, Weighed, shown
-from rlapps_games import grids
+from rlapps_games import grids, pgn
 from rlapps_games.openspiel import OpenSpielGame
 
 _WHITE = 1
@@ -16,6 +16,21 @@ _WORTH = np.array([0, 9, 5, 3, 3, 1])  # King, queen, rook, bishop, knight and p
 _RANK = "[KQRBNPkqrbnp1-8]{1,8}"
 _FEN = rf"((?:{_RANK}/){{7}}{_RANK}) ([wb]) (-|K?Q?k?q?) (-|[a-h][36])( \d{{1,3}} \d{{1,4}})?"
 _CASTLES = {"K": (60, 63, "KR"), "Q": (60, 56, "KR"), "k": (4, 7, "kr"), "q": (4, 0, "kr")}
+_ORTHODOX = ("", "standard", "chess", "normal", "classical", "from position")
+_FIGURINES = str.maketrans("♔♕♖♗♘♚♛♜♝♞", "KQRBN" * 2, "♙♟")
+_SAN = re.compile(r"([KQRBNP]?)([a-h]?)([1-8]?)([a-h][1-8])([QRBNqrbn]?)")
+
+
+def _meant(move: str) -> str:
+    """A pattern for the piece's letter and the UCI form of what a move without marks may mean."""
+    if castles := {"oo": "Ke.g.", "ooo": "Ke.c."}.get(move.replace("0", "o")):
+        return castles
+    if not (parts := _SAN.fullmatch(move)):
+        return ""
+    piece, file, rank, target, promotion = parts.groups()
+    if not (piece or (file and rank)):
+        piece, file = "P", file or target[0]
+    return f"{piece or '.'}{file or '.'}{rank or '.'}{target}{promotion.lower()}"
 
 
 def _squares(placement: str) -> list[str]:
@@ -75,7 +90,7 @@ def _fault_in(placement: str, side: str, castling: str, passant: str) -> str:
 
 class Chess(OpenSpielGame):
     sides, glyphs = ("Black", "White"), ("kqrbnp", "KQRBNP")
-    position_form = "a FEN"
+    position_form = "a FEN, or a game in PGN"
 
     def __init__(self) -> None:
         super().__init__("chess")
@@ -100,21 +115,36 @@ class Chess(OpenSpielGame):
         return self.features(pieces.reshape(-1, 12, 64), *extras)
 
     def match_move(self, state: Any, text: str, codes: list[int]) -> int | None:
-        def bare(move: str) -> str:
-            return re.sub(r"[+#!?x=]", "", move).replace("0", "O")
-
+        """SAN may name more of the square that a piece leaves than it has to, up to all of it."""
         import pyspiel
 
-        board, text = state.board(), re.sub(r"(?<=[a-h][1-8])-", "", text)
-        names = {bare(self.move_text(state, code)): code for code in codes}
-        names |= {pyspiel.chess.action_to_move(code, board).to_lan(): code for code in codes}
-        loose = [code for name, code in names.items() if name.lower() == bare(text).lower()]
-        return names.get(bare(text), loose[0] if len(loose) == 1 else None)
+        board, squares = state.board(), "".join(_squares(str(state).split()[0])).upper()
+        moves = {}
+        for code in codes:
+            lan = pyspiel.chess.action_to_move(code, board).to_lan()
+            moves[code] = squares[8 * (8 - int(lan[1])) + "abcdefgh".index(lan[0])] + lan
+        bare = re.sub(r"e\.?p\.?$|[^\w]|[xX]", "", text.translate(_FIGURINES))
+        # As written first, because bxc3 is a pawn's move and Bxc3 a bishop's.
+        for spelling in (bare, bare.lower(), bare.capitalize()):
+            if fitting := [code for code in codes if re.fullmatch(_meant(spelling), moves[code])]:
+                return fitting[0] if len(fitting) == 1 else None
+        return None
 
-    def split(self, text: str) -> list[str] | None:
-        """PGN's move numbers, comments and result are left out."""
-        moves = re.sub(r"\{[^{}]*\}|(?<!\d)\d+\.+|,|(1-0|0-1|1/2-1/2|\*)$", " ", text)
-        return None if "/" in moves else moves.split()
+    def read_transcript(self, text: str) -> tuple[str, list[str]]:
+        if re.match(r"\w+/\w+/", text):
+            return text, []
+        record = pgn.read_record(text)
+        variant = record.tags.get("variant", "")
+        if variant.lower() not in _ORTHODOX:
+            raise UserError(f"The game is of the variant {shown(variant)}, not standard chess.")
+        return pgn.setup_of(record), record.moves
+
+    def played_on(self, state: Any) -> Any:
+        """OpenSpiel ends a game at a third repetition, and after 50 quiet moves."""
+        if not state.is_terminal():
+            return state
+        *fields, quiet, number = str(state).split()
+        return self.spiel.new_initial_state(" ".join([*fields, str(int(quiet) % 100), number]))
 
     def read_position(self, text: str) -> Any:
         parts = re.fullmatch(_FEN, " ".join(text.split()), re.ASCII)

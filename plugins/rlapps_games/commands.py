@@ -1,5 +1,7 @@
 """`rlapps games`. It parses and prints."""
 
+from pathlib import Path
+
 import click
 
 from rlapps.api import json_option, print_json, print_table
@@ -19,7 +21,7 @@ _task = click.option("--task", metavar="TASK", help="The game, if only baselines
 @command.command()
 @click.argument("player", metavar="POLICY")
 @click.option("--second", is_flag=True, help="Let the policy move first.")
-@click.option("--position", metavar="TEXT", help="Start from here.")
+@click.option("--position", metavar="TEXT|FILE", help="Start from here, or where a PGN ends.")
 @click.option("--seed", type=click.IntRange(0), help="For the dice; by default, new ones.")
 @_task
 def play(
@@ -29,9 +31,13 @@ def play(
 
     Set its strength as in my-go,simulations=50 or games-othello,lookahead=2
     """
+    from rlapps.api import open_text
     from rlapps_games.arena import entrants_of
     from rlapps_games.terminal import Sitting
 
+    if position and position.lower().endswith((".pgn", ".pdn", ".fen", ".txt")):
+        with open_text(Path(position), 2**24) as file:
+            position = file.read()
     _, ((policy, options),) = entrants_of([player], task)
     policy.name = policy.name or player
     Sitting(policy, options, position, second, seed).run()

@@ -143,6 +143,15 @@ class Game(ABC):
         """The moves in a game's transcript; None if the text is a position."""
         return None
 
+    def read_transcript(self, text: str) -> tuple[str, list[str]]:
+        """The position that a text starts from, empty for the usual one, and the moves after it."""
+        moves = self.split(text)
+        return (text, []) if moves is None else ("", moves)
+
+    def played_on(self, state: Any) -> Any:
+        """The position for players who went on, where the rules only let them claim a draw."""
+        return state
+
     def match_move(self, state: Any, text: str, codes: list[int]) -> int | None:
         """The one of the legal `codes` that the text means."""
         names = {self.move_text(state, code): code for code in codes}
@@ -166,11 +175,14 @@ class Game(ABC):
     def read(self, observation: Any) -> Any:
         """The position that a text, a list of moves, or an object with both, stands for."""
         position, moves = _parts(observation)
-        if len(position) > MAX_TEXT:
-            raise UserError(f"A position has at most {MAX_TEXT:,} characters.")
-        transcript = self.split(position) if position else []
-        state = self.read_position(position) if transcript is None else self.start(1)[0]
-        moves = [*(transcript or ()), *moves]
+        position, transcript = self._transcript(position)
+        if isinstance(moves, str):
+            setup, moves = self._transcript(moves)
+            if setup and (position or transcript):
+                raise UserError("moves holds a position of its own, so leave position out.")
+            position = position or setup
+        state = self.read_position(position) if position else self.start(1)[0]
+        moves = [*transcript, *moves]
         if len(moves) > self.longest:
             raise UserError(f"There are {len(moves):,} moves: no game of {self.name} is so long.")
         for number, move in enumerate(moves, 1):
@@ -182,7 +194,14 @@ class Game(ABC):
                 raise UserError(f"Move {number}: {error}") from None
         return state
 
+    def _transcript(self, text: str) -> tuple[str, list[str]]:
+        if len(text) > MAX_TEXT:
+            raise UserError(f"Give one position or one game, of at most {MAX_TEXT:,} characters.")
+        text = text.removeprefix("\ufeff").strip()
+        return self.read_transcript(text) if text else ("", [])
+
     def _followed(self, state: Any, text: str) -> Any:
+        state = self.played_on(state)
         codes = self.legal(np.array([state])).codes.tolist()
         forced = len(codes) == 1 and self.move_text(state, codes[0]) == PASS
         if forced and self.match_move(state, text.strip(), codes) is None:
@@ -202,9 +221,9 @@ def _parts(observation: Any) -> tuple[str, Any]:
         for key in observation.keys() - {"position", "moves"}:
             raise UserError(f"observation has no field {shown(key)}. It has position and moves.")
         position, moves = observation.get("position", ""), observation.get("moves", [])
-    if not (isinstance(position, str) and isinstance(moves, list | tuple)):
+    if not (isinstance(position, str) and isinstance(moves, list | tuple | str)):
         raise UserError(
             f"observation is {shown(observation)}, but must be a position as text, a list of "
             'moves, or {"position": TEXT, "moves": LIST}.'
         )
-    return position.strip(), moves
+    return position, moves
