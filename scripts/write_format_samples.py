@@ -70,6 +70,7 @@ RUNS = {
     "tiles": Run("classic/mountain-car", "sarsa", 2000, {"resolution": 2, "tilings": 2}),
     "rbf": Run("classic/mountain-car", "sarsa", 2000, {"features": "rbf", "resolution": 2}),
     "plan": Run("gym:FrozenLake-v1", "value-iteration", 40),
+    "sparse-plan": Run("classic/mdp", "value-iteration", 40, data="ring.csv"),
     "belief": Run("classic/tiger", "perseus", 40),
     "lstm": Run("classic/t-maze", "ppo", 400, ROLLOUTS | {"lstm_size": 2}),
     "rainbow": Run(
@@ -205,6 +206,8 @@ def main(folder: Path, home: Path) -> None:
     saved(clicks(100).assign(age=np.arange(100) % 9 + 20.5), folder / "clicks.csv")
     saved(corridor(30), folder / "corridor.csv")
     (folder / "warfarin.csv").write_text(warfarin_table(120))
+    ring = "".join(f"{i},{(i + 1) % 501},{(i + 1) % 501},1,{i % 2}\n" for i in range(501))
+    (folder / "ring.csv").write_text(f"state,action,next state,probability,reward\n{ring}")
     index = folder / "policies.json"
     expected = json.loads(index.read_text()) if index.exists() else {}
     for name, run in RUNS.items():

@@ -116,7 +116,7 @@ def _checked_probabilities(table: Table, real: Booleans, pairs: Integers) -> Flo
     table.refuse(
         real & ((chances < 0) | (chances > 1 + _ROUNDING)), "the probability is not from 0 to 1."
     )
-    pairs = np.where(real, pairs, 0)
+    pairs = np.unique(pairs, return_inverse=True)[1]
     totals = np.bincount(pairs, np.where(real, chances, 0))[pairs]
     for row in np.flatnonzero(real & (abs(totals - 1) > _ROUNDING))[:1]:
         state, action = (
@@ -139,10 +139,6 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     actions = _Numbering("action", table.texts["action"])
     (sources, targets), (moves,) = states.columns, actions.columns
     count, rewards = states.space.n, table.numbers["reward"]
-    if count * actions.space.n > Model.MAX_PAIRS:
-        raise UserError(
-            f"{table.path} has more than the limit of {Model.MAX_PAIRS:,} states times actions."
-        )
 
     # A row with nothing but a state declares that episodes end there.
     real = (moves >= 0) | (targets >= 0) | (np.nan_to_num(rewards) != 0)

@@ -1,6 +1,6 @@
 """Baselines that any task with a known model can use."""
 
-from rlapps.policy.assembly import table_policy
+from rlapps.policy.assembly import model_policy
 from rlapps.policy.runtime import Policy
 from rlapps.problems.bellman import optimal_scores
 from rlapps.problems.problem import Problem
@@ -10,4 +10,4 @@ def optimal_policy(problem: Problem, gamma: float | None = None) -> Policy | Non
     """The plan for the problem's own discount, where its model is known and its state visible."""
     model = problem.exact_model
     discount = problem.discount if gamma is None else gamma
-    return table_policy(problem, optimal_scores(model, discount)) if model else None
+    return model_policy(problem, optimal_scores(model, discount)) if model else None

@@ -8,12 +8,15 @@ from scipy.sparse import csr_array
 
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.policy.heads import Chooser
+from rlapps.policy.linear import SparseTable
+from rlapps.policy.operations import Constant
 from rlapps.policy.runtime import Policy
 from rlapps.problems.model import Model
+from rlapps.problems.pairs import Pairs
 from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.problems.spaces import Booleans, Floats, Integers
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _SCORES_AT_ONCE = 4096, 2**20
 _MOST_LINKS = 5_000_000  # Between the nodes of a chain that has more than the model's states.
 _NEGLIGIBLE = 1e-18
 
@@ -27,7 +30,7 @@ class Chain(NamedTuple):
 
     transitions: "csr_array[np.float64]"
     rewards: Floats
-    chances: Floats  # Of each action, by node.
+    likeliest: Integers  # The action, by node.
     start: Floats
 
 
@@ -50,22 +53,52 @@ def _chances(policy: Policy, rows: Floats, scores: Floats, masks: Booleans) -> F
     return policy.head.distribution(scores, legal, policy.manifest.samples(None))
 
 
+def _pair_scores(pairs: Pairs, policy: Policy) -> Floats | None:
+    """Its score for each pair, if it can tell them without scoring every action in every state."""
+    own, (first, *later) = policy.stored_mask, policy.operations
+    if later or not (isinstance(own, Pairs) and own.same(pairs)):
+        return None
+    if isinstance(first, SparseTable) and first.pairs.same(pairs):
+        return first.values
+    return first.values[pairs.actions] if isinstance(first, Constant) else None
+
+
+def _pair_chances(pairs: Pairs, policy: Policy) -> Floats:
+    chances, count = np.empty(len(pairs.actions)), pairs.shape[0]
+    if (scores := _pair_scores(pairs, policy)) is not None:
+        assert isinstance(policy.head, Chooser)
+        degrees = np.diff(pairs.offsets)
+        for degree in np.unique(degrees):
+            block = pairs.offsets[:-1][degrees == degree, None] + np.arange(degree)
+            chances[block] = policy.head.distribution(
+                scores[block], None, policy.manifest.samples(None)
+            )
+        return chances
+    step = min(_ROWS_AT_ONCE, 1 + _SCORES_AT_ONCE // pairs.action_count)
+    for first in range(0, count, step):
+        states = np.arange(first, min(first + step, count))
+        rows, legal = states[:, None].astype(float), pairs[states]
+        table = _chances(policy, rows, policy.scores(rows)[0], legal)
+        chances[pairs.offsets[first] : pairs.offsets[states[-1] + 1]] = table[legal]
+    return chances
+
+
 def _over_states(model: Model, policy: Policy) -> Chain:
-    count, actions = model.mask.shape
-    chances = np.empty((count, actions))
-    for first in range(0, count, _ROWS_AT_ONCE):
-        part = slice(first, min(first + _ROWS_AT_ONCE, count))
-        rows = np.arange(part.start, part.stop, dtype=float)[:, None]
-        chances[part] = _chances(policy, rows, policy.scores(rows)[0], model.mask[part])
-    pairs = np.flatnonzero(chances).astype(np.int32)
-    choice = csr_array((chances.ravel()[pairs], (pairs // actions, pairs)), (count, chances.size))
-    rewards = (chances * model.expected_rewards).sum(axis=1)
-    return Chain(choice @ model.transitions, rewards, chances, model.start)
+    pairs = model.pairs
+    chances = _pair_chances(pairs, policy)
+    taken = np.flatnonzero(chances).astype(np.int32)
+    shape = len(model.start), len(chances)
+    choice = csr_array((chances[taken], (pairs.states[taken], taken)), shape)
+    likeliest = pairs.actions[pairs.best(chances)].astype(np.int64)
+    return Chain(
+        choice @ model.transitions, choice @ model.expected_rewards, likeliest, model.start
+    )
 
 
 def _over_situations(model: Model, policy: Policy) -> Chain | None:
     """A node is a row of a state, its observation and the policy's memory. Breadth first."""
-    (count, actions), emissions = model.mask.shape, model.emissions
+    count, emissions = len(model.start), model.emissions
+    numbers = model.pairs.table(np.arange(len(model.pairs.actions)))
     signals = 1 if emissions is None else emissions.shape[-1]
     seen = np.arange(count) if emissions is None else np.full(count, signals)
     fresh = np.column_stack([np.arange(count), seen, np.tile(policy.first_state, (count, 1))])
@@ -77,7 +110,7 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
         assert memories is not None
         chances = _chances(policy, rows, scores, model.mask[states])
         nodes, moves = np.nonzero(chances)
-        pairs, memories = states[nodes] * actions + moves, memories[nodes]
+        pairs, memories = numbers[states[nodes], moves], memories[nodes]
         if (room := room - signals * int(outcomes[pairs].sum())) < 0:
             return None
         policy.remember(memories, moves[:, None].astype(np.float64))
@@ -99,8 +132,8 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
     states, chances, sources, targets, weights = map(np.concatenate, zip(*layers, strict=True))
     return Chain(
         csr_array((weights, (sources, targets)), (len(places), len(places))),
-        (chances * model.expected_rewards[states]).sum(axis=1),
-        chances,
+        (chances * model.expected_rewards[numbers[states]]).sum(axis=1),
+        chances.argmax(axis=1),
         np.pad(model.start, (0, len(places) - count)),
     )
 

@@ -66,7 +66,7 @@ def grid_picture(problem: Problem, grid: Grid, policy: Policy, title: str) -> Fi
     figure.colorbar(image, label="expected return of the policy", extend=extend)
     if grid.states.size <= _MOST_ARROWS:
         rows, columns = np.nonzero(~np.isnan(values))
-        moves = np.array(grid.moves)[chain.chances.argmax(axis=1)[grid.states[rows, columns]]]
+        moves = np.array(grid.moves)[chain.likeliest[grid.states[rows, columns]]]
         style: dict[str, Any] = {
             "angles": "xy",
             "scale_units": "xy",

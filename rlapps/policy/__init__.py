@@ -23,6 +23,7 @@ def rlapps_operations() -> list[Operation]:
         exportable("lstm", "recurrent:Lstm"),
         exportable("constant", "operations:Constant"),
         exportable("table", "linear:Table"),
+        exportable("sparse-table", "linear:SparseTable"),
         exportable("tiles", "linear:Tiles"),
         exportable("rbf", "linear:RadialBasis"),
         Operation("offered", 1, "rlapps.policy.operations:Offered"),

@@ -68,7 +68,10 @@ def assemble(
     if problem.masked:
         observed = problem.mask_observed and mask_columns(problem.observations)
         mask = "observed" if observed else "required"
-    if problem.stored_mask is not None:
+    if (model := problem.exact_model) and model.pairs.sparse:
+        mask = "stored"
+        tensors |= {"mask.offsets": model.pairs.offsets, "mask.actions": model.pairs.actions}
+    elif problem.stored_mask is not None:
         mask, tensors["mask"] = "stored", problem.stored_mask
     owners = {host().owner("operation", f"{s.call.id}@{s.call.version}") for s in stages}
     manifest = Manifest(
@@ -124,6 +127,17 @@ def table_policy(
     """A policy with a row of action values, or of probabilities, for each observation."""
     table = stage("table", sizes=problem.observations.columns.sizes, values=scores)
     return assemble(problem, [table], DiscreteHead(scores=kind), mixed=kind == "probabilities")
+
+
+def model_policy(problem: Problem, values: Floats) -> Policy:
+    """A policy with a value for each legal pair of the problem's model."""
+    assert problem.model is not None
+    pairs = problem.model.pairs
+    if not pairs.sparse:
+        return table_policy(problem, pairs.table(values))
+    layout = {"offsets": pairs.offsets, "actions": pairs.actions, "width": pairs.action_count}
+    table = stage("sparse-table", values=values, **layout)
+    return assemble(problem, [table], DiscreteHead(scores="values"))
 
 
 def candidate_layout(observations: Space, actions: Candidates) -> dict[str, int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlapps.errors import UserError
 from rlapps.policy.heads import Chooser
-from rlapps.policy.linear import Table
+from rlapps.policy.linear import SparseTable, Table
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
@@ -62,12 +62,15 @@ def _rows(policy: Policy) -> Iterator[list[object]]:
     table, head = policy.operations[0], policy.head
     if (
         len(policy.manifest.calls) > 1
-        or not isinstance(table, Table)
+        or not isinstance(table, Table | SparseTable)
         or not isinstance(head, Chooser)
     ):
         kinds = ", ".join(call.id for call in policy.manifest.calls)
         raise UserError(f"Only a tabular policy can be a CSV table, and this one is: {kinds}.")
     axes, (actions,) = _axes(policy.observations), _axes(policy.actions)
+    if isinstance(table, SparseTable):
+        yield from _pair_rows(table, axes[0], actions)
+        return
     names = (
         ["state"] if len(axes) == 1 else [f"state{n}" for n in policy.observations.columns.names]
     )
@@ -83,7 +86,8 @@ def _rows(policy: Policy) -> Iterator[list[object]]:
         + _headings(actions, "action") * greedy
         + [f"{kind[head.head.scores]} of {actions.label(i)}" for i in range(actions.n)]
     )
-    legal = np.ones(table.values.shape, bool) if policy.stored_mask is None else policy.stored_mask
+    mask = policy.stored_mask
+    legal = np.ones(table.values.shape, bool) if mask is None else mask[np.arange(axes[0].n)]
     best = head.greedy(table.values, legal)[:, 0].tolist()
     for row, positions in enumerate(np.ndindex(*table.sizes)):
         scores = zip(table.values[row].tolist(), legal[row].tolist(), strict=True)
@@ -92,3 +96,13 @@ def _rows(policy: Policy) -> Iterator[list[object]]:
             + _cells(actions, best[row]) * greedy
             + [f"{score:.6g}" if allowed else "" for score, allowed in scores]
         )
+
+
+def _pair_rows(table: SparseTable, states: Discrete, actions: Discrete) -> Iterator[list[object]]:
+    """A row for each legal action of each state, since a column for each would be nearly blank."""
+    pairs = table.pairs
+    yield [*_headings(states, "state"), *_headings(actions, "action"), "value", "best"]
+    best = np.isin(np.arange(len(table.values)), pairs.best(table.values))
+    columns = (column.tolist() for column in (pairs.states, pairs.actions, table.values, best))
+    for state, action, value, first in zip(*columns, strict=True):
+        yield [*_cells(states, state), *_cells(actions, action), f"{value:.6g}", first]

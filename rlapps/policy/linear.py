@@ -6,7 +6,9 @@ The two formulas are written for scalars and arrays alike, because training comp
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rlapps.problems.pairs import Pairs
 from rlapps.problems.spaces import Floats, Integers
 
 
@@ -36,6 +38,20 @@ class Table:
     def __call__(self, rows: Floats) -> Floats:
         result: Floats = self.values[rows.dot(self.strides).astype(np.int64)]
         return result
+
+
+class SparseTable:
+    """A value for each legal pair of a state and one of `width` actions, and 0 for any other."""
+
+    def __init__(
+        self, offsets: Integers, actions: NDArray[np.int32], values: Floats, width: int
+    ) -> None:
+        self.pairs, self.values = Pairs(offsets, actions, width).checked(), values
+        if values.shape != actions.shape:
+            raise ValueError("the table does not have a value for each pair")
+
+    def __call__(self, rows: Floats) -> Floats:
+        return self.pairs.rows(rows[..., 0].astype(np.int64), self.values)
 
 
 class Tiles:

@@ -11,13 +11,15 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.policy.heads import Chooser
-from rlapps.policy.linear import RadialBasis, Tiles
+from rlapps.policy.linear import RadialBasis, SparseTable, Tiles
 from rlapps.policy.manifest import OperationCall
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
+from rlapps.policy.onnx_operations import sparse_table
 from rlapps.policy.onnx_teams import chance_of, drawing, drew_fairly, side_by_side
 from rlapps.policy.operations import Normalise
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
+from rlapps.problems.pairs import Pairs
 from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
 
 _OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
@@ -69,7 +71,12 @@ def to_onnx(policy: Policy) -> bytes:
         inputs.append(helper.make_tensor_value_info("random", DOUBLE, ["batch"]))
     if isinstance(head, Chooser):
         mask = None
-        if policy.stored_mask is not None:
+        if isinstance(pairs := policy.stored_mask, Pairs):
+            ones = SparseTable(
+                pairs.offsets, pairs.actions, np.ones(len(pairs.actions)), head.width
+            )
+            mask = graph("Greater", sparse_table(graph, rows, ones), 0.0)
+        elif policy.stored_mask is not None:
             state = graph("Cast", graph("Squeeze", rows, [1]), to=INT64)
             mask = graph("Gather", policy.stored_mask, state)
         elif own := policy.mask_columns:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlapps.policy.linear import RadialBasis, Table, Tiles
+from rlapps.policy.linear import RadialBasis, SparseTable, Table, Tiles
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
 from rlapps.policy.operations import ActionValues, Cnn, Constant, Mlp, Normalise, OneHot, Squash
 from rlapps.policy.recurrent import FrameStack, Lstm
@@ -39,6 +39,21 @@ def constant(graph: Graph, rows: str, operation: Constant) -> str:
 def table(graph: Graph, rows: str, operation: Table) -> str:
     index = graph("ReduceSum", graph("Mul", rows, operation.strides), [1], keepdims=0)
     return graph("Gather", operation.values, graph("Cast", index, to=INT64))
+
+
+def sparse_table(graph: Graph, rows: str, operation: SparseTable) -> str:
+    """Each row reads a window of pairs, and puts those of other states in a column to spare."""
+    pairs = operation.pairs
+    state = graph("Cast", rows, to=INT64)
+    places = graph(
+        "Add", graph("Gather", pairs.offsets, state), np.arange(np.diff(pairs.offsets).max())
+    )
+    own = graph("Less", places, graph("Gather", pairs.offsets[1:], state))
+    places = graph("Where", own, places, len(pairs.actions))
+    actions = graph("Gather", np.append(pairs.actions, pairs.action_count), places)
+    values = graph("Gather", np.append(operation.values, 0.0), places)
+    zeros = graph("Mul", rows, np.zeros(pairs.action_count + 1))
+    return graph.columns(graph("ScatterElements", zeros, actions, values, axis=1), 0, -1)
 
 
 def tiles(graph: Graph, rows: str, operation: Tiles) -> str:

@@ -25,6 +25,7 @@ from rlapps.policy.manifest import Manifest
 from rlapps.policy.trade_offs import steered
 from rlapps.problems.features import Candidates, Offer, side_by_side
 from rlapps.problems.game_notation import Notation
+from rlapps.problems.pairs import Pairs
 from rlapps.problems.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns
 
 
@@ -66,7 +67,7 @@ class Policy:
         kind: Any = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
         head, choices = manifest.head, manifest.choices or self.actions
         self.head: Chooser | Scaler = kind[head.kind](head, choices)
-        self.stored_mask: Booleans | None = tensors["mask"] if manifest.mask == "stored" else None
+        self.stored_mask: Booleans | Pairs | None = self._stored_mask()
         self.mask_columns = mask_columns(self.observations) if manifest.mask == "observed" else None
         self.slots: dict[int, slice] = {}
         self.first_state = np.zeros(0)
@@ -114,6 +115,24 @@ class Policy:
         build = load(host().operations[f"{call.id}@{call.version}"].build)
         return build(**call.config, **self.arrays_at(index))
 
+    def _stored_mask(self) -> Booleans | Pairs | None:
+        if self.manifest.mask != "stored":
+            return None
+        tensors, width = self.tensors, self.head.width
+        mask: Booleans | Pairs
+        if "mask" in tensors:
+            mask = tensors["mask"]
+            sound = mask.dtype == np.bool_ and mask.any(axis=1).all()
+        else:
+            mask, sound = (
+                Pairs(tensors["mask.offsets"], tensors["mask.actions"], width).checked(),
+                True,
+            )
+        space = self.observations
+        if not (sound and isinstance(space, Discrete) and mask.shape == (space.n, width)):
+            raise ValueError("its stored mask does not fit its spaces")
+        return mask
+
     def _try_out(self) -> None:
         row = example_row(self.observations)
         if self.deliberator:  # This also compiles its search, before any request waits for it.
@@ -125,14 +144,6 @@ class Policy:
         scores, _ = self.scores(row[None], self.initial_states(1))
         if scores.shape != (1, self.head.width, *[2] * isinstance(self.head, Explorer)):
             raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.width}")
-        mask = self.stored_mask
-        if mask is not None and not (
-            isinstance(self.observations, Discrete)
-            and mask.shape == (self.observations.n, self.head.width)
-            and mask.dtype == np.bool_
-            and mask.any(axis=1).all()
-        ):
-            raise ValueError("its stored mask does not fit its spaces")
         observed = row[self.mask_columns or slice(0)]
         if self.manifest.mask == "observed" and len(observed) != self.head.width:
             raise ValueError("its observations hold no mask that fits its actions")

@@ -1,4 +1,4 @@
-"""Solving a Model's Bellman equations on its sparse arrays."""
+"""Solving a Model's Bellman equations on its sparse arrays. Action values are by legal pair."""
 
 import math
 from dataclasses import replace
@@ -28,23 +28,25 @@ class Backups(NamedTuple):
     rewards: Floats
 
 
-def backups(model: Model, gamma: float, allowed: Booleans) -> Backups:
-    rows = np.flatnonzero(allowed)
-    matrix = model.transitions if allowed.all() else model.transitions[rows]
-    sources = np.repeat((rows // allowed.shape[1]).astype(np.int32), np.diff(matrix.indptr))
+def backups(model: Model, gamma: float, pairs: Integers | None = None) -> Backups:
+    """Of all pairs, or of some in rising order, with at least one for each state."""
+    rows = slice(None) if pairs is None else pairs
+    matrix = model.transitions if pairs is None else model.transitions[pairs]
+    states = model.pairs.states[rows]
+    sources = np.repeat(states, np.diff(matrix.indptr))
     # Solving each row for its own state at once makes staying put converge in one sweep.
     own = np.flatnonzero(sources == matrix.indices)
     owner = np.searchsorted(matrix.indptr, own, side="right") - 1
-    leaving = 1 - gamma * np.bincount(owner, matrix.data[own], len(rows))
+    leaving = 1 - gamma * np.bincount(owner, matrix.data[own], len(states))
     stuck = leaving < 1e-12
     chances = matrix.data * np.repeat(gamma / np.where(stuck, 1, leaving), np.diff(matrix.indptr))
     chances[own[~stuck[owner]]] = 0
     return Backups(
-        np.append(0, allowed.sum(axis=1).cumsum()).astype(np.uint32),
+        np.append(0, np.bincount(states).cumsum()).astype(np.uint32),
         matrix.indptr.astype(np.uint32),
         matrix.indices.astype(np.uint32),
         chances,
-        model.expected_rewards.ravel()[rows] / np.where(stuck, 1, leaving),
+        model.expected_rewards[rows] / np.where(stuck, 1, leaving),
     )
 
 
@@ -119,34 +121,29 @@ def fineness(model: Model) -> float:
 
 
 def action_values(model: Model, gamma: float, values: Floats) -> Floats:
-    ahead: Floats = np.asarray(model.transitions @ values).reshape(model.mask.shape)
+    ahead: Floats = np.asarray(model.transitions @ values)
     return model.expected_rewards + gamma * ahead
 
 
 def towards_an_ending(model: Model) -> Integers:
-    """For each state, an action that can lead closer to an ending, if one can be reached."""
-    count, actions = model.mask.shape
-    pairs = np.repeat(np.arange(model.mask.size, dtype=np.int32), np.diff(model.offsets))
+    """For each state, a pair that can lead closer to an ending, if one can be reached."""
+    count = len(model.start)
+    sources = np.repeat(model.pairs.states, np.diff(model.offsets))
     targets = np.where(model.ends, np.int32(count), model.successors)
-    backwards = csr_array(
-        (np.ones(len(pairs)), (targets, pairs // actions)), (count + 1, count + 1)
-    )
+    backwards = csr_array((np.ones(len(sources)), (targets, sources)), (count + 1, count + 1))
     distances = np.minimum(dijkstra(backwards, indices=count, unweighted=True), count + 1.0)
     # Of the actions that can get closest, the one that stays closest on average.
-    closest = np.full(model.mask.size, np.inf)
-    np.minimum.at(closest, pairs, distances[targets])
-    average = np.bincount(pairs, model.probabilities * distances[targets], model.mask.size)
-    best: Integers = (closest + average / (count + 2)).reshape(count, actions).argmin(axis=1)
-    return best
+    closest = np.minimum.reduceat(distances[targets], model.offsets[:-1])
+    return model.pairs.best(-closest - model.expected(distances[targets]) / (count + 2))
 
 
 def _soonest_ending(model: Model, allowed: Booleans) -> Integers:
-    """For each state, the allowed action that ends the episode in the fewest steps on average."""
+    """For each state, the allowed pair that ends the episode in the fewest steps on average."""
     timed = replace(model, rewards=np.full(len(model.rewards), -1.0))
     gamma = 1 - 1e-4  # Keeps the count finite where an episode cannot end.
-    values = Solver(backups(timed, gamma, allowed), gamma, 1e-2, np.zeros(len(allowed))).solve()
-    best: Integers = np.where(allowed, action_values(timed, gamma, values), -np.inf).argmax(axis=1)
-    return best
+    table = backups(timed, gamma, np.flatnonzero(allowed))
+    values = Solver(table, gamma, 1e-2, np.zeros(len(model.start))).solve()
+    return model.pairs.best(np.where(allowed, action_values(timed, gamma, values), -np.inf))
 
 
 def ranked(model: Model, gamma: float, values: Floats) -> Floats:
@@ -154,14 +151,14 @@ def ranked(model: Model, gamma: float, values: Floats) -> Floats:
     scores = action_values(model, gamma, values)
     if gamma == 1:
         # Undiscounted, going round in circles can tie with finishing, and never pays.
-        top = np.where(model.mask, scores, -np.inf).max(axis=1)
+        top = model.pairs.highest(scores)
         slack = 1e-9 * (fineness(model) + abs(top))
-        chosen = _soonest_ending(model, model.mask & (scores >= (top - slack)[:, None]))
-        scores[np.arange(len(top)), chosen] = top + slack / 100
+        chosen = _soonest_ending(model, scores >= (top - slack)[model.pairs.states])
+        scores[chosen] = top + slack / 100
     return scores
 
 
 def optimal_scores(model: Model, gamma: float) -> Floats:
     start = model.solutions.get(gamma, np.zeros(len(model.start))).copy()
-    solver = Solver(backups(model, gamma, model.mask), gamma, TOLERANCE * fineness(model), start)
+    solver = Solver(backups(model, gamma), gamma, TOLERANCE * fineness(model), start)
     return ranked(model, gamma, solver.solve())

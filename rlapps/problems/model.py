@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rlapps.errors import UserError
+from rlapps.problems.pairs import Pairs
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 if TYPE_CHECKING:
@@ -16,20 +17,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The outcomes of action a in state s are those from `offsets[s * actions + a]` to the next.
+    """Of the legal `pairs` of a state and an action, pair p has the outcomes from `offsets[p]` on.
 
     An outcome that `ends` is the episode's last. Build one with `from_outcomes`.
     """
 
-    MAX_PAIRS: ClassVar[int] = 100_000_000
-
+    pairs: Pairs
     offsets: Integers
     successors: NDArray[np.int32]
     probabilities: Floats
     rewards: Floats
     ends: Booleans
     start: Floats
-    mask: Booleans
     emissions: Floats | None = (
         None  # P(observation | action, next state), by action, next state and observation.
     )
@@ -57,11 +56,6 @@ class Model:
         """
         first = np.asarray(start, np.float64)
         count = len(first)
-        if count * action_count > cls.MAX_PAIRS:
-            raise UserError(
-                f"{count:,} states and {action_count:,} actions are more than the "
-                f"{cls.MAX_PAIRS:,} pairs that a model can hold."
-            )
         sources, moves = _indices(states, count, "state"), _indices(actions, action_count, "action")
         targets = _indices(successors, count, "next state")
         chances, gains = np.asarray(probabilities, np.float64), np.asarray(rewards, np.float64)
@@ -73,55 +67,62 @@ class Model:
         if not ((first >= 0).all() and abs(first.sum() - 1) < 1e-6):
             raise UserError("The model's start probabilities must add up to 1.")
 
-        pairs = sources.astype(np.int64) * action_count + moves
-        totals = np.bincount(pairs, chances, count * action_count)
-        mask = (totals > 0).reshape(count, action_count)
-        for pair in np.flatnonzero((totals > 0) & (abs(totals - 1) > 1e-6)):
-            state, action = divmod(pair, action_count)
-            raise UserError(
-                f"The outcomes of action {action} in state {state} add up to {totals[pair]:g}."
-            )
         # A dead end keeps one way out, worth nothing, so that a policy can be asked about it.
-        dead = mask.sum(axis=1) == 0
-        exits = np.flatnonzero(dead)
-        mask[exits, 0] = True
         kept = slice(None) if chances.all() else chances > 0
-        all_pairs = np.concatenate([pairs[kept], exits * action_count])
-        in_order = bool((all_pairs[1:] >= all_pairs[:-1]).all())
-        order = slice(None) if in_order else np.argsort(all_pairs, kind="stable")
+        dead = np.bincount(sources[kept], minlength=count) == 0
+        exits = np.flatnonzero(dead)
+        cells = np.append(sources[kept], exits) * action_count
+        cells[: len(cells) - len(exits)] += moves[kept]
+        in_order = bool((cells[1:] >= cells[:-1]).all())
+        order = slice(None) if in_order else np.argsort(cells, kind="stable")
 
         def column(values: NDArray[Any], at_exits: ArrayLike) -> NDArray[Any]:
             extra = np.broadcast_to(at_exits, exits.shape).astype(values.dtype)
             return np.concatenate([values[kept], extra])[order]
 
+        cells, chances = cells[order], column(chances, 1.0)
+        offsets = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
+        owners, legal = np.divmod(cells[offsets[:-1]], action_count)
+        totals = np.add.reduceat(chances, offsets[:-1])
+        for pair in np.flatnonzero(abs(totals - 1) > 1e-6):
+            raise UserError(
+                f"The outcomes of action {legal[pair]} in state {owners[pair]} "
+                f"add up to {totals[pair]:g}."
+            )
+        chances /= np.repeat(totals, np.diff(offsets))
+        firsts = np.append(0, np.bincount(owners).cumsum())
         return cls(
-            offsets=np.append(0, np.bincount(all_pairs, minlength=mask.size).cumsum()),
+            pairs=Pairs(firsts, legal.astype(np.int32), action_count),
+            offsets=offsets,
             successors=column(targets, exits),
-            probabilities=column(chances / np.where(totals > 0, totals, 1)[pairs], 1.0),
+            probabilities=chances,
             rewards=column(gains, 0.0),
             ends=column(last | dead[targets], True),
             start=first / first.sum(),
-            mask=mask,
             emissions=emissions,
         )
 
+    @property
+    def mask(self) -> Booleans:
+        """The legal actions, by state and action."""
+        return self.pairs.mask
+
+    def expected(self, values: Floats) -> Floats:
+        """Of a value for each outcome, each pair's expectation."""
+        return np.add.reduceat(self.probabilities * values, self.offsets[:-1])
+
     @cached_property
     def expected_rewards(self) -> Floats:
-        """By state and action."""
-        legal = self.mask.ravel()
-        expected = np.zeros(legal.shape)
-        weighted = self.probabilities * self.rewards
-        expected[legal] = np.add.reduceat(weighted, self.offsets[:-1][legal])
-        return expected.reshape(self.mask.shape)
+        return self.expected(self.rewards)
 
     @cached_property
     def transitions(self) -> "csr_array[np.float64]":
-        """P(next state, and the episode goes on), with a row for each state and action."""
+        """P(next state, and the episode goes on), with a row for each pair."""
         from scipy.sparse import csr_array
 
         going_on = np.where(self.ends, 0.0, self.probabilities)
         offsets = self.offsets.astype(np.int32)
-        return csr_array((going_on, self.successors, offsets), (self.mask.size, len(self.start)))
+        return csr_array((going_on, self.successors, offsets), (len(offsets) - 1, len(self.start)))
 
 
 def _indices(values: ArrayLike, count: int, name: str) -> NDArray[np.int32]:

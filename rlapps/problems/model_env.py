@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import array_kernel, compiled, kernel
 from rlapps.compiled.rng import Rng, uniform
-from rlapps.compiled.rows import copy_row
 from rlapps.errors import UserError
 from rlapps.problems.compiled_env import Dynamics
 from rlapps.problems.env import Env
@@ -85,7 +84,8 @@ def _draw(lotteries: Lotteries, row: int, rng: Rng) -> int:
 class Tables(NamedTuple):
     starts: Lotteries
     outcomes: Lotteries
-    mask: Booleans
+    first_pair: Integers  # By state.
+    actions: NDArray[np.int32]  # By pair.
     emissions: Lotteries
     signals: int  # How many observations a hidden state can emit; 0 if the state is visible.
 
@@ -93,7 +93,26 @@ class Tables(NamedTuple):
 @kernel
 def _enter(tables: Tables, here: int, state: Floats, mask: Booleans) -> None:
     state[0] = here
-    copy_row(tables.mask[here], mask)
+    first, end = tables.first_pair[here], tables.first_pair[here + 1]
+    every = end - first == len(mask)
+    for action in range(len(mask)):
+        mask[action] = every
+    if not every:
+        for pair in range(first, end):
+            mask[tables.actions[pair]] = True
+
+
+@kernel
+def _pair(tables: Tables, here: int, move: int) -> int:
+    first, last = tables.first_pair[here], tables.first_pair[here + 1] - 1
+    if 0 <= move <= last - first and tables.actions[first + move] == move:
+        return int(first + move)
+    while first < last:
+        middle = (first + last) // 2
+        first, last = (middle + 1, last) if tables.actions[middle] < move else (first, middle)
+    if tables.actions[first] != move:
+        raise ValueError("An agent took an action that the mask forbids.")
+    return int(first)
 
 
 @kernel
@@ -108,11 +127,9 @@ def _reset(tables: Tables, state: Floats, rng: Rng, observation: Floats, mask: B
 def _step(
     tables: Tables, state: Floats, rng: Rng, action: Floats, observation: Floats, mask: Booleans
 ) -> tuple[float, bool]:
-    states, actions = tables.mask.shape
-    here, move = int(state[0]), int(action[0])
-    if not (0 <= move < actions and tables.mask[here, move]):
-        raise ValueError("An agent took an action that the mask forbids.")
-    outcome = tables.outcomes.columns[_draw(tables.outcomes, here * actions + move, rng)]
+    states, move = len(tables.first_pair) - 1, int(action[0])
+    pair = _pair(tables, int(state[0]), move)
+    outcome = tables.outcomes.columns[_draw(tables.outcomes, pair, rng)]
     there = outcome.successor
     _enter(tables, there, state, mask)
     observation[0] = there
@@ -136,7 +153,7 @@ def model_problem(
     grid: Grid | None = None,
 ) -> Problem:
     """The problem that a model describes. With emissions, one more observation means "start"."""
-    states, moves = model.mask.shape
+    states, moves = model.pairs.shape
     emissions = np.ones((1, 1)) if model.emissions is None else model.emissions
     signals = 0 if model.emissions is None else emissions.shape[-1]
     expected = (signals + 1 if signals else states, moves)
@@ -156,7 +173,8 @@ def model_problem(
                 reward=model.rewards,
                 ends=model.ends,
             ),
-            model.mask,
+            model.pairs.offsets,
+            model.pairs.actions,
             _dense_lotteries(emissions),
             signals,
         )
@@ -165,5 +183,5 @@ def model_problem(
     def make_env(problem: Problem, copies: int, steps: int) -> Env:
         return dynamics()(problem, copies, steps)
 
-    masked = not model.mask.all()
+    masked = not model.pairs.full
     return Problem(observations, actions, make_env, max_steps, discount, masked, model, grid)

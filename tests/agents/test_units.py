@@ -78,7 +78,7 @@ def test_an_optimist_tries_every_arm_however_large_the_rewards():
 def test_a_plan_is_the_same_for_tiny_rewards():
     model = setup_of("classic/cliff").problem.model
     tiny = replace(model, rewards=model.rewards * 1e-12)
-    start_value = model.start @ bellman.optimal_scores(tiny, 1.0).max(axis=1)
+    start_value = model.start @ model.pairs.highest(bellman.optimal_scores(tiny, 1.0))
     assert start_value == pytest.approx(-13e-12, rel=1e-6, abs=0)
 
 

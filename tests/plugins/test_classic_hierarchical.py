@@ -43,7 +43,9 @@ def test_the_taxi_is_gymnasiums(rainy):
 def test_the_rooms_are_the_papers():
     problem = setup_of(ROOMS, goal=(9, 9)).problem
     assert np.count_nonzero(problem.model.start) == 104 - 1
-    up_from_the_corner = problem.model.transitions[[4 * (13 + 1)]].toarray()[0]
+    up_from_the_corner = problem.model.transitions[[problem.model.pairs.offsets[13 + 1]]].toarray()[
+        0
+    ]
     assert up_from_the_corner[[14, 15, 27]] == pytest.approx([2 / 3 + 1 / 9, 1 / 9, 1 / 9])
     hallways = problem.offers["subtasks"].subtasks[1:]
     assert sorted(int(s.starts.sum()) for s in hallways) == [21, 21, 26, 26, 26, 26, 31, 31]

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.planning.settings import Planning
-from rlapps.policy.assembly import table_policy
+from rlapps.policy.assembly import model_policy
 from rlapps.policy.runtime import Policy
 from rlapps.problems import bellman
 from rlapps.problems.spaces import Floats
@@ -50,7 +50,7 @@ class Planner:
         return bellman.ranked(self.model, self.gamma, self.values)
 
     def policy(self) -> Policy:
-        return table_policy(self.job.problem, self.scores())
+        return model_policy(self.job.problem, self.scores())
 
     def state(self) -> State:
         return {"values": self.values, "rounds": self.rounds}
@@ -62,7 +62,7 @@ class Planner:
 class ValueIteration(Planner):
     def __init__(self, job: Job, settings: Planning) -> None:
         super().__init__(job, settings)
-        table = bellman.backups(self.model, self.gamma, self.model.mask)
+        table = bellman.backups(self.model, self.gamma)
         self.solver = bellman.Solver(table, self.gamma, self.tolerance, self.values)
 
     def improve(self) -> bool:
@@ -79,23 +79,22 @@ class PolicyIteration(Planner):
     def __init__(self, job: Job, settings: Planning) -> None:
         super().__init__(job, settings)
         # A policy whose episodes end has finite values even when nothing is discounted.
-        self.actions = bellman.towards_an_ending(self.model)
+        self.actions = self.model.pairs.actions[bellman.towards_an_ending(self.model)].astype(int)
 
     def improve(self) -> bool:
-        model, rows = self.model, np.arange(len(self.actions))
-        followed = np.arange(model.mask.shape[1]) == self.actions[:, None]
+        model, pairs = self.model, self.model.pairs
+        followed = np.flatnonzero(pairs.actions == self.actions[pairs.states])
         table = bellman.backups(model, self.gamma, followed)
         bellman.Solver(table, self.gamma, self.tolerance / 100, self.values).solve()
-        scores = np.where(
-            model.mask, bellman.action_values(model, self.gamma, self.values), -np.inf
-        )
+        scores = bellman.action_values(model, self.gamma, self.values)
         # Switching on a gain within the evaluation's own error could go round for ever.
         least = max(self.tolerance / 20, 1e-12 * abs(self.values).max())
-        better = scores.max(axis=1) > scores[rows, self.actions] + least
-        self.actions[better] = scores.argmax(axis=1)[better]
+        best = pairs.best(scores)
+        better = scores[best] > scores[followed] + least
+        self.actions[better] = pairs.actions[best[better]]
         if self.gamma == 1 and not better.any() and (self.values < 0).any():
             # Going round for ever at no cost can beat every ending, and no one switch shows that.
-            whole = bellman.backups(model, 1.0, model.mask)
+            whole = bellman.backups(model, 1.0)
             self.values[:] = bellman.Solver(whole, 1.0, self.tolerance, 0 * self.values).solve()
         return not better.any()
 

@@ -20,8 +20,16 @@ from rlapps.problems.state import State
 
 def _dense_transitions(model: Model) -> Floats:
     """By action, state and next state."""
-    states, actions = model.mask.shape
-    return model.transitions.toarray().reshape(states, actions, states).transpose(1, 0, 2).copy()
+    states, actions = model.pairs.shape
+    dense, step = np.zeros((actions, states, states)), model.transitions.tocoo()
+    np.add.at(
+        dense, (model.pairs.actions[step.row], model.pairs.states[step.row], step.col), step.data
+    )
+    return dense
+
+
+def _optimal_table(model: Model, gamma: float) -> Floats:
+    return model.pairs.table(bellman.optimal_scores(model, gamma))
 
 
 def belief_policy(problem: Problem, vectors: Floats, actions: Integers) -> Policy:
@@ -37,12 +45,15 @@ def belief_policy(problem: Problem, vectors: Floats, actions: Integers) -> Polic
 
 def qmdp_policy(problem: Problem) -> Policy:
     assert problem.model is not None
-    scores = bellman.optimal_scores(problem.model, problem.discount)
+    scores = _optimal_table(problem.model, problem.discount)
     return belief_policy(problem, scores.T, np.arange(scores.shape[1]))
 
 
 class Qmdp(ValueIteration):
     """Littman, Cassandra and Kaelbling (1995). Its start value is an upper bound."""
+
+    def scores(self) -> Floats:
+        return self.model.pairs.table(super().scores())
 
     def start_value(self) -> float:
         return float((self.model.start @ self.scores()).max())
@@ -62,7 +73,8 @@ class Perseus(Planner):
         model = self.model
         assert model.emissions is not None
         require_memory(settings.beliefs * len(model.start) * 32, "The beliefs", "Lower beliefs.")
-        self.transitions, self.rewards = _dense_transitions(model), model.expected_rewards.T
+        self.transitions = _dense_transitions(model)
+        self.rewards = model.pairs.table(model.expected_rewards).T
         self.emissions = model.emissions.transpose(0, 2, 1).copy()  # Action, observation, state.
         self.beliefs = self._reachable_beliefs(settings.beliefs)
         # Repeating one action for ever is a real plan, so its value is a sound place to start.
@@ -73,7 +85,7 @@ class Perseus(Planner):
     def _reachable_beliefs(self, count: int, walkers: int = 32) -> Floats:
         """Beliefs met by walkers who mix random actions with QMDP's, which head for the reward."""
         problem, rng = self.job.problem, np.random.default_rng(self.job.rng())
-        scores = bellman.optimal_scores(self.model, self.gamma)
+        scores = _optimal_table(self.model, self.gamma)
         guide = belief_policy(problem, scores.T, np.arange(scores.shape[1]))
         wandering = np.linspace(0.2, 1, walkers)
         found = {self.model.start.round(6).tobytes(): self.model.start}

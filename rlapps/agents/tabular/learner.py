@@ -248,7 +248,7 @@ def _return_bound(problem: Problem, gamma: float) -> float:
     length, model = _horizon(problem, gamma), problem.model
     if model is None:
         return TINY * length
-    pairs = np.repeat(np.arange(model.mask.size), np.diff(model.offsets))
+    pairs = np.repeat(np.arange(len(model.offsets) - 1), np.diff(model.offsets))
     chances = model.probabilities * ~model.ends
     going_on = np.bincount(pairs, chances * model.rewards) / np.bincount(pairs, chances).clip(
         1e-300
