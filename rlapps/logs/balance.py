@@ -50,8 +50,12 @@ class Balance:
         self.choices, self.rows = choices, rows
         self.units, self.tested = units, choices.commonest(_MOST_CHOICES)
         self.taken, self.weights = choices.taken[rows], 1 / propensities[rows]
-        self.offered = choices.offered(rows, self.tested)
+        self.offered: Any = choices.offered(rows, self.tested)
         self.made = (self.taken[:, None] == self.tested) * self.weights[:, None].astype(np.float32)
+        self.counts = None if (all_of := choices.log.sample_weights) is None else all_of[rows]
+        if self.counts is not None:  # Rows may have been dropped by their action or their reward.
+            counts = self.counts[:, None].astype(np.float32)
+            self.made, self.offered = self.made * counts, self.offered * counts
         self.ratios = self.made.sum(axis=0, dtype=float) / self.offered.sum(axis=0).clip(1)
         self._terms = self._excesses(self.ratios.clip(1))
 
@@ -99,7 +103,10 @@ class Balance:
         later = np.flatnonzero(groups[order][1:] == groups[order][:-1])
         before, after = order[later], order[later + 1]
         same = self.taken[before] == self.taken[after]
-        totals = np.bincount(groups[after], same * self.weights[after] - _MOST_SCALE)
+        excess = same * self.weights[after] - _MOST_SCALE
+        totals = np.bincount(
+            groups[after], excess * (1 if self.counts is None else self.counts[after])
+        )
         clear = totals.sum() > 4 * np.sqrt(totals @ totals + 1)
         if not clear:
             return 0.0

@@ -103,7 +103,7 @@ class ChoiceModel:
 
     def _inputs(self, rows: Integers) -> Floats:
         choices, known = self.choices, self.confounders.at(self.choices.log, rows)
-        if choices.slots(slice(1)) is None:
+        if not choices.varies:
             return known
         return np.hstack([known, choices.offered(rows, choices.commonest(_MOST_CLASSES))])
 

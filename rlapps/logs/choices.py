@@ -1,13 +1,16 @@
 """A log's actions as numbered choices, and what each decision had to choose from."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 _MOST_FITTED = 200_000
+_CELLS_AT_ONCE = 2_000_000
 _LEVELS = 4
 
 
@@ -38,51 +41,58 @@ class Choices:
         order = np.argsort(-self.counts, kind="stable")[:most]
         return order[self.counts[order] > 0]
 
-    def slots(self, rows: Any) -> Integers | None:
-        """Each row's choices, with `count` for an empty slot. None if all were always on offer."""
+    @property
+    def varies(self) -> bool:
+        """Whether some choices were not always on offer."""
         log = self.log
-        if log.offers is not None and self.ids is not None and len(log.offers.lists) > 1:
-            result: Integers = np.append(self.ids, self.count)[log.slots(rows)]
-            return result
-        if log.stored_masks is not None and len(log.actions.columns.sizes) == 1:
-            return np.where(np.asarray(log.masks(rows)), np.arange(self.count), self.count)
-        return None
+        if log.offers is not None:
+            return not log.offers.is_fixed
+        return log.stored_masks is not None and len(log.actions.columns.sizes) == 1
+
+    @cached_property
+    def _by_offer(self) -> csr_array:
+        assert self.log.offers is not None and self.ids is not None
+        _, entries, starts, _ = self.log.offers
+        shape = len(starts) - 1, self.count
+        return csr_array((np.ones(len(entries), bool), self.ids[entries], starts), shape)
+
+    def _on_offer(self, rows: Integers) -> csr_array:
+        """By row and choice, where that `varies`."""
+        log = self.log
+        if log.offers is None:
+            return csr_array(log.masks(rows))
+        return self._by_offer[log.offers.codes[log.order[rows]]]
 
     def pieces(self, rows: Integers) -> list[Integers]:
-        return np.array_split(rows, 1 + len(rows) // (8 * self.log.rows_at_once))
+        return np.array_split(rows, 1 + len(rows) * self._usual_width // _CELLS_AT_ONCE)
+
+    @cached_property
+    def _usual_width(self) -> int:
+        log, choices = self.log, self.count
+        if log.offers is not None:
+            choices = int(log.offers.sizes(log.offers.codes).mean())
+        return len(log.observations.columns.sizes) + choices * self.varies + 32
 
     def offered(self, rows: Integers, choices: Integers) -> Booleans:
         """By row, for each of these choices."""
-        places = np.full(self.count + 1, len(choices))
-        places[choices] = np.arange(len(choices))
-        parts = []
-        for piece in self.pieces(rows):
-            if (slots := self.slots(piece)) is None:
-                return np.ones((len(rows), len(choices)), bool)
-            parts.append(np.zeros((len(piece), len(choices) + 1), bool))
-            np.put_along_axis(parts[-1], places[slots], True, axis=1)
-        return np.vstack(parts)[:, :-1]
+        if not self.varies:
+            return np.ones((len(rows), len(choices)), bool)
+        return np.vstack([self._on_offer(p)[:, choices].toarray() for p in self.pieces(rows)])
 
     def frequencies(self) -> Floats:
         """Each row's propensity, if the choice depended only on what was on offer.
 
         Where that varies, the choices' shares follow Luce's rule, fitted as by Hunter (2004).
         """
-        if self.slots(slice(1)) is None:
+        if not self.varies:
             return self.counts[self.taken] / len(self.taken)
-        width = int(self.log.actions.columns.sizes.sum())
-        sample = sampled(len(self.taken), min(_MOST_FITTED, 4_000_000 // width))
-        slots: Any = self.slots(sample)
-        wins = np.bincount(self.taken[sample], minlength=self.count)
-        shares = np.append(np.ones(self.count), 0)
+        sample = sampled(len(self.taken), min(_MOST_FITTED, 8_000_000 // self._usual_width))
+        offered = self._on_offer(sample).astype(np.float64)
+        wins, shares = np.bincount(self.taken[sample], minlength=self.count), np.ones(self.count)
         for _ in range(25):
-            inverses = np.repeat(1 / shares[slots].sum(axis=1), slots.shape[1])
-            expected = np.bincount(slots.ravel(), inverses, self.count + 1)[:-1]
-            shares[:-1] = (wins + 1) / (expected + 1)
-            shares /= shares[:-1].mean()
-        totals = [
-            shares[self.slots(p)].sum(axis=1) for p in self.pieces(np.arange(len(self.taken)))
-        ]
+            shares = (wins + 1) / ((1 / (offered @ shares)) @ offered + 1)
+            shares /= shares.mean()
+        totals = [self._on_offer(p) @ shares for p in self.pieces(np.arange(len(self.taken)))]
         result: Floats = shares[self.taken] / np.concatenate(totals)
         return result
 

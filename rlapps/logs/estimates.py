@@ -20,19 +20,25 @@ _MOST_UNTRIED = 0.05
 _FEW, _DOMINANT = 3, 0.25
 
 
+def unthinned(samples: Floats, shares: Floats | None) -> Floats:
+    """Samples whose plain mean is that of all decisions, where each row stands for its share."""
+    return samples if shares is None else ratio_samples(shares * samples, shares)
+
+
 def one_step_samples(
-    rewards: Floats, weights: Floats, direct: Floats, fitted: Floats
+    rewards: Floats, weights: Floats, direct: Floats, fitted: Floats, shares: Floats | None = None
 ) -> dict[str, Floats]:
     """Each estimator as one number a row, whose mean is the estimate (Dudik et al., 2011).
 
     `direct` is the model's reward under the policy, and `fitted` that of the logged action.
     """
     weighted = weights * rewards
+    parts = (weighted, weights) if shares is None else (shares * weighted, shares * weights)
     return {
-        "ips": weighted,
-        "snips": ratio_samples(weighted, weights) if weights.any() else weighted,
-        "dm": direct,
-        "dr": direct + weights * (rewards - fitted),
+        "ips": unthinned(weighted, shares),
+        "snips": ratio_samples(*parts) if weights.any() else weighted,
+        "dm": unthinned(direct, shares),
+        "dr": unthinned(direct + weights * (rewards - fitted), shares),
     }
 
 

@@ -71,9 +71,9 @@ class Judge:
     def logged(self) -> Measurement:
         earned = self.estimator.logged
         outcomes = earned.outcomes
-        score = estimates.interval(
-            outcomes.by_unit(earned.samples), len(earned.samples), outcomes.range
-        )
+        counts = self.log.sample_weights
+        size = len(earned.samples) if counts is None else estimates.sample_size(counts)
+        score = estimates.interval(outcomes.by_unit(earned.samples), size, outcomes.range)
         if outcomes.units is None and np.isin(earned.samples, (0, 1)).all():
             score = mean_of(earned.samples)
         means = {name: float(e.logged.samples.mean()) for name, e in self._of_metrics.items()}

@@ -274,27 +274,32 @@ class TableLog:
             columns = {**sheets.features, "id": sheets.actions[""]}
             catalogue = self._conformed(features, columns, "candidate").at(latest)
             usual = tuple(_described(columns, features.names, row) for row in latest.tolist())
-            lists = np.arange(len(usual), dtype=np.int32)[None]
+            entries, starts = np.arange(len(usual), dtype=np.int32), np.array([0, len(usual)])
             offered, slots = np.zeros(sheets.count, np.int32), slots[::-1]
         else:
             sheets.refuse(np.isnan(codes), "candidates is empty, though other rows have some.")
-            offered, lists, usual = codes.astype(np.int32), sheets.lists, actions.usual
+            offered, (entries, starts), usual = codes.astype(np.int32), sheets.lists, actions.usual
+            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
             def fault(entry: int, cause: str) -> UserError:
-                return sheets.fault(int((lists == entry).any(axis=1)[offered].argmax()), cause)
+                return sheets.fault(int(np.isin(offered, owners[entries == entry]).argmax()), cause)
 
-            count = int(lists.max()) + 1
+            count = int(entries.max()) + 1
             packed = conform(features, sheets.candidates, count, "candidate", fault, False)
-            catalogue, slots = packed.at(np.arange(count)), np.full(sheets.count, -1)
-            for slot in reversed(range(lists.shape[1])):
-                slots[np.append(catalogue[:, 0], 0)[lists[:, slot]][offered] == chosen] = slot
+            catalogue = packed.at(np.arange(count))
+            known, numbers = np.unique(np.append(catalogue[:, 0], ids), return_inverse=True)
+            keys, places = np.unique(owners * len(known) + numbers[entries], return_index=True)
+            wanted = offered.astype(np.int64) * len(known) + numbers[count:][which]
+            found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            slots = np.where(keys[found] == wanted, places[found] - starts[offered], -1)
             for row in np.flatnonzero(slots < 0)[:1].tolist():
                 action = sheets.actions[""].plain(float(sheets.actions[""].coded.at(row)))
                 raise sheets.fault(row, f"action {shown(action)} is not among its candidates.")
         catalogue = np.vstack([catalogue, np.zeros(catalogue.shape[1])])
-        taken = Packed([Coded(np.arange(lists.shape[1], dtype=float), slots.astype(np.uint16))])
-        actions = Candidates(features=features, slots=lists.shape[1], usual=usual)
-        return actions, Offers(catalogue, lists % len(catalogue), offered), taken
+        most = int(np.diff(starts).max())
+        taken = Packed([Coded(np.arange(most, dtype=float), slots.astype(np.uint16))])
+        actions = Candidates(features=features, slots=most, usual=usual)
+        return actions, Offers(catalogue, entries, starts, offered), taken
 
 
 def _described(columns: dict[str, Values], names: Sequence[str], row: int) -> dict[str, Any]:

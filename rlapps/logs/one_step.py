@@ -29,7 +29,13 @@ class OneStep:
     ) -> None:
         self.log, self.confounders, self.folds = log, confounders, folds_of(log)
         self.outcomes = estimates.outcomes_of(log, log.rewards, cap)
-        self.logged = Weighted(self.outcomes, log.rewards, 1.0)
+        counts = log.sample_weights
+        self.shares = None if counts is None else counts / counts.mean()
+        self.logged = self._weighted(estimates.unthinned(log.rewards, self.shares), 1.0)
+
+    def _weighted(self, samples: Floats, weights: Floats | float, slack: float = 0.0) -> Weighted:
+        leverage = weights if self.shares is None else weights * self.shares
+        return Weighted(self.outcomes, samples, leverage, slack)
 
     @cached_property
     def models(self) -> list[HybridLinear]:
@@ -79,8 +85,8 @@ class OneStep:
     def _slots(self, rows: Integers) -> tuple[Integers, Any]:
         """The rows of the catalogue that these decisions had, and their slots among those."""
         offers = self.log.offers
-        if offers is None or len(offers.lists) == 1:
-            used = offers.lists[0] if offers else np.arange(len(self.catalogue))
+        if offers is None or offers.is_fixed:
+            used = offers.entries if offers else np.arange(len(self.catalogue))
             return used, np.arange(len(used))[None]
         used, slots = np.unique(self.log.slots(rows), return_inverse=True)
         return used, slots.reshape(len(rows), -1)
@@ -121,18 +127,19 @@ class OneStep:
             weighted = Weighted(outcomes, direct, 0.0, 2 * variance**0.5)
             return estimates.Estimates({"dm": dm}, "dm", weighted, None, doubts, few, 0.0)
         weights /= log.propensities
-        size = estimates.sample_size(weights)
-        terms = estimates.one_step_samples(log.rewards, weights, direct, fitted)
+        size = estimates.sample_size(weights if self.shares is None else weights * self.shares)
+        terms = estimates.one_step_samples(log.rewards, weights, direct, fitted, self.shares)
         found = {
             k: estimates.interval(outcomes.by_unit(v), len(log) if k == "dm" else size, bounds)
             for k, v in terms.items()
         }
         # The model's bias is known only as well as dr knows it.
         found["dm"] = estimates.hull(found["dm"], found["dr"])
-        doubts = doubts or estimates.weight_doubts(outcomes.by_unit(weights))
+        by_unit = outcomes.by_unit(estimates.unthinned(weights, self.shares))
+        doubts = doubts or estimates.weight_doubts(by_unit)
         # Where the log had no chance to check the model, the model gets no credit.
-        unchecked = estimates.shortfall(outcomes.by_unit(weights)) * (direct.max() - seen[0])
-        weighted = Weighted(outcomes, terms["dr"], weights, unchecked)
+        unchecked = estimates.shortfall(by_unit) * (direct.max() - seen[0])
+        weighted = self._weighted(terms["dr"], weights, unchecked)
         exposed = float((weights * (1 - log.propensities)) @ (log.rewards - seen[0])) / len(log)
         few = estimates.size_doubts(size, outcomes)
         return estimates.Estimates(found, "dr", weighted, size, doubts, few, exposed)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class Sheets:
     outcomes: dict[str, Values]  # Further ones, by the names that the user gave.
     units: dict[str, Values]  # Hashes of the columns whose headings suit a unit.
     candidates: dict[str, Values]  # By distinct candidate.
-    lists: NDArray[np.int32]  # The distinct offers; -1 is an empty slot.
+    lists: tuple[NDArray[np.int32], NDArray[np.int64]]  # The entries and starts of the offers.
     spaces: Spaces | None  # As the log itself states them.
     nested: bool  # The observation is one JSON cell, so every feature in it was really observed.
     unused: list[str]
@@ -342,9 +343,8 @@ def read_sheets(
     reader.apply_options()
     if not reader.count:
         raise UserError(f"{paths[0]} holds no decisions.")
-    lists = np.full((len(reader.lists), max(map(len, reader.lists), default=0)), -1, np.int32)
-    for line, listed in zip(lists, reader.lists, strict=True):
-        line[: len(listed)] = listed
+    starts = np.cumsum([0, *map(len, reader.lists)])
+    lists = np.fromiter(chain.from_iterable(reader.lists), np.int32), starts
     by_row = (
         reader.group(name).columns(reader.count)
         for name in ("plain", "features", "finals", "actions", "masks", "outcomes", "units")

@@ -74,9 +74,7 @@ def replay(
     """In pieces. None is the uniform policy. `rows` is only for one-step logs."""
     rng, size = np.random.default_rng(0) if draw else None, log.rows_at_once
     if log.ends is None or policy is None or not policy.slots:
-        rows = np.arange(len(log)) if rows is None else rows
-        for first in range(0, len(rows), size):
-            piece = rows[first : first + size]
+        for piece in log.pieces(np.arange(len(log)) if rows is None else rows):
             states = policy.initial_states(len(piece)) if policy else None
             yield _decide(log, policy, piece, states, rng)[0]
         return

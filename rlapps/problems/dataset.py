@@ -1,6 +1,6 @@
 """Logged decisions, in the order in which they were made."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -26,7 +26,8 @@ class Coded(NamedTuple):
     codes: NDArray[Any] | None = None
 
     def at(self, rows: Any) -> Floats:
-        result: Floats = self.values[rows if self.codes is None else self.codes[rows]]
+        found = self.values[rows if self.codes is None else self.codes[rows]]
+        result: Floats = found.astype(np.float64, copy=False)  # A long column may be in float32.
         return result
 
 
@@ -43,11 +44,28 @@ class Packed(NamedTuple):
 
 
 class Offers(NamedTuple):
-    """What each decision had to choose from."""
+    """What each decision had to choose from. One long offer costs the others nothing."""
 
     catalogue: Floats  # Each distinct candidate's columns. The last is an empty slot.
-    lists: NDArray[np.int32]  # Each distinct offer, as rows of the catalogue.
+    entries: NDArray[np.int32]  # The distinct offers one after another, as rows of the catalogue.
+    starts: Integers  # Where each of those begins, and where the last one ends.
     codes: NDArray[np.int32]  # Each row's offer.
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.starts) == 2
+
+    def sizes(self, codes: NDArray[Any]) -> Integers:
+        return self.starts[1:][codes] - self.starts[codes]
+
+    def padded(self, codes: NDArray[Any]) -> NDArray[np.int32]:
+        """These offers, with empty slots after all but the longest of them."""
+        if self.is_fixed:
+            return np.broadcast_to(self.entries, (len(codes), len(self.entries)))
+        sizes = self.sizes(codes)
+        slots = np.arange(sizes.max(initial=1))
+        listed = self.entries.take(self.starts[codes, None] + slots, mode="clip")
+        return np.where(slots < sizes[:, None], listed, np.int32(len(self.catalogue) - 1))
 
 
 def owners_of_values(values: Floats, owners: NDArray[Any]) -> Integers:
@@ -81,12 +99,14 @@ class Dataset:
     # Whether an episode that is still open is known to go on. If not, it may just have ended.
     marks_endings: bool = True
     withheld: tuple[int, ...] = ()  # Columns of the observation that a policy must not learn from.
+    # In a thinned log of single decisions with propensities, for how many each row stands.
+    sample_weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.order)
 
     def part(self, rows: slice | NDArray[Any]) -> Self:
-        names = ("order", "rewards", "propensities", "ends", "terminated")
+        names = ("order", "rewards", "propensities", "ends", "terminated", "sample_weights")
         parts = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
         return replace(self, **parts)
 
@@ -135,7 +155,7 @@ class Dataset:
 
     def slots(self, rows: Any) -> Any:
         assert self.offers is not None
-        return self.offers.lists[self.offers.codes[self.order[rows]]]
+        return self.offers.padded(self.offers.codes[self.order[rows]])
 
     def inputs(self, rows: Any) -> Floats:
         """What a policy decides on."""
@@ -149,14 +169,29 @@ class Dataset:
     def chosen(self, rows: Any) -> Integers:
         """Each row's one choice: its row of the catalogue, or else its action."""
         taken = self.taken(rows)[:, 0].astype(np.int64)
-        offers = self.offers
-        return taken if offers is None else offers.lists[offers.codes[self.order[rows]], taken]
+        if (offers := self.offers) is None:
+            return taken
+        firsts = 0 if offers.is_fixed else offers.starts[offers.codes[self.order[rows]]]
+        return offers.entries[firsts + taken].astype(np.int64)
 
     @property
     def rows_at_once(self) -> int:
         """So few that their arrays stay in the cache."""
-        width = len(self.observations.columns.sizes) + int(self.actions.columns.sizes.sum())
-        return max(16, _CELLS_AT_ONCE // (width + 16))
+        return self._rows_with(int(self.actions.columns.sizes.sum()))
+
+    def _rows_with(self, choices: int) -> int:
+        return max(16, _CELLS_AT_ONCE // (len(self.observations.columns.sizes) + choices + 16))
+
+    def pieces(self, rows: Integers) -> Iterator[Integers]:
+        """These rows, a few at once. Those of a piece have about as many candidates."""
+        groups = [(rows, self.rows_at_once)]
+        if self.offers is not None and not self.offers.is_fixed:
+            sizes = self.offers.sizes(self.offers.codes[self.order[rows]])
+            powers = np.ceil(np.log2(sizes.clip(16))).astype(int)
+            groups = [(rows[powers == p], self._rows_with(2**p)) for p in np.unique(powers)]
+        for alike, size in groups:
+            for first in range(0, len(alike), size):
+                yield alike[first : first + size]
 
     @cached_property
     def starts(self) -> Integers:
@@ -261,6 +296,8 @@ class Dataset:
     @cached_property
     def complete_weights(self) -> Floats | None:
         """Of those rows. Without them, endings would seem likelier than they are."""
+        if self.sample_weights is not None:
+            return self.sample_weights
         if not (lost := self.censored & ~self.bootstraps).any():
             return None
         return self.stand_ins(lost)[self.complete]

@@ -76,7 +76,7 @@ ASKED = np.array([4.0, 7.0, 1, 0.3, 2, 0.9, 99, 0.5])
 def test_round_by_round_is_the_same_as_all_at_once():
     model, later = fitted(rounds(40, 0)), rounds(30, 1)
     live, whole = live_for(model, LinUcb()), model.plus(model.sums_of(later)).operation(True)
-    for noted in np.column_stack(later):
+    for noted in np.column_stack(later[:3]):
         sequential.absorb(live, noted)
     sequential.predict(
         live._replace(fit=live.fit._replace(noise=whole.posterior.noise)), ASKED, [True] * 3

@@ -74,7 +74,9 @@ class Bandit(ABC):
 def revised(model: RewardModel, revision: Revision, half_life: float | None) -> RewardModel:
     """With the present rewards of rows that it has learned. Those that have gone keep theirs."""
     now, then, sums = revision.log.rewards, revision.rewards, model.sums
-    if np.isnan(then).all() and not half_life and abs(len(now) - sums.rounds) < 0.5:
+    counts = revision.log.sample_weights
+    total = len(now) if counts is None else counts.sum()
+    if np.isnan(then).all() and not half_life and abs(total - sums.rounds) < 0.5:
         # What it learned is not known row by row, but every row is still here.
         then, sums = np.zeros(len(now)), sums._replace(**{k: 0 * getattr(sums, k) for k in _PAID})
     # A small budget took only the latest rows.
@@ -83,7 +85,8 @@ def revised(model: RewardModel, revision: Revision, half_life: float | None) -> 
     for first in range(0, len(changed), _LARGEST_BATCH):
         rows = changed[first : first + _LARGEST_BATCH]
         gains = weights[rows] * (now[rows] - then[rows])
-        more = model.sums_of(rounds_of(revision.log, rows)._replace(rewards=gains))
+        rounds = rounds_of(revision.log, rows)._replace(rewards=gains)
+        more, gains = model.sums_of(rounds), gains * (1 if counts is None else counts[rows])
         more.squares[:] = gains @ (now[rows] + then[rows])
         sums = sums._replace(**{k: getattr(sums, k) + getattr(more, k) for k in _PAID})
     return replace(model, sums=sums)

@@ -27,12 +27,14 @@ class Rounds(NamedTuple):
     observations: Floats
     chosen: Floats  # The candidate's columns, or the action's number plus 1.
     rewards: Floats
+    weights: Floats | None = None  # For how many rounds each stands.
 
 
 def rounds_of(log: Dataset, rows: Any) -> Rounds:
     chosen = log.chosen(rows)
     described: Any = chosen[:, None] + 1.0 if log.offers is None else log.offers.catalogue[chosen]
-    return Rounds(log.observed(rows), described, log.rewards[rows])
+    weights = None if log.sample_weights is None else log.sample_weights[rows]
+    return Rounds(log.observed(rows), described, log.rewards[rows], weights)
 
 
 def _no_sums(ids: int, own: int, products: int) -> Sums:
@@ -67,8 +69,10 @@ class RewardModel:
         """Grown by an even sample of the log, and by every id that it chose."""
         sample = rounds_of(log, slice(None, None, -(-len(log) // _CENSUS_ROWS)))
         sample = sample._replace(observations=log.census(_CENSUS_ROWS))
-        ids = self.ids if log.offers is None else log.offers.catalogue[:-1, 0]
-        return self.grown(sample, ids)
+        if log.offers is None:
+            return self.grown(sample, self.ids)
+        chosen = np.flatnonzero(np.bincount(log.chosen(slice(None))))
+        return self.grown(sample, log.offers.catalogue[chosen, 0])
 
     def grown(self, rounds: Rounds, ids: Floats, shared: bool = True) -> Self:
         """With room for the categories of `rounds` and for `ids`, and all that it had learned."""
@@ -111,8 +115,11 @@ class RewardModel:
         own = self.sums.own.shape[1]
         sums = _no_sums(len(self.ids), own, self.pairs.shape[1])
         order = np.argsort(rounds.chosen[:, 0], kind="stable")
-        observations, chosen, rewards = (array[order] for array in rounds)
+        observations, chosen, rewards = (array[order] for array in rounds[:3])
         x = self.x.encode.with_one(observations)
+        if rounds.weights is not None:  # Every sum is of products of two such factors.
+            roots = np.sqrt(rounds.weights[order])
+            x, rewards = x * roots[:, None], rewards * roots
         shared = self.z.encode.with_one(chosen)[:, self.pairs[0]] * x[:, self.pairs[1]]
         sums.shared[:], sums.shared_rewards[:] = shared.T @ shared, rewards @ shared
         sums.squares[:] = rewards @ rewards

@@ -52,7 +52,7 @@ class Offline(ABC):
         self.sizes, space = problem.actions.columns.sizes, problem.observations
         self.scale = None if self.sizes.all() else ActionScale(problem.actions)
         self.width = int(np.maximum(self.sizes, 1).sum())
-        weights = None if gamma is None else log.complete_weights
+        weights = log.sample_weights if gamma is None else log.complete_weights
         self.shares = None if weights is None else weights.cumsum() / weights.sum()
         census = log.census(_CENSUS_NUMBERS // max(len(space.columns.sizes), 1))
         self.encode = None
