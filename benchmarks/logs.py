@@ -51,7 +51,8 @@ def obp() -> None:
             ours = one_step_samples(
                 log.rewards, weights, np.full(len(log), chances @ model), model[taken]
             )
-            gap = max(abs(a.mean() - b) for a, b in zip(ours.values(), theirs, strict=True))
+            wanted = dict(zip(("ips", "snips", "dm", "dr"), theirs, strict=True))
+            gap = max(abs(samples.mean() - wanted[method]) for method, samples in ours)
             report(
                 f"Against obp, {name}",
                 f"within {gap:.0e}; effective sample size {sample_size(weights):.0f}",

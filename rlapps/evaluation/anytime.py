@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from rlapps.evaluation.intervals import Estimate
-from rlapps.problems.spaces import Floats
+from rlapps.problems.chunks import chunks, variance_of
+from rlapps.problems.spaces import Booleans, Floats
 
 _LOG_WEALTH = math.log(20)
 # The stake is shared among bets that suit effects of these sizes, in standard deviations.
@@ -24,17 +25,19 @@ _RARER = 10
 _SKEWED = 2.0  # As an exponential distribution is.
 
 
-def _histogram(standard: Floats) -> tuple[Floats, Floats]:
+def _histogram(samples: Floats, mean: float, scale: float) -> tuple[Floats, Floats]:
     """Each sample is split between the two nearest points, which can only lower a bet's wealth."""
-    if len(standard) <= _POINTS:
-        return standard, np.ones(len(standard))
-    curved = np.arcsinh(standard)
-    low, step = curved.min(), max(np.ptp(curved), 1e-6) / (_POINTS - 1)
-    points = np.sinh(low + step * np.arange(_POINTS))
-    below = ((curved - low) / step).astype(np.int64).clip(max=_POINTS - 2)
-    above = (standard - points[below]) / np.diff(points)[below]
-    counts = np.bincount(below, 1 - above, _POINTS) + np.bincount(below + 1, above, _POINTS)
-    return points, counts.astype(np.float64)
+    if len(samples) <= _POINTS:
+        return (samples - mean) / scale, np.ones(len(samples))
+    low, high = np.arcsinh((np.array([samples.min(), samples.max()]) - mean) / scale)
+    step = max(high - low, 1e-6) / (_POINTS - 1)
+    points, counts = np.sinh(low + step * np.arange(_POINTS)), np.zeros(_POINTS)
+    for rows in chunks(len(samples)):
+        standard = (samples[rows] - mean) / scale
+        below = ((np.arcsinh(standard) - low) / step).astype(np.int64).clip(max=_POINTS - 2)
+        above = (standard - points[below]) / np.diff(points)[below]
+        counts += np.bincount(below, 1 - above, _POINTS) + np.bincount(below + 1, above, _POINTS)
+    return points, counts
 
 
 def _shortfall(points: Floats, counts: Floats, reach: float) -> float:
@@ -56,9 +59,10 @@ def confidence_sequence(samples: Floats, least: float, most: float) -> Estimate:
     mean = float(samples.mean())
     if len(samples) < 2:
         return Estimate(mean, -math.inf, math.inf)
-    if not (scale := max(float(samples.std()), 1e-3 * (most - least) / math.sqrt(len(samples)))):
+    deviation = math.sqrt(variance_of(samples))
+    if not (scale := max(deviation, 1e-3 * (most - least) / math.sqrt(len(samples)))):
         return Estimate(mean, mean, mean)
-    points, counts = _histogram((samples - mean) / scale)
+    points, counts = _histogram(samples, mean, scale)
     below = _shortfall(points, counts, max((mean - least) / scale, 1e-9))
     above = _shortfall(-points, counts, max((most - mean) / scale, 1e-9))
     return Estimate(mean, mean - scale * below, mean + scale * above)
@@ -74,11 +78,24 @@ def _farthest(excesses: Floats) -> float:
     return float(np.clip(base * (_RARER * count) ** heaviness, largest, _RARER * largest))
 
 
-def plausible_range(rewards: Floats, usual: float) -> tuple[float, float]:
+def _tail(kept: Floats, excesses: Floats) -> Floats:
+    """The largest of both, which are all that `_farthest` goes by."""
+    floor = kept.min() if len(kept) == 2 * _TAIL else 0
+    return np.sort(np.append(kept, excesses[excesses > floor]))[-2 * _TAIL :]
+
+
+def plausible_range(
+    rewards: Floats, usual: float, where: Booleans | None = None
+) -> tuple[float, float]:
     """Where rewards can lie. With a heavy tail, that is well beyond the largest so far."""
-    below, above = usual - rewards[rewards < usual], rewards[rewards > usual] - usual
+    below, above, negative = np.zeros(0), np.zeros(0), False
+    for rows in chunks(len(rewards)):
+        excesses, counted = rewards[rows] - usual, True if where is None else where[rows]
+        excesses *= counted
+        below, above = _tail(below, -excesses), _tail(above, excesses)
+        negative = negative or bool(np.any((rewards[rows] < 0) & counted))
     least, most = usual - _farthest(below), usual + _farthest(above)
-    return (0.0 if least < 0 <= rewards.min(initial=0) else least), most
+    return (least if negative else max(least, 0.0)), most
 
 
 def with_tail(estimate: Estimate, samples: Floats) -> Estimate:

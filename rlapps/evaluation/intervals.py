@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
+from rlapps.problems.chunks import chunks, variance_of
 from rlapps.problems.spaces import Floats
 
 
@@ -28,16 +29,18 @@ def student(samples: Floats, extra_variance: float = 0.0) -> Estimate:
     if count < 2:
         return without_interval(mean)
     half = float(
-        stdtrit(count - 1, 0.975) * math.sqrt(samples.var(ddof=1) / count + extra_variance)
+        stdtrit(count - 1, 0.975) * math.sqrt(variance_of(samples, 1) / count + extra_variance)
     )
     return Estimate(mean, mean - half, mean + half)
 
 
-def ratio_samples(numerators: Floats, denominators: Floats) -> Floats:
+def ratio_samples(numerators: Floats, denominators: Floats, out: Floats | None = None) -> Floats:
     """Samples whose mean is the ratio of the two sums, and whose spread is the delta method's."""
-    ratio = numerators.sum() / denominators.sum()
-    result: Floats = ratio + (numerators - ratio * denominators) / denominators.mean()
-    return result
+    ratio, usual = numerators.sum() / denominators.sum(), denominators.mean()
+    out = np.empty(numerators.shape) if out is None else out
+    for rows in chunks(len(out)):
+        out[rows] = ratio + (numerators[rows] - ratio * denominators[rows]) / usual
+    return out
 
 
 def mean_of(samples: Floats) -> Estimate:

@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlapps.evaluation.anytime import confidence_sequence, plausible_range
 from rlapps.evaluation.intervals import Estimate, ratio_samples
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.problems.chunks import chunks, totals_by, variance_of
+from rlapps.problems.spaces import Booleans, Floats
 
 _DAY_MS = 86_400_000
 _SHORTEST_PART = 200
@@ -23,7 +25,7 @@ class Outcomes:
     """What a log's decisions or episodes earned, in their order. Every policy shares them."""
 
     values: Floats
-    units: Integers | None = None  # Numbered from 0.
+    units: NDArray[np.int32] | None = None  # Numbered from 0.
     cap: float | None = None  # On the size of a value, if the user declared one.
     days: float | None = None  # From the first to the last, if the log has dates.
     ordered: bool = True  # Whether the last are the latest.
@@ -33,8 +35,8 @@ class Outcomes:
     def usual(self) -> float:
         return float(np.median(self.values[:: 1 + len(self.values) // 100_000]))
 
-    def range_within(self, rows: Any) -> tuple[float, float]:
-        least, most = plausible_range(self.values[rows], self.usual)
+    def range_within(self, rows: Booleans | None) -> tuple[float, float]:
+        least, most = plausible_range(self.values, self.usual, rows)
         if self.cap is not None:
             return (-self.cap if least < 0 else least), (self.cap if most > 0 else most)
         return least, most
@@ -42,7 +44,7 @@ class Outcomes:
     @cached_property
     def range(self) -> tuple[float, float]:
         """A log with no click still allows for one."""
-        least, most = self.range_within(slice(None))
+        least, most = self.range_within(None)
         return (0.0, 1.0) if least == most and least in (0, 1) else (least, most)
 
     def by_unit(self, samples: Floats, first: int = 0, last: int | None = None) -> Floats:
@@ -50,8 +52,15 @@ class Outcomes:
         if self.units is None:
             return samples[first:last]
         units = self.units[first:last]
-        sizes, totals = np.bincount(units), np.bincount(units, samples[first:last])
-        return ratio_samples(*np.array([totals, sizes], np.float64)[:, sizes > 0])
+        sizes = self._sizes if len(units) == len(self.units) else totals_by(units)
+        totals, there = totals_by(units, samples[first:last]), sizes > 0
+        if not there.all():
+            totals, sizes = totals[there], sizes[there]
+        return ratio_samples(totals, sizes, out=totals)
+
+    @cached_property
+    def _sizes(self) -> Any:
+        return None if self.units is None else totals_by(self.units).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +79,22 @@ class Weighted:
 def limits_of_gaps(ours: Weighted, theirs: Weighted) -> tuple[Floats, float, float]:
     """The differences by unit, and the least and the most that one of them could have been."""
     outcomes, gaps = ours.outcomes, ours.samples - theirs.samples
-    leverage = np.broadcast_to(ours.weights - theirs.weights, gaps.shape)
+    first, second = (np.broadcast_to(side.weights, gaps.shape) for side in (ours, theirs))
     # One arm's heavy tail may hide in the bulk of another's rewards.
-    ranges = [outcomes.range, *map(outcomes.range_within, (leverage > 0, leverage < 0))]
+    arms = first > second, first < second
+    ranges = [outcomes.range, *map(outcomes.range_within, arms)]
     least, most = math.inf, -math.inf
-    for extreme in (min(r[0] for r in ranges), max(r[1] for r in ranges)):
-        possible = gaps + leverage * (extreme - outcomes.values)
-        least, most = min(least, float(possible.min())), max(most, float(possible.max()))
+    for rows in chunks(len(gaps)):
+        leverage = first[rows] - second[rows]
+        for extreme in (min(r[0] for r in ranges), max(r[1] for r in ranges)):
+            possible = gaps[rows] + leverage * (extreme - outcomes.values[rows])
+            least, most = min(least, float(possible.min())), max(most, float(possible.max()))
     samples = outcomes.by_unit(gaps)
     mean, share = float(samples.mean()), len(samples) / len(gaps)
     least, most = (mean + share * (end - mean) for end in (least, most))
-    if outcomes.units is not None or not leverage.any():
+    if outcomes.units is not None or not any(arm.any() for arm in arms):
         # A large unit could as well have been in the other arm.
-        widest = float(abs(samples - mean).max())
+        widest = max(float(samples.max()) - mean, mean - float(samples.min()))
         least, most = min(least, mean - widest), max(most, mean + widest)
     return samples, least, most
 
@@ -100,7 +112,7 @@ def level(estimate: Weighted) -> Estimate:
 
 
 def _mean_and_variance(samples: Floats) -> tuple[float, float]:
-    variance = float(samples.var(ddof=1)) / len(samples) if len(samples) > 1 else math.inf
+    variance = variance_of(samples, 1) / len(samples) if len(samples) > 1 else math.inf
     return float(samples.mean()), variance
 
 

@@ -18,10 +18,15 @@ _MOST_CLASSES = 24
 _LEAST_ROWS = 50
 
 
-def folds_of(log: Dataset) -> list[Integers]:
+def fold_of(log: Dataset, fold: int) -> Integers:
     """Each unit's rows, or each episode's, are in one fold."""
-    owners = np.arange(len(log)) if log.owners is None else log.owners
-    return [np.flatnonzero(owners % FOLDS == fold) for fold in range(FOLDS)]
+    if log.owners is None:
+        return np.arange(fold, len(log), FOLDS)
+    return np.flatnonzero(log.owners % FOLDS == fold)
+
+
+def folds_of(log: Dataset) -> list[Integers]:
+    return [fold_of(log, fold) for fold in range(FOLDS)]
 
 
 def levels_of(counts: Any, most: int = _MOST_LEVELS) -> Floats:

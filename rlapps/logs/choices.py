@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from rlapps.problems.chunks import by_chunks, totals_by
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 _MOST_FITTED = 200_000
 _CELLS_AT_ONCE = 2_000_000
 _LEVELS = 4
+
+
+def _type(count: int) -> np.dtype[Any]:
+    return np.min_scalar_type(-count - 1)
 
 
 class Choices:
@@ -22,9 +27,11 @@ class Choices:
         self.ids: Integers | None = None  # By row of the catalogue.
         if log.offers is not None:
             distinct, self.ids = np.unique(log.offers.catalogue[:-1, 0], return_inverse=True)
-            self.taken, self.count = self.ids[log.chosen(slice(None))], len(distinct)
+            ids, self.count = self.ids, len(distinct)
+            self.taken = by_chunks(lambda rows: ids[log.chosen(rows)], len(log), _type(self.count))
         elif len(sizes) == 1 and sizes.all():
-            self.taken, self.count = log.chosen(slice(None)), int(sizes[0])
+            self.count = int(sizes[0])
+            self.taken = by_chunks(log.chosen, len(log), _type(self.count))
         else:
             self.taken = np.zeros(len(log), np.int64)
             for i, size in enumerate(sizes if sizes.all() else sizes[:2]):
@@ -35,7 +42,7 @@ class Choices:
                 joint = self.taken * (size or _LEVELS) + values.astype(np.int64)
                 self.taken = np.unique(joint, return_inverse=True)[1]
             self.count = int(self.taken.max()) + 1
-        self.counts = np.bincount(self.taken, minlength=self.count)
+        self.counts = totals_by(self.taken, count=self.count)
 
     def commonest(self, most: int) -> Integers:
         order = np.argsort(-self.counts, kind="stable")[:most]
@@ -85,7 +92,7 @@ class Choices:
         Where that varies, the choices' shares follow Luce's rule, fitted as by Hunter (2004).
         """
         if not self.varies:
-            return self.counts[self.taken] / len(self.taken)
+            return (self.counts / len(self.taken))[self.taken]
         sample = sampled(len(self.taken), min(_MOST_FITTED, 8_000_000 // self._usual_width))
         offered = self._on_offer(sample).astype(np.float64)
         wins, shares = np.bincount(self.taken[sample], minlength=self.count), np.ones(self.count)

@@ -1,6 +1,7 @@
 """Finding what was randomised, where a log's rows are not independent and it does not say so."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlapps.logs import people
 from rlapps.logs.balance import Balance
 from rlapps.logs.choices import Choices
 from rlapps.logs.gathering import Values
+from rlapps.problems.chunks import by_chunks
 from rlapps.problems.dataset import MANY_VALUES, Coded
 from rlapps.problems.spaces import Floats
 from rlapps.records import hashes
@@ -40,8 +42,8 @@ def unit_column(balance: Balance, columns: Columns) -> str:
     return ""
 
 
-def _joined(columns: list[Coded], rows: NDArray[Any]) -> Floats:
-    total = hashes(np.zeros(len(rows)))
+def _joined(columns: list[Coded], rows: NDArray[Any] | slice) -> Floats:
+    total = hashes(np.zeros(len(columns[0].at(rows))))
     for column in columns:
         total = hashes(total, column.at(rows))
     return (total >> np.uint64(12)).astype(np.float64)
@@ -49,7 +51,7 @@ def _joined(columns: list[Coded], rows: NDArray[Any]) -> Floats:
 
 def _runs(choices: Choices, propensities: Floats, times: Floats) -> Floats | None:
     """Where choices were switched only now and then, each row's run of one choice."""
-    later, same = np.diff(times) > 0, np.diff(choices.taken) == 0
+    later, same = times[1:] > times[:-1], choices.taken[1:] == choices.taken[:-1]
     if later.mean() < 0.5 or same[later].mean() < _OFTEN or (~same).sum() <= MANY_VALUES:
         return None
     terms = same[later] / propensities[1:][later] - 1.1
@@ -61,19 +63,16 @@ def clusters(balance: Balance, propensities: Floats, columns: Columns) -> tuple[
     """Groups of rows that keep to one choice, in words and by stored row."""
     choices, rows = balance.choices, balance.rows
     log, features = choices.log, [column.coded for column, _ in columns.values()]
-    time, stored = (
-        [log.labels["time"]] if "time" in log.labels else [],
-        np.arange(log.order.max() + 1),
-    )
+    time, stored = [log.labels["time"]] if "time" in log.labels else [], int(log.order.max()) + 1
     for words, parts, least in (
         ("rows with the same features", features, _MANY_AMOUNTS),
         ("rows with the same time", time, MANY_VALUES),
         ("rows that are repeated", features + time if time else [], _MANY_AMOUNTS),
     ):
         if parts and _keeping(balance, _joined(parts, log.order[rows]), least) > MOSTLY:
-            return words, Coded(_joined(parts, stored))
+            return words, Coded(by_chunks(partial(_joined, parts), stored))
     if time and (runs := _runs(choices, propensities, time[0].at(log.order))) is not None:
-        by_stored = np.zeros(len(stored))
+        by_stored = np.zeros(stored)
         by_stored[log.order] = runs
         return "runs of one action", Coded(by_stored)
     return None

@@ -1,6 +1,7 @@
 """Off-policy estimates with their intervals, and the reasons not to trust them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from rlapps.evaluation.gate import LEAST_EPISODES
 from rlapps.evaluation.intervals import Estimate, ratio_samples
 from rlapps.evaluation.off_policy import Outcomes, Weighted, with_dates
 from rlapps.evaluation.scores import Measurement
+from rlapps.problems.chunks import chunks, variance_of
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Floats
 
@@ -27,19 +29,20 @@ def unthinned(samples: Floats, shares: Floats | None) -> Floats:
 
 def one_step_samples(
     rewards: Floats, weights: Floats, direct: Floats, fitted: Floats, shares: Floats | None = None
-) -> dict[str, Floats]:
+) -> Iterator[tuple[str, Floats]]:
     """Each estimator as one number a row, whose mean is the estimate (Dudik et al., 2011).
 
-    `direct` is the model's reward under the policy, and `fitted` that of the logged action.
+    `direct` is the model's reward under the policy, and `fitted` that of the logged action. The
+    samples overwrite those two, and each lasts only until the next. The last is dr.
     """
-    weighted = weights * rewards
+    for rows in chunks(len(rewards)):
+        fitted[rows] = direct[rows] + weights[rows] * (rewards[rows] - fitted[rows])
+    yield "dm", unthinned(direct, shares)
+    weighted = np.multiply(weights, rewards, out=direct)
+    yield "ips", unthinned(weighted, shares)
     parts = (weighted, weights) if shares is None else (shares * weighted, shares * weights)
-    return {
-        "ips": unthinned(weighted, shares),
-        "snips": ratio_samples(*parts) if weights.any() else weighted,
-        "dm": unthinned(direct, shares),
-        "dr": unthinned(direct + weights * (rewards - fitted), shares),
-    }
+    yield "snips", ratio_samples(*parts, out=weighted) if weights.any() else weighted
+    yield "dr", unthinned(fitted, shares)
 
 
 def sample_size(weights: Floats) -> float:
@@ -64,7 +67,7 @@ def interval(
     This is the idea of Fay and Feuer's (1997) interval for weighted counts.
     """
     mean = float(samples.mean())
-    variance += float(samples.var(ddof=1)) / len(samples) if len(samples) > 1 else math.inf
+    variance += variance_of(samples, 1) / len(samples) if len(samples) > 1 else math.inf
     ends, quantile = [], float(stdtrit(max(len(samples) - 1, 1), 0.975))
     for bound, side in zip(bounds, (-1, 1), strict=True):
         reach = max(side * (bound - mean), 0.0)
@@ -86,7 +89,7 @@ def untried_doubts(share: float) -> list[str]:
 
 def weight_doubts(weights: Floats) -> list[str]:
     """Where the log could have done all that the policy does, the weights, by unit, average 1."""
-    mean, slack = float(weights.mean()), 4 * float(weights.std()) / math.sqrt(len(weights))
+    mean, slack = float(weights.mean()), 4 * math.sqrt(variance_of(weights) / len(weights))
     if mean - slack > 1 + _MOST_UNTRIED:
         return [f"the weights average {mean:.3g}, not 1, so the propensities seem wrong"]
     return untried_doubts(1 - mean) if mean + slack < 1 - _MOST_UNTRIED else []
@@ -94,7 +97,7 @@ def weight_doubts(weights: Floats) -> list[str]:
 
 def shortfall(weights: Floats) -> float:
     """The share of the policy's choices that the log clearly had no chance to make."""
-    return max(1 - float(weights.mean()) - 2 * float(weights.std()) / math.sqrt(len(weights)), 0.0)
+    return max(1 - float(weights.mean()) - 2 * math.sqrt(variance_of(weights) / len(weights)), 0.0)
 
 
 def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
@@ -105,7 +108,8 @@ def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
         return [
             f"it rests on {count} units, under {LEAST_EPISODES}. For no unit, add --column unit="
         ]
-    sizes = abs(outcomes.values - outcomes.usual)
+    sizes = outcomes.values - outcomes.usual
+    np.abs(sizes, out=sizes)
     if (events := size * np.count_nonzero(sizes) / len(sizes)) < _LEAST_EVENTS:
         return [f"in effect it rests on only {events:.1f} clicks or other telling rewards"]
     return dominance(sizes)
@@ -113,6 +117,8 @@ def size_doubts(size: float, outcomes: Outcomes) -> list[str]:
 
 def dominance(sizes: Floats) -> list[str]:
     """From each reward's distance to the usual one."""
+    if _FEW * sizes.max(initial=0) <= _DOMINANT * sizes.sum():
+        return []
     if len(sizes := sizes[sizes > 0]) < _LEAST_EVENTS:
         return []
     largest = np.partition(sizes, -_FEW)[-_FEW:]

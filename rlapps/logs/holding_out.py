@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from rlapps.logs.logged import Log, open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.study import Study, spaces_of
 from rlapps.policy.runtime import Policy
+from rlapps.problems.chunks import by_chunks
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Booleans, Floats
 from rlapps.records import (
+    Hashes,
     Records,
     Seen,
     hashes,
@@ -21,6 +24,7 @@ from rlapps.records import (
     learned_units,
     prints_of,
     seen,
+    suspects,
     training_paths,
 )
 
@@ -31,11 +35,13 @@ def _owner_names(log: Dataset) -> Floats | None:
     return log.label("unit" if "unit" in log.labels or log.ends is None else "episode")
 
 
+def _contexts(log: Dataset, rows: slice) -> Hashes:
+    observed = log.observed(rows)
+    return reduce(hashes, observed.T, hashes(np.zeros(len(observed))))
+
+
 def records_of(log: Dataset) -> Records:
-    contexts = hashes(np.zeros(len(log)))
-    for column in log.stored_observations.columns:
-        contexts = hashes(contexts, column.at(log.order))
-    every = slice(None)
+    contexts, every = by_chunks(partial(_contexts, log), len(log), np.uint64), slice(None)
     actions = log.taken(every) if log.offers is None else log.offers.catalogue[log.chosen(every), 0]
     units, ids = _owner_names(log), log.label("decision")
     return Records(
@@ -48,6 +54,22 @@ def records_of(log: Dataset) -> Records:
 
 
 def _seen(source: Log, log: Dataset, policy: Policy) -> Seen:
+    by_time = "time" in log.labels and "decision" not in log.labels
+    if not by_time or (rows := suspects(log.labels["time"].at(log.order), policy)).all():
+        return _recognised(source, log, policy)
+    whole = Seen.of(np.zeros(len(log), bool))
+    if not rows.any():
+        return whole
+    found = _recognised(source, log.part(rows), policy)
+    whole.rows[rows], whole.outcomes[rows], whole.ages[rows] = (
+        found.rows,
+        found.outcomes,
+        found.ages,
+    )
+    return replace(whole, doubt=found.doubt)
+
+
+def _recognised(source: Log, log: Dataset, policy: Policy) -> Seen:
     records = records_of(log)
 
     def old_prints() -> Any:

@@ -32,10 +32,10 @@ class Judge:
     """
 
     def __init__(self, study: Study, log: Dataset, discount: float, thorough: bool = True) -> None:
-        if len(log.starts) < 2:
+        if log.episode_count < 2:
             raise UserError("An estimate needs at least two episodes or decisions to go by.")
         # Later steps would rest on so few episodes that each stood for a tenth of all.
-        self.log = log.until(int(np.sum(log.step_weights <= max(len(log.starts) / 10, 4))))
+        self.log = log.until(int(np.sum(log.step_weights <= max(log.episode_count / 10, 4))))
         self.study, self.discount, self.thorough = study, discount, thorough
         self.estimator = self._estimator(self.log, study.options.cap)
         self.names = study.options.outcomes if thorough else []

@@ -1,5 +1,7 @@
 """Estimating a policy's reward from single decisions, with a cross-fitted reward model."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +11,26 @@ from scipy.sparse import csr_array
 from rlapps.agents.bandits.model import RewardModel, rounds_of
 from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
-from rlapps.logs.boosting import FOLDS, Confounders, Trees, folds_of, levels_of, others_than
+from rlapps.logs.boosting import (
+    FOLDS,
+    Confounders,
+    Trees,
+    fold_of,
+    folds_of,
+    levels_of,
+    others_than,
+)
 from rlapps.logs.replaying import replay
-from rlapps.policy.hybrid import HybridLinear, Sums
+from rlapps.policy.hybrid import HybridLinear, Means, Sums, means_of
 from rlapps.policy.runtime import Policy
+from rlapps.problems.chunks import chunks
 from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.problems.spaces import Floats
 
 _UNLIKELY = 0.005
-_MOST_FITTED = 500_000  # More rows would hardly improve the model, and dr does not depend on it.
-_FITTED_AT_ONCE = 16_384
+# More rows would hardly improve the model, and dr does not depend on it.
+_MOST_FITTED, _MOST_FITTED_CELLS = 500_000, 25_000_000
+_COSTLY = 500_000_000  # In a model's `effort`.
 
 
 class OneStep:
@@ -27,7 +39,7 @@ class OneStep:
     def __init__(
         self, log: Dataset, cap: float | None = None, confounders: Confounders | None = None
     ) -> None:
-        self.log, self.confounders, self.folds = log, confounders, folds_of(log)
+        self.log, self.confounders = log, confounders
         self.outcomes = estimates.outcomes_of(log, log.rewards, cap)
         counts = log.sample_weights
         self.shares = None if counts is None else counts / counts.mean()
@@ -37,25 +49,34 @@ class OneStep:
         leverage = weights if self.shares is None else weights * self.shares
         return Weighted(self.outcomes, samples, leverage, slack)
 
+    def _sums(self, model: RewardModel, fold: int, onto: Sums) -> Sums:
+        most = min(_MOST_FITTED, _MOST_FITTED_CELLS // model.pairs.shape[1])
+        rows = fold_of(self.log, fold)[:: -(-len(self.log) // most)]
+        rows = rows[np.argsort(self.log.chosen(rows), kind="stable")]  # Few ids in each batch.
+        for first in range(0, len(rows), model.rows_at_once):
+            model.sums_of(rounds_of(self.log, rows[first:][: model.rows_at_once]), onto)
+        return onto
+
+    def _fitted(self) -> Iterator[HybridLinear]:
+        """For each fold, a model that was fitted to the others. Each may be large."""
+        whole = RewardModel.empty(self.log.observations, self.log.actions).prepared_for(self.log)
+        for fold in range(FOLDS):
+            self._sums(whole, fold, whole.sums)
+        for fold in range(FOLDS):
+            others = self._sums(whole, fold, whole.no_sums())
+            for total, part in zip(whole.sums, others, strict=True):
+                np.subtract(total, part, out=part)
+            model = replace(whole, sums=others)
+            if not fold or model.effort < _COSTLY:  # Or else all share the priors' five strengths.
+                model = model.tuned(6)
+                whole = replace(whole, ridges=model.ridges)
+            yield model.operation()
+
     @cached_property
-    def models(self) -> list[HybridLinear]:
-        """For each fold, one that has seen none of that fold's rewards."""
-        blank = RewardModel.empty(self.log.observations, self.log.actions).prepared_for(self.log)
-        by_fold = []
-        for rows in self.folds:
-            rows, model = rows[:: -(-len(self.log) // _MOST_FITTED)], blank
-            for first in range(0, len(rows), _FITTED_AT_ONCE):
-                model = model.plus(
-                    model.sums_of(rounds_of(self.log, rows[first:][:_FITTED_AT_ONCE]))
-                )
-            by_fold.append(model.sums)
-        others = (
-            Sums._make(
-                sum(parts[:fold] + parts[fold + 1 :]) for parts in zip(*by_fold, strict=True)
-            )
-            for fold in range(FOLDS)
-        )
-        return [blank.plus(sums).tuned(6).operation() for sums in others]
+    def models(self) -> list[tuple[Means, HybridLinear | None]]:
+        """Only without propensities does the whole posterior matter."""
+        alone = self.log.propensities is None
+        return [(model.means, model if alone else None) for model in self._fitted()]
 
     @cached_property
     def catalogue(self) -> Floats:
@@ -66,61 +87,60 @@ class OneStep:
     def levels(self) -> Floats:
         """By row of the catalogue, its id's place by frequency; NaN if it was never chosen."""
         ids = np.unique(self.catalogue[:, 0], return_inverse=True)[1]
-        counts = np.bincount(ids[self.log.chosen(slice(None))], minlength=ids.max() + 1)
+        counts = np.bincount(ids, self.log.times_chosen)
         result: Floats = np.where(counts, levels_of(counts), np.nan)[ids]
         return result
 
     @cached_property
     def trees(self) -> list[Trees | None]:
         """As `models`."""
-        log, found = self.log, list[Trees | None]()
+        if self.confounders is None:
+            return [None] * FOLDS
+        log, folds, found = self.log, folds_of(self.log), list[Trees | None]()
         for fold in range(FOLDS):
-            if self.confounders is None or (rows := others_than(self.folds, fold)) is None:
+            if (rows := others_than(folds, fold)) is None:
                 found.append(None)
                 continue
             inputs = np.c_[self.confounders.at(log, rows), self.levels[log.chosen(rows)]]
             found.append(self.confounders.fitted("Regressor", inputs, log.rewards[rows], True))
         return found
 
-    def _slots(self, rows: Integers) -> tuple[Integers, Any]:
-        """The rows of the catalogue that these decisions had, and their slots among those."""
-        offers = self.log.offers
-        if offers is None or offers.is_fixed:
-            used = offers.entries if offers else np.arange(len(self.catalogue))
-            return used, np.arange(len(used))[None]
-        used, slots = np.unique(self.log.slots(rows), return_inverse=True)
-        return used, slots.reshape(len(rows), -1)
-
-    def __call__(self, policy: Policy | None) -> estimates.Estimates:
-        log, outcomes, untried, variance = self.log, self.outcomes, 0.0, 0.0
-        weights, direct, fitted = np.zeros((3, len(log)))
-        bounds, seen = outcomes.range, (log.rewards.min(), log.rewards.max())
-        for fold, model, trees in zip(self.folds, self.models, self.trees, strict=True):
-            reliance = _Reliance(model)
+    def _replayed(self, policy: Policy | None) -> tuple[Floats, Floats, Floats, float, float]:
+        """By row, the policy's probability of the logged action, the model's reward under the
+        policy, and that of the logged action. Then the untried share, and the model's variance.
+        """
+        log, untried, variance, models = self.log, 0.0, 0.0, self.models
+        seen, forests = (log.rewards.min(), log.rewards.max()), self.trees
+        probs, direct, fitted = (np.zeros(len(log)) for _ in range(3))
+        for number, ((model, whole), trees) in enumerate(zip(models, forests, strict=True)):
+            fold, reliance, slopes = fold_of(log, number), whole and _Reliance(whole), None
             for rows, chances, _ in replay(log, policy, fold):
                 assert chances is not None
-                x, (used, slots) = model.context.with_one(log.observed(rows)), self._slots(rows)
-                means, levels = (
-                    model.means(x, self.catalogue[used], slots),
-                    self.levels[used[slots]],
-                )
+                x, (used, slots) = model.context.with_one(log.observed(rows)), log.offered(rows)
+                if slopes is None or log.offers_vary:
+                    slopes = model.weights(self.catalogue[used])
+                means = means_of(x, slopes, slots if log.offers_vary else None)
+                levels = self.levels[used[slots]]
                 if trees and self.confounders and (likely := chances > _UNLIKELY).any():
                     known = self.confounders.at(log, rows)[likely.nonzero()[0]]
                     means[likely] = trees(
                         np.c_[known, np.broadcast_to(levels, means.shape)[likely]]
                     )
-                means, taken = (
-                    means.clip(*seen),
-                    (np.arange(len(rows)), log.taken(rows)[:, 0].astype(np.int64)),
-                )
-                direct[rows], fitted[rows] = np.einsum("nk,nk->n", chances, means), means[taken]
-                weights[rows] = chances[taken]
+                means.clip(*seen, out=means)
+                taken = np.arange(len(rows)), log.taken(rows)[:, 0].astype(np.int64)
+                direct[rows], fitted[rows] = _expected(chances, means), means[taken]
+                probs[rows] = chances[taken]
                 if (never := np.isnan(levels)).any():
                     untried += float((chances * never).sum()) / len(log)
-                if log.propensities is None:
+                if reliance:
                     reliance.add(x, self.catalogue[used], slots, chances / len(fold))
-            variance += reliance.variance() / FOLDS
-        doubts = estimates.untried_doubts(untried)
+            variance += reliance.variance() / FOLDS if reliance else 0
+        return probs, direct, fitted, untried, variance
+
+    def __call__(self, policy: Policy | None) -> estimates.Estimates:
+        log, outcomes, least = self.log, self.outcomes, self.log.rewards.min()
+        weights, direct, fitted, untried, variance = self._replayed(policy)
+        bounds, doubts = outcomes.range, estimates.untried_doubts(untried)
         if log.propensities is None:
             dm = estimates.interval(outcomes.by_unit(direct), len(log), bounds, variance)
             few = estimates.size_doubts(float(weights.sum()), outcomes)
@@ -128,21 +148,32 @@ class OneStep:
             return estimates.Estimates({"dm": dm}, "dm", weighted, None, doubts, few, 0.0)
         weights /= log.propensities
         size = estimates.sample_size(weights if self.shares is None else weights * self.shares)
-        terms = estimates.one_step_samples(log.rewards, weights, direct, fitted, self.shares)
-        found = {
-            k: estimates.interval(outcomes.by_unit(v), len(log) if k == "dm" else size, bounds)
-            for k, v in terms.items()
-        }
+        reach, found = direct.max() - least, {}
+        for name, samples in estimates.one_step_samples(
+            log.rewards, weights, direct, fitted, self.shares
+        ):
+            count = len(log) if name == "dm" else size
+            found[name] = estimates.interval(outcomes.by_unit(samples), count, bounds)
+        del direct
         # The model's bias is known only as well as dr knows it.
+        found = {name: found[name] for name in ("ips", "snips", "dm", "dr")}
         found["dm"] = estimates.hull(found["dm"], found["dr"])
         by_unit = outcomes.by_unit(estimates.unthinned(weights, self.shares))
         doubts = doubts or estimates.weight_doubts(by_unit)
         # Where the log had no chance to check the model, the model gets no credit.
-        unchecked = estimates.shortfall(by_unit) * (direct.max() - seen[0])
-        weighted = self._weighted(terms["dr"], weights, unchecked)
-        exposed = float((weights * (1 - log.propensities)) @ (log.rewards - seen[0])) / len(log)
+        weighted = self._weighted(samples, weights, estimates.shortfall(by_unit) * reach)
+        exposed = sum(
+            float((weights[rows] * (1 - log.propensities[rows])) @ (log.rewards[rows] - least))
+            for rows in chunks(len(log))
+        ) / len(log)
         few = estimates.size_doubts(size, outcomes)
         return estimates.Estimates(found, "dr", weighted, size, doubts, few, exposed)
+
+
+def _expected(probs: Floats, means: Floats) -> Floats:
+    """Where all rows share their probabilities, a matrix product is far quicker."""
+    result: Floats = np.einsum("nk,nk->n", probs, means) if probs.strides[0] else means @ probs[0]
+    return result
 
 
 class _Reliance:
@@ -156,7 +187,7 @@ class _Reliance:
         model, rows = self.model, np.arange(0, chances.size + 1, chances.shape[1])
         columns = np.broadcast_to(slots, chances.shape).ravel()
         summed = csr_array((chances.ravel(), columns, rows), (len(x), len(candidates))).T @ x
-        np.add.at(self.own, model.places(candidates[:, 0]), summed[:, : self.own.shape[1]])
+        np.add.at(self.own, model.means.places(candidates[:, 0]), summed[:, : self.own.shape[1]])
         self.shared += model.products(summed, model.traits.with_one(candidates)).sum(axis=0)
 
     def variance(self) -> float:

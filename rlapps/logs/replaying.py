@@ -1,11 +1,12 @@
 """What a policy would have done at each of a log's decisions."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlapps.policy.heads import Chooser, drawn
+from rlapps.policy.hybrid import HybridLinear
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Booleans, Floats, Integers
@@ -61,11 +62,58 @@ def _decide(
                 )
             return Replayed(rows, certain, actions), following
         chances = policy.head.distribution(scores, masks, explores)
+    return _with_draws(log, rows, chances, rng), following
+
+
+def _with_draws(
+    log: Dataset, rows: Integers, chances: Floats, rng: np.random.Generator | None
+) -> Replayed:
     if rng is None:
-        return Replayed(rows, chances, None), following
-    parts = np.split(chances, columns.sizes.cumsum()[:-1], axis=1)
+        return Replayed(rows, chances, None)
+    parts = np.split(chances, log.actions.columns.sizes.cumsum()[:-1], axis=1)
     picks = [drawn(part, rng) for part in parts]
-    return Replayed(rows, chances, np.stack(picks, axis=1).astype(np.float64)), following
+    return Replayed(rows, chances, np.stack(picks, axis=1).astype(np.float64))
+
+
+def _bandit_of(policy: Policy | None) -> HybridLinear | None:
+    """Its model, if that is all that there is to it."""
+    if policy is None or policy.finishing or len(policy.operations) != 1:
+        return None
+    return model if isinstance(model := policy.operations[0], HybridLinear) else None
+
+
+def _is_constant(log: Dataset, policy: Policy | None) -> bool:
+    """Whether every row has the same probabilities."""
+    if log.offers_vary or log.stored_masks is not None or not log.actions.columns.sizes.all():
+        return False
+    if policy is None:
+        return True
+    model = _bandit_of(policy)
+    return bool(model and not len(model.context.sources) and policy.manifest.mask == "none")
+
+
+def _apart(
+    log: Dataset, policy: Policy | None, pieces: Iterable[Integers], rng: np.random.Generator | None
+) -> Iterator[Replayed]:
+    """For a policy with no memory, or a log of single decisions."""
+    model, offers, scorer = _bandit_of(policy), log.offers, None
+    if _is_constant(log, policy):
+        chances: Any = _decide(log, policy, np.zeros(1, np.int64), None, None)[0].chances
+        for rows in pieces:
+            yield _with_draws(log, rows, np.broadcast_to(chances, (len(rows), chances.size)), rng)
+    elif policy and model and offers and isinstance(policy.head, Chooser):
+        for rows in pieces:  # Its inputs would repeat each candidate's features in every row.
+            if scorer is None or log.offers_vary:
+                used, slots = log.offered(rows)
+                scorer = model.scorer(offers.catalogue[used], slots)
+            observed, explores = log.observed(rows), policy.manifest.samples(None)
+            masks = policy.legal(observed, log.masks(rows))
+            chances = policy.head.distribution(scorer(observed), masks, explores)
+            yield _with_draws(log, rows, chances, rng)
+    else:
+        for rows in pieces:
+            states = policy.initial_states(len(rows)) if policy else None
+            yield _decide(log, policy, rows, states, rng)[0]
 
 
 def replay(
@@ -74,9 +122,9 @@ def replay(
     """In pieces. None is the uniform policy. `rows` is only for one-step logs."""
     rng, size = np.random.default_rng(0) if draw else None, log.rows_at_once
     if log.ends is None or policy is None or not policy.slots:
-        for piece in log.pieces(np.arange(len(log)) if rows is None else rows):
-            states = policy.initial_states(len(piece)) if policy else None
-            yield _decide(log, policy, piece, states, rng)[0]
+        yield from _apart(
+            log, policy, log.pieces(np.arange(len(log)) if rows is None else rows), rng
+        )
         return
     for first in range(0, len(log.starts), size):
         present = log.starts[first : first + size]

@@ -24,20 +24,27 @@ class Encode:
             np.flatnonzero(kinds == NUMBER),
             np.flatnonzero(kinds == ABSENT),
         )
+        self._of_numbers = [array[self._numbers] for array in (sources, centres, scales)]
 
-    def __call__(self, rows: Floats) -> Floats:
-        gaps = rows[..., self.sources] - self.centres
-        outputs: Floats = (gaps == 0).astype(np.float64)
-        if len(self._absences):
-            outputs[..., self._absences] = np.isnan(gaps[..., self._absences])
+    def _filled(self, outputs: Floats, rows: Floats) -> Floats:
+        if len(self._numbers) < len(self.sources):
+            picked = rows[..., self.sources]
+            outputs[...] = picked == self.centres
+            if len(self._absences):
+                outputs[..., self._absences] = np.isnan(picked[..., self._absences])
         if len(self._numbers):
-            scaled = gaps[..., self._numbers] * self.scales[self._numbers]
+            sources, centres, scales = self._of_numbers
+            scaled = (rows[..., sources] - centres) * scales
             scaled[np.isnan(scaled)] = 0
             outputs[..., self._numbers] = np.minimum(np.maximum(scaled, -CLIP), CLIP)
         return outputs
 
+    def __call__(self, rows: Floats) -> Floats:
+        return self._filled(np.empty((*rows.shape[:-1], len(self.sources)), order="F"), rows)
+
     def with_one(self, rows: Floats) -> Floats:
         """A batch's outputs after a column of ones."""
-        outputs = np.ones((len(rows), 1 + len(self.sources)))
-        outputs[:, 1:] = self(rows)
+        outputs = np.empty((len(rows), 1 + len(self.sources)), order="F")
+        outputs[:, 0] = 1
+        self._filled(outputs[:, 1:], rows)
         return outputs

@@ -14,18 +14,28 @@ _CELLS_AT_ONCE = 4000
 
 def best_of(values: Floats) -> Floats:
     """Ties share the lead, so that no candidate gains from its place in the list."""
-    top = values >= values.max(axis=1, keepdims=True) - 1e-12
-    shares: Floats = top / top.sum(axis=1, keepdims=True)
+    shares: Floats = (values >= values.max(axis=1, keepdims=True) - 1e-12).astype(np.float64)
+    shares *= 1 / shares.sum(axis=1, keepdims=True)
     return shares
+
+
+def _choices(means: Floats) -> Any:
+    """How many are legal in each row."""
+    if means.min(initial=0) > -np.inf:
+        return means.shape[1]
+    return (means > -np.inf).sum(axis=1, keepdims=True)
 
 
 def inverse_gap(means: Floats, gamma: float) -> Floats:
     """SquareCB (Foster and Rakhlin, 2020): 1 / (choices + gamma * gap); the rest to the best."""
-    legal = means > -np.inf
-    gaps = np.where(legal, means.max(axis=1, keepdims=True) - means, 0)
-    chances = legal / (legal.sum(axis=1, keepdims=True) + gamma * gaps)
-    result: Floats = chances + (1 - chances.sum(axis=1, keepdims=True)) * best_of(means)
-    return result
+    chances: Floats = means.max(axis=1, keepdims=True) - means
+    best = (chances <= 1e-12).astype(np.float64)
+    chances *= max(gamma, 1e-300)  # An illegal choice's gap stays infinite.
+    chances += _choices(means)
+    np.reciprocal(chances, out=chances)
+    best *= (1 - chances.sum(axis=1, keepdims=True)) / best.sum(axis=1, keepdims=True)
+    chances += best
+    return chances
 
 
 def chance_of_being_best(means: Floats, deviations: Floats) -> Floats:
@@ -66,9 +76,9 @@ class Explorer(Chooser):
         elif head.rule == "thompson":
             chances = chance_of_being_best(means, head.strength * scores[..., 1])
         else:
-            bonus = head.strength * scores[..., 1] if head.rule == "upper-bound" else 0
-            chances = best_of(means + bonus)
-        legal = means > -np.inf
-        even = legal / legal.sum(axis=1, keepdims=True)
-        result: Floats = chances + head.epsilon * (even - chances)
-        return result
+            bounded = head.rule == "upper-bound"
+            chances = best_of(means + head.strength * scores[..., 1] if bounded else means)
+        chances *= 1 - head.epsilon
+        counts = _choices(means)
+        chances += head.epsilon / counts * (means > -np.inf if np.ndim(counts) else 1)
+        return chances

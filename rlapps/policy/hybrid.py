@@ -9,6 +9,8 @@ for it, and it is uncertain enough to be tried. A policy stores the sums from wh
 follows, so it can go on learning exactly where it stopped.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +63,36 @@ def solve(sums: Sums, own_ridge: Floats, shared_ridge: Floats) -> Posterior:
     return Posterior(own, pull, base, covariance, beta, float(noise))
 
 
+class Means(NamedTuple):
+    """All that the mean rewards need, which is far less than the posterior."""
+
+    context: Encode
+    traits: Encode
+    ids: Floats
+    theta: Floats
+    beta: Floats  # By index into z, and into x.
+
+    def places(self, ids: Floats) -> Integers:
+        found = np.searchsorted(self.ids, ids)
+        return np.where(np.append(self.ids, -1.0)[found] == ids, found, len(self.ids))
+
+    def weights(self, candidates: Floats) -> Floats:
+        """Each one's, on x."""
+        weights = self.traits.with_one(candidates) @ self.beta
+        weights[:, : self.theta.shape[1]] += self.theta[self.places(candidates[:, 0])]
+        return weights
+
+
+def means_of(x: Floats, weights: Floats, slots: NDArray[Any] | None = None) -> Floats:
+    """`slots` has rows of `weights` for each row of x. Without them, each row has all."""
+    if slots is None:  # numpy is far quicker where an array's longer side is contiguous.
+        return (weights @ x.T).T if len(x) > len(weights) else x @ weights.T
+    if len(weights) <= 16 * slots.shape[1]:
+        return np.take_along_axis(x @ weights.T, slots, axis=1)
+    result: Floats = np.einsum("nd,nkd->nk", x, weights[slots])
+    return result
+
+
 class HybridLinear:
     """Each choice's mean and deviation. `each` is 0 for fixed actions, whose ids count from 1.
 
@@ -85,51 +117,33 @@ class HybridLinear:
             Encode(*(arrays[f"{side}_{name}"] for name in Encode.ARRAYS)) for side in "xz"
         )
         sums = Sums(*(arrays[name] for name in Sums._fields))
-        self.posterior = solve(sums, own_ridge, shared_ridge)
-        self._ids = np.append(ids, -1.0)
-
-    def places(self, ids: Floats) -> Integers:
-        found = np.searchsorted(self.ids, ids)
-        return np.where(self._ids[found] == ids, found, len(self.ids))
+        self.posterior = fit = solve(sums, own_ridge, shared_ridge)
+        beta = np.zeros((1 + len(self.traits.sources), 1 + len(self.context.sources)))
+        beta[pairs[0], pairs[1]] = fit.beta
+        self.means = Means(self.context, self.traits, ids, fit.base - fit.pull @ fit.beta, beta)
 
     def products(self, x: Floats, z: Floats) -> Floats:
         result: Floats = z[..., self.pairs[0]] * x[..., self.pairs[1]]
-        return result
-
-    def means(self, x: Floats, candidates: Floats, slots: NDArray[Any]) -> Floats:
-        """`slots` has rows of `candidates` for each row of x, or one such row for all."""
-        posterior, places = self.posterior, self.places(candidates[:, 0])
-        z = self.traits.with_one(candidates)
-        grid = np.zeros((z.shape[1], x.shape[1]))
-        grid[self.pairs[0], self.pairs[1]] = posterior.beta
-        used, spread = np.unique(places, return_inverse=True)
-        weights = z @ grid
-        theta = posterior.base[used] - posterior.pull[used] @ posterior.beta
-        weights[:, : theta.shape[1]] += theta[spread]
-        result: Floats
-        if len(slots) == 1:
-            result = x @ weights[slots[0]].T
-        elif len(candidates) <= 16 * slots.shape[1]:
-            result = np.take_along_axis(x @ weights.T, slots, axis=1)
-        else:
-            result = np.einsum("nd,nkd->nk", x, weights[slots])
         return result
 
     def variances(self, x: Floats, candidates: Floats, slots: NDArray[Any]) -> Floats:
         """Less the doubt that all of a row's candidates share, which is no reason to try one."""
         posterior = self.posterior
         own = x[:, : posterior.base.shape[1]]
-        places, z = self.places(candidates[:, 0]), self.traits.with_one(candidates)
-        slots = np.broadcast_to(slots, (len(x), slots.shape[1]))
-        total = np.empty(slots.shape)
+        places, z = self.means.places(candidates[:, 0]), self.traits.with_one(candidates)
         left = self.products(x[:, None], z[slots])
-        order = np.argsort(places[slots], axis=None)
-        cuts = np.flatnonzero(np.diff(places[slots].ravel()[order])) + 1
-        for cells in np.split(order, cuts):
-            rows, columns = np.divmod(cells, slots.shape[1])
-            place, its = places[slots[rows[0], columns[0]]], own[rows]
-            total[rows, columns] = (its @ posterior.own_covariance[place] * its).sum(axis=1)
-            left[rows, columns] -= its @ posterior.pull[place]
+        if len(slots) == 1:
+            its = places[slots[0]]
+            total = np.einsum("knd,nd->nk", own @ posterior.own_covariance[its], own)
+            left -= (own @ posterior.pull[its]).swapaxes(0, 1)
+        else:
+            total, order = np.empty(slots.shape), np.argsort(places[slots], axis=None)
+            cuts = np.flatnonzero(np.diff(places[slots].ravel()[order])) + 1
+            for cells in np.split(order, cuts):
+                rows, columns = np.divmod(cells, slots.shape[1])
+                place, its = places[slots[rows[0], columns[0]]], own[rows]
+                total[rows, columns] = (its @ posterior.own_covariance[place] * its).sum(axis=1)
+                left[rows, columns] -= its @ posterior.pull[place]
         there = candidates[slots, :1] > 0
         left -= (left * there).sum(axis=1, keepdims=True) / there.sum(axis=1, keepdims=True)
         flat = left.reshape(-1, left.shape[2])
@@ -153,10 +167,25 @@ class HybridLinear:
         if rows.ndim == 1:
             result: Floats = self(rows[None])[0]
             return result
-        x, (candidates, slots) = self.context.with_one(rows), self.offered(rows)
-        scores = np.zeros((len(rows), slots.shape[1], 2))
-        scores[..., 0] = np.where(
-            candidates[slots, 0] > 0, self.means(x, candidates, slots), -np.inf
+        return self.scorer(*self.offered(rows))(rows)
+
+    def scorer(self, candidates: Floats, slots: NDArray[Any]) -> Callable[[Floats], Floats]:
+        """For observations alone. `slots` has rows of `candidates` for each, or one row for all."""
+        weights = self.means.weights(candidates[slots[0]] if len(slots) == 1 else candidates)
+        return partial(self._scores, candidates, slots, weights)
+
+    def _scores(
+        self, candidates: Floats, slots: NDArray[Any], weights: Floats, rows: Floats
+    ) -> Floats:
+        x, there = self.context.with_one(rows), candidates[slots, 0] > 0
+        means = means_of(x, weights, None if len(slots) == 1 else slots)
+        if np.isfortran(means):
+            scores: Floats = np.empty((*means.shape, 2), order="F")
+        else:
+            scores = np.empty((2, *means.shape)).transpose(1, 2, 0)
+        scores[..., 0], scores[..., 1] = (
+            means if there.all() else np.where(there, means, -np.inf),
+            0,
         )
         step = max(1, _CELLS_AT_ONCE // (slots.shape[1] * self.pairs.shape[1]))
         for first in range(0, len(rows) * self.deviations, step):

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rlapps.problems.chunks import by_chunks, chunks, numbered
 from rlapps.problems.features import Features
 from rlapps.problems.spaces import Booleans, Floats, Integers, Space
 
 LOG = "a log"  # The trait under which a problem offers its Dataset.
 REVISION = "rows learned before"  # And a Revision, with --from.
 _CELLS_AT_ONCE = 250_000
+_CENSUS_CELLS, _LEAST_CENSUS = 2_000_000, 40_000
+_MOST_SHUFFLED = 200_000
 MANY_VALUES = 25  # A category with more may well be a list of people.
 # So many units must have shown a value before a policy may hold it: of few values, and of many.
 _LEAST_OWNERS = 5, 20
@@ -38,8 +41,9 @@ class Packed(NamedTuple):
 
     def at(self, rows: NDArray[Any]) -> Floats:
         result = np.empty((len(self.columns), len(rows)))
-        for line, column in zip(result, self.columns, strict=True):
-            line[:] = column.at(rows)
+        rows = rows.astype(np.intp, copy=False)
+        for line, (values, codes) in zip(result, self.columns, strict=True):
+            line[:] = values.take(rows if codes is None else codes[rows])
         return result.T
 
 
@@ -68,8 +72,14 @@ class Offers(NamedTuple):
         return np.where(slots < sizes[:, None], listed, np.int32(len(self.catalogue) - 1))
 
 
-def owners_of_values(values: Floats, owners: NDArray[Any]) -> Integers:
-    """For each row, how many different `owners` have its value. Each NaN is one of its own."""
+def owners_of_values(values: Floats, owners: NDArray[Any] | None) -> Integers:
+    """For each row, how many different `owners` have its value. Each NaN is one of its own.
+
+    With no `owners`, so is each row.
+    """
+    if owners is None:
+        distinct, counts = np.unique(values, return_counts=True)
+        return np.where(np.isnan(values), 1, counts[np.searchsorted(distinct, values)])
     codes, others = (
         np.unique(column, return_inverse=True, equal_nan=False)[1] for column in (values, owners)
     )
@@ -118,9 +128,10 @@ class Dataset:
 
         A policy's file may be shared, so NaN stands for any value that could give a person away.
         """
+        space = self.observations
+        most = min(most, max(_CENSUS_CELLS // max(len(space.columns.sizes), 1), _LEAST_CENSUS))
         rows = slice(None, None, -(-len(self) // max(most, 1)))
-        observed, space = self.observed(rows), self.observations
-        owners = np.arange(len(observed)) if self.owners is None else self.owners[rows]
+        observed, owners = self.observed(rows), None if self.owners is None else self.owners[rows]
         for name in space.categories if isinstance(space, Features) else ():
             column = observed[:, space.columns.names.index(name)]
             least = _LEAST_OWNERS[len(np.unique(column)) > MANY_VALUES]
@@ -132,15 +143,14 @@ class Dataset:
         return self.labels[role].at(self.order) if role in self.labels else None
 
     @cached_property
-    def units(self) -> Integers | None:
+    def units(self) -> NDArray[np.int32] | None:
         """Each episode's, numbered from 0. One that names none is a unit of its own."""
         if not (column := self.labels.get("cluster") or self.labels.get("unit")):
             return None
-        named = column.at(self.order[self.starts])
-        return np.unique(named, return_inverse=True, equal_nan=False)[1]
+        return numbered(column.at(self.order if self.ends is None else self.order[self.starts]))
 
     @cached_property
-    def owners(self) -> Integers | None:
+    def owners(self) -> NDArray[Any] | None:
         """Each row's unit, or else its episode. None if each row stands alone."""
         if self.ends is None:
             return self.units
@@ -174,6 +184,30 @@ class Dataset:
         firsts = 0 if offers.is_fixed else offers.starts[offers.codes[self.order[rows]]]
         return offers.entries[firsts + taken].astype(np.int64)
 
+    @cached_property
+    def times_chosen(self) -> Integers:
+        """For each value that `chosen` can have."""
+        offers = self.offers
+        counts = np.zeros(len(offers.catalogue) if offers else self.actions.columns.sizes[0], int)
+        for rows in chunks(len(self)):
+            np.add.at(counts, self.chosen(rows), 1)
+        return counts
+
+    def offered(self, rows: Integers) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The values of `chosen` that these decisions could have had, and their slots among those.
+
+        If all of the log had the same, there is one row of slots.
+        """
+        if (offers := self.offers) is None or offers.is_fixed:
+            used = offers.entries if offers else np.arange(self.actions.columns.sizes[0])
+            return used, np.arange(len(used))[None]
+        used, slots = np.unique(self.slots(rows), return_inverse=True)
+        return used, slots.reshape(len(rows), -1)
+
+    @property
+    def offers_vary(self) -> bool:
+        return self.offers is not None and not self.offers.is_fixed
+
     @property
     def rows_at_once(self) -> int:
         """So few that their arrays stay in the cache."""
@@ -199,28 +233,36 @@ class Dataset:
             return np.arange(len(self))
         return np.append(0, np.flatnonzero(self.ends[:-1]) + 1)
 
+    @property
+    def episode_count(self) -> int:
+        return len(self) if self.ends is None else len(self.starts)
+
     @cached_property
     def lengths(self) -> Integers:
+        if self.ends is None:
+            return np.broadcast_to(1, len(self))
         return np.diff(self.starts, append=len(self))
 
-    @property
+    @cached_property
     def is_sorted(self) -> bool:
         """Whether single decisions with no times lie by action or by reward, and so not by age."""
         if "time" in self.labels or self.ends is not None or len(self) < 100:
             return False
-        for values in (
-            self.chosen(slice(None)) if self.offers else self.taken(slice(None))[:, 0],
-            self.rewards,
-        ):
-            steps = np.diff(values)
-            shuffled = np.count_nonzero(np.diff(np.random.default_rng(0).permutation(values)))
-            one_way = (steps >= 0).all() or (steps <= 0).all()
-            if shuffled > 20 and (one_way or np.count_nonzero(steps) < shuffled / 10):
+        chosen = by_chunks(self.chosen if self.offers else lambda r: self.taken(r)[:, 0], len(self))
+        for values in (chosen, self.rewards):
+            sample = np.random.default_rng(0).permutation(
+                values[:: 1 + len(self) // _MOST_SHUFFLED]
+            )
+            shuffled = np.count_nonzero(np.diff(sample)) * len(self) / len(sample)
+            ups, downs = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
+            if shuffled > 20 and (not (ups and downs) or ups + downs < shuffled / 10):
                 return True
         return False
 
     @cached_property
     def steps(self) -> Integers:
+        if self.ends is None:
+            return np.broadcast_to(0, len(self))
         return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
 
     def until(self, horizon: int) -> Self:

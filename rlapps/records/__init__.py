@@ -2,7 +2,16 @@
 
 from rlapps.records.digests import Hashes, Records, hashes
 from rlapps.records.guarding import holding_out
-from rlapps.records.learning import LEARNED, Learned, Seen, learned, learned_units, seen, span_of
+from rlapps.records.learning import (
+    LEARNED,
+    Learned,
+    Seen,
+    learned,
+    learned_units,
+    seen,
+    span_of,
+    suspects,
+)
 from rlapps.records.legacy import prints_of, training_paths
 
 __all__ = [
@@ -18,5 +27,6 @@ __all__ = [
     "prints_of",
     "seen",
     "span_of",
+    "suspects",
     "training_paths",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rlapps.problems.chunks import chunks
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 Hashes = NDArray[np.uint64]
@@ -49,8 +50,11 @@ def hashes(*columns: ArrayLike) -> Hashes:
     total = np.zeros(len(arrays[0]), np.uint64)
     for array in arrays:
         for column in array.T if array.ndim > 1 else [array]:
-            total ^= _bits(column)
-            mixed(total)
+            if len(column) != len(total):
+                raise ValueError("The columns must have one length.")
+            for rows in chunks(len(total)):
+                total[rows] ^= _bits(column[rows])
+                mixed(total[rows])
     return total
 
 
@@ -103,8 +107,10 @@ def is_clock(time: float) -> bool:
 
 
 def span(times: Floats | None) -> tuple[float, float] | None:
-    known = np.zeros(0) if times is None else times[np.isfinite(times)]
-    return (float(known.min()), float(known.max())) if len(known) else None
+    if times is None or not (known := np.isfinite(times)).any():
+        return None
+    times = times if known.all() else times[known]
+    return float(times.min()), float(times.max())
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records import legacy, storage
 from rlapps.records.coincidence import kappa
 from rlapps.records.digests import HASHED, Groups, Records, is_clock, joined, mixed, span
-from rlapps.records.matching import match
+from rlapps.records.matching import match, near
 from rlapps.records.storage import Part
 
 LEARNED = "learned records"  # The key in `Problem.offers`.
@@ -205,6 +205,19 @@ def learned_units(records: Records, policy: Policy) -> Booleans:
         if len(ours) and kappa(old[ours], new[theirs], "actions") > 0.8:
             rows |= np.isin(new.key("units"), old.key("units"))
     return rows
+
+
+def suspects(times: Floats, policy: Policy) -> Booleans:
+    """Of records with no ids, those whose times let them be ones that it learned from.
+
+    Only these need be hashed and given to `seen`, which on a long log is far quicker.
+    """
+    known, theirs = _at_hand(policy.manifest.facts), span(times)
+    spans = [span(old.times) for old, _ in known.parts] if known and not known.inherited else []
+    ours = [s for s in spans if s and theirs and is_clock(s[1]) == is_clock(theirs[1])]
+    if not ours or len(ours) < len(spans):
+        return np.ones(len(times), bool)
+    return near(times, (min(s[0] for s in ours), max(s[1] for s in ours)))
 
 
 def span_of(policy: Policy) -> Span | None:

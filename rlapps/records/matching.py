@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlapps.problems.spaces import Booleans, Integers
+from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records.alignment import align, is_thinned
 from rlapps.records.coincidence import collision_rate, evidence, is_enough, kappa, overlap
 from rlapps.records.digests import Groups, Records, is_clock, span
@@ -129,12 +129,16 @@ def _recognised(old: Records, learned: Booleans, new: Records) -> Match | None:
     return match
 
 
+def near(times: Floats, limits: tuple[float, float]) -> Booleans:
+    """The times that could be those of rows within these limits."""
+    return ~((times < limits[0] - _SLACK_MS) | (times > limits[1] + _SLACK_MS))
+
+
 def _near(times: Records, others: Records) -> Integers:
     """The rows that could be among the others, by their times."""
     if times.times is None or not (limits := span(others.times)):
         return np.arange(len(times))
-    outside = (times.times < limits[0] - _SLACK_MS) | (times.times > limits[1] + _SLACK_MS)
-    return np.flatnonzero(~outside)
+    return np.flatnonzero(near(times.times, limits))
 
 
 def _strict(records: Records) -> Records:

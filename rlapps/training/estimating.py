@@ -53,7 +53,7 @@ def on_log(
     score = Score("reward", sample="decision") if ours.ends is None else Score("return")
     notice = policy.manifest.notice if policy else ""
     task = replace(EPISODES, score=score, notice=notice, limits=options.limits())
-    sample = Sample(TEST, 0, len(judge.log.starts))
+    sample = Sample(TEST, 0, judge.log.episode_count)
     return concluded(Evaluation(task, sample, judge.measure(policy), rivals, tuple(notes)))
 
 

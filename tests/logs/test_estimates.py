@@ -27,7 +27,7 @@ BEST = [[0, 1, 0], [1, 0, 0]]
 
 def test_the_estimators_on_a_worked_example():
     rewards, weights, direct, fitted = np.array([[1, 0], [2, 0.5], [0.6, 0.4], [0.5, 0.2]])
-    samples = estimates.one_step_samples(rewards, weights, direct, fitted)
+    samples = {k: v.copy() for k, v in estimates.one_step_samples(rewards, weights, direct, fitted)}
     means = {name: values.mean() for name, values in samples.items()}
     assert means == pytest.approx(
         {"ips": 1, "snips": 0.8, "dm": 0.5, "dr": (0.6 + 1 + 0.4 - 0.1) / 2}

@@ -32,6 +32,7 @@ from rlapps.problems.state import State, copy_into, nested, part
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 32_768
+_EFFORT_PER_ROW = 100_000
 _FIRST_REFIT = 32
 _PAID = ("own_rewards", "shared_rewards", "squares")  # The sums that rewards enter.
 
@@ -106,9 +107,11 @@ class LogBandit(Bandit):
             self.model = revised(self.model, revision, half_life)
 
     def advance(self, steps: int) -> Progress:
-        goal = min(self.steps + steps, len(self.log))
         if not self.steps:
             self.model = self.model.prepared_for(self.log)
+        # Each pause may bring a fit for the learning curve, which must not dwarf the learning.
+        stride = max(min(self.model.effort // _EFFORT_PER_ROW, len(self.log) // 2), 1)
+        goal = min(-(-(self.steps + steps) // stride) * stride, len(self.log))
         while self.steps < goal:
             rounds = rounds_of(self.log, slice(self.steps, self.steps + self.batch))
             self.model = self._with(self.model, rounds)

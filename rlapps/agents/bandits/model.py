@@ -17,6 +17,7 @@ MOST_CATEGORIES = 128  # Of the observation, and again of the candidates.
 _MOST_PRODUCTS = 512
 _MOST_OWN_NUMBERS = 8_000_000
 _CENSUS_ROWS = 200_000
+_CELLS_AT_ONCE = 2_000_000
 # A weight's prior variance is the noise's, over its group's ridge. The groups are: the intercept,
 # the observation's effects, the candidate's, their products, each id's level, and its slopes.
 _FIRST_RIDGES = (1e-3, 1e4, 100.0, 400.0, 10.0, 10.0)
@@ -30,9 +31,13 @@ class Rounds(NamedTuple):
     weights: Floats | None = None  # For how many rounds each stands.
 
 
+def _described(log: Dataset, chosen: Any) -> Floats:
+    result: Floats = chosen[:, None] + 1.0 if log.offers is None else log.offers.catalogue[chosen]
+    return result
+
+
 def rounds_of(log: Dataset, rows: Any) -> Rounds:
-    chosen = log.chosen(rows)
-    described: Any = chosen[:, None] + 1.0 if log.offers is None else log.offers.catalogue[chosen]
+    described = _described(log, log.chosen(rows))
     weights = None if log.sample_weights is None else log.sample_weights[rows]
     return Rounds(log.observed(rows), described, log.rewards[rows], weights)
 
@@ -67,12 +72,9 @@ class RewardModel:
 
     def prepared_for(self, log: Dataset) -> Self:
         """Grown by an even sample of the log, and by every id that it chose."""
-        sample = rounds_of(log, slice(None, None, -(-len(log) // _CENSUS_ROWS)))
-        sample = sample._replace(observations=log.census(_CENSUS_ROWS))
-        if log.offers is None:
-            return self.grown(sample, self.ids)
-        chosen = np.flatnonzero(np.bincount(log.chosen(slice(None))))
-        return self.grown(sample, log.offers.catalogue[chosen, 0])
+        chosen = _described(log, log.chosen(slice(None, None, -(-len(log) // _CENSUS_ROWS))))
+        ids = self.ids if log.offers is None else log.offers.catalogue[log.times_chosen > 0, 0]
+        return self.grown(Rounds(log.census(_CENSUS_ROWS), chosen, np.zeros(0)), ids)
 
     def grown(self, rounds: Rounds, ids: Floats, shared: bool = True) -> Self:
         """With room for the categories of `rounds` and for `ids`, and all that it had learned."""
@@ -111,9 +113,22 @@ class RewardModel:
         first = np.argsort(products.prod(axis=0), kind="stable")
         return np.hstack([alone, products[:, first[: max(_MOST_PRODUCTS - alone.shape[1], 0)]]])
 
-    def sums_of(self, rounds: Rounds) -> Sums:
-        own = self.sums.own.shape[1]
-        sums = _no_sums(len(self.ids), own, self.pairs.shape[1])
+    @property
+    def effort(self) -> int:
+        """About how many multiplications it takes to solve for the weights."""
+        ids, own, shared = self.sums.cross.shape
+        return int(ids * own * (own + shared) ** 2 + shared**3)
+
+    @property
+    def rows_at_once(self) -> int:
+        return max(_CELLS_AT_ONCE // (len(self.x.sources) + self.pairs.shape[1]), 1024)
+
+    def no_sums(self) -> Sums:
+        return _no_sums(len(self.ids), *self.sums.cross.shape[1:])
+
+    def sums_of(self, rounds: Rounds, onto: Sums | None = None) -> Sums:
+        """They are added `onto` others in place, if those are given."""
+        sums, own = onto or self.no_sums(), self.sums.own.shape[1]
         order = np.argsort(rounds.chosen[:, 0], kind="stable")
         observations, chosen, rewards = (array[order] for array in rounds[:3])
         x = self.x.encode.with_one(observations)
@@ -121,16 +136,18 @@ class RewardModel:
             roots = np.sqrt(rounds.weights[order])
             x, rewards = x * roots[:, None], rewards * roots
         shared = self.z.encode.with_one(chosen)[:, self.pairs[0]] * x[:, self.pairs[1]]
-        sums.shared[:], sums.shared_rewards[:] = shared.T @ shared, rewards @ shared
-        sums.squares[:] = rewards @ rewards
+        sums.shared[:] += shared.T @ shared
+        sums.shared_rewards[:] += rewards @ shared
+        sums.squares[:] += rewards @ rewards
         firsts, lasts = (
             np.searchsorted(chosen[:, 0], self.ids, side) for side in ("left", "right")
         )
         for place in np.flatnonzero(lasts > firsts):
             rows = slice(firsts[place], lasts[place])
             its = x[rows, :own].T
-            sums.own[place], sums.cross[place] = its @ its.T, its @ shared[rows]
-            sums.own_rewards[place] = its @ rewards[rows]
+            sums.own[place] += its @ its.T
+            sums.cross[place] += its @ shared[rows]
+            sums.own_rewards[place] += its @ rewards[rows]
         return sums
 
     def plus(self, more: Sums, kept: float = 1.0) -> Self:
