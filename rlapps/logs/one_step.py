@@ -30,7 +30,7 @@ from rlapps.problems.spaces import Floats
 _UNLIKELY = 0.005
 # More rows would hardly improve the model, and dr does not depend on it.
 _MOST_FITTED, _MOST_FITTED_CELLS = 500_000, 25_000_000
-_COSTLY = 500_000_000  # In a model's `effort`.
+_MOST_EFFORT = 400_000_000  # For each pass of tuning the priors.
 
 
 class OneStep:
@@ -67,10 +67,7 @@ class OneStep:
             for total, part in zip(whole.sums, others, strict=True):
                 np.subtract(total, part, out=part)
             model = replace(whole, sums=others)
-            if not fold or model.effort < _COSTLY:  # Or else all share the priors' five strengths.
-                model = model.tuned(6)
-                whole = replace(whole, ridges=model.ridges)
-            yield model.operation()
+            yield replace(model, ridges=model.within(_MOST_EFFORT).tuned(6).ridges).operation()
 
     @cached_property
     def models(self) -> list[tuple[Means, HybridLinear | None]]:

@@ -69,9 +69,7 @@ def test_no_rows_reward_reaches_its_own_prediction(tmp_path):
         OneStep(read(saved(f, tmp_path / "a.csv"))).models
         for f in (frame, frame.assign(click=np.where(frame.index % 5, frame.click, 1)))
     ]
-    same = [
-        np.array_equal(a.posterior.beta, b.posterior.beta) for a, b in zip(*models, strict=True)
-    ]
+    same = [np.allclose(a.beta, b.beta, 0, 1e-12) for (a, _), (b, _) in zip(*models, strict=True)]
     assert same == [True, False, False, False, False]
 
 

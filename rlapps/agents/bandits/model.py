@@ -17,6 +17,7 @@ MOST_CATEGORIES = 128  # Of the observation, and again of the candidates.
 _MOST_PRODUCTS = 512
 _MOST_OWN_NUMBERS = 8_000_000
 _CENSUS_ROWS = 200_000
+_LEAST_IDS = 3
 _CELLS_AT_ONCE = 2_000_000
 # A weight's prior variance is the noise's, over its group's ridge. The groups are: the intercept,
 # the observation's effects, the candidate's, their products, each id's level, and its slopes.
@@ -118,6 +119,15 @@ class RewardModel:
         """About how many multiplications it takes to solve for the weights."""
         ids, own, shared = self.sums.cross.shape
         return int(ids * own * (own + shared) ** 2 + shared**3)
+
+    def within(self, effort: int) -> Self:
+        """As if only so many of the commonest ids had weights of their own."""
+        count = max(len(self.ids) * effort // self.effort, _LEAST_IDS)
+        if count >= len(self.ids):
+            return self
+        kept = np.sort(np.argsort(-self.sums.own[:-1, 0, 0], kind="stable")[:count])
+        by_id = [part[np.append(kept, -1)] for part in self.sums[:3]]
+        return replace(self, ids=self.ids[kept], sums=Sums._make([*by_id, *self.sums[3:]]))
 
     @property
     def rows_at_once(self) -> int:
