@@ -17,6 +17,7 @@ from rlapps.logs.ordering import filled, has_episodes, marks_endings, order_of
 from rlapps.logs.reading import Sheets, Spaces, read_sheets
 from rlapps.logs.roles import is_identifier, path_of, within_observation
 from rlapps.policy.runtime import Policy
+from rlapps.problems.chunks import chunks
 from rlapps.problems.dataset import Coded, Dataset, Offers, Packed
 from rlapps.problems.features import Candidates, Features
 from rlapps.problems.problem import Problem
@@ -265,17 +266,23 @@ class TableLog:
         if set(sheets.actions) != {""}:
             raise UserError("The log's action must be one candidate's id.")
         ids, which = sheets.actions[""].categories()
-        chosen = Coded(ids, which).at(slice(None))
-        sheets.refuse(chosen == 0, "action is empty.")
+        assert which is not None
+        sheets.refuse((ids == 0)[which], "action is empty.")
         codes = filled(sheets, "offer")
         if codes is None:  # Every action in the log was on offer, as its latest row describes it.
-            _, latest, slots = np.unique(chosen[::-1], return_index=True, return_inverse=True)
-            latest = sheets.count - 1 - latest
+            numbers = np.unique(ids, return_inverse=True)[1]
+            latest = np.full(len(ids), -1)
+            for rows in chunks(sheets.count):
+                np.maximum.at(latest, numbers[which[rows]], np.arange(rows.start, rows.stop))
+            places, latest = np.cumsum(latest >= 0) - 1, latest[latest >= 0]
             columns = {**sheets.features, "id": sheets.actions[""]}
             catalogue = self._conformed(features, columns, "candidate").at(latest)
             usual = tuple(_described(columns, features.names, row) for row in latest.tolist())
             entries, starts = np.arange(len(usual), dtype=np.int32), np.array([0, len(usual)])
-            offered, slots = np.zeros(sheets.count, np.int32), slots[::-1]
+            offered, slots = (
+                np.zeros(sheets.count, np.int32),
+                places[numbers].astype(np.uint16)[which],
+            )
         else:
             sheets.refuse(np.isnan(codes), "candidates is empty, though other rows have some.")
             offered, (entries, starts), usual = codes.astype(np.int32), sheets.lists, actions.usual

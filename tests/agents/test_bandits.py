@@ -105,7 +105,7 @@ def test_growing_the_encoding_loses_nothing():
     later.observations[:] = 3 * later.observations + 9
     later.chosen[:5, 0] = 7
     both, asked = (
-        Rounds._make(map(np.concatenate, zip(first, later, strict=True))),
+        Rounds(*map(np.concatenate, zip(first[:3], later[:3], strict=True))),
         np.array([[4.0, 7, 1, 0.3, 7, 0.9]]),
     )
     assert fitted(first, later).tuned().operation(True)(asked) == pytest.approx(
