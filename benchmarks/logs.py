@@ -1,6 +1,6 @@
 """Learning and estimating from logs.
 
-python benchmarks/logs.py [obp FILE] [coverage] [digits] [sepsis] [control] [targeting] [scale]
+python benchmarks/logs.py [obp FILE] [coverage] [digits] [sepsis] [control] [targeting]
 
 FILE is the Open Bandit Dataset's sample for men's items under Bernoulli Thompson sampling, as obp
 0.5.7 ships it (obp/dataset/obd/bts/men/men.csv).
@@ -12,15 +12,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from measuring import SCRATCH, SEEDS, command, report, run_parts, spread
+from measuring import SCRATCH, SEEDS, report, run_parts, spread
 
 # isort: split
 import gymnasium
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 import rlapps
 from rlapps.agents.bandits.learner import bandit
@@ -56,7 +53,6 @@ def obp() -> None:
             report(
                 f"Against obp, {name}",
                 f"within {gap:.0e}; effective sample size {sample_size(weights):.0f}",
-                "1e-9",
             )
 
 
@@ -68,7 +64,7 @@ def _covered(what: str, policy: Any, truth: float, make_log: Any) -> None:
     shares = [
         f"{m} {np.mean([t[m].low <= truth <= t[m].high for t in trials]):.3f}" for m in trials[0]
     ]
-    report(f"Coverage, {what}", ", ".join(shares), "0.90")
+    report(f"Coverage, {what}", ", ".join(shares))
 
 
 def _drawn(rng: np.random.Generator, chances: np.ndarray) -> np.ndarray:
@@ -204,20 +200,19 @@ def digits() -> None:
         report(
             f"Digits, {name}",
             f"{spread(rewards, '.3f')} at {spread(rates, ',.0f')} rounds/s",
-            "0.85",
         )
 
 
 def sepsis() -> None:
     rlapps.train("therapy/sepsis", "clinicians", name="clinicians")
     log = SCRATCH / "clinicians.parquet"
-    for episodes, target in ((10_000, "0.82"), (100_000, "0.865")):
+    for episodes in (10_000, 100_000):
         scores = []
         for seed in SEEDS:
             rlapps.evaluate("clinicians", episodes=episodes, seed=seed, record=log)
             policy = rlapps.train("logs/episodes", data=log).policy
             scores.append(rlapps.evaluate(policy, "therapy/sepsis").score.mean)
-        report(f"Sepsis from {episodes:,} episodes, `count-model`", spread(scores), target)
+        report(f"Sepsis from {episodes:,} episodes, `count-model`", spread(scores))
 
 
 def control() -> None:
@@ -250,61 +245,5 @@ def targeting() -> None:
     )
 
 
-def _large_log(rng: np.random.Generator, first: int, rows: int) -> pa.Table:
-    chances = rng.dirichlet(np.ones(34), 12) * 0.9 + 0.1 / 34
-    segments, ads = rng.integers(12, size=rows), np.zeros(rows, int)
-    for segment in range(12):
-        ads[segments == segment] = rng.choice(34, (segments == segment).sum(), p=chances[segment])
-    return pa.table(
-        {
-            "timestamp": np.datetime64("2025-01-01", "ms") + 731 * (first + np.arange(rows)),
-            "segment": pa.array([f"segment-{i}" for i in range(12)]).take(segments),
-            "device": pa.array(["phone", "desktop", "tablet"]).take(rng.integers(3, size=rows)),
-            "age": rng.integers(18, 80, rows),
-            "basket": rng.exponential(40, rows).round(2),
-            "ad_id": pa.array([f"ad-{i}" for i in range(34)]).take(ads),
-            "propensity": chances[segments, ads],
-            "click": 1 * (rng.random(rows) < 0.01 + 0.02 * (ads % 12 == segments)),
-        }
-    )
-
-
-def scale() -> None:
-    """10 million rows of eight columns, with 34 ads."""
-    rng = np.random.default_rng(0)
-    small, csv, parquet = (SCRATCH / name for name in ("small.csv", "large.csv", "large.parquet"))
-    pyarrow.csv.write_csv(table := _large_log(rng, -200_000, 200_000), small)
-    with (
-        pyarrow.csv.CSVWriter(csv, table.schema) as text,
-        pyarrow.parquet.ParquetWriter(parquet, table.schema) as binary,
-    ):
-        for first in range(0, 10_000_000, 500_000):
-            text.write_table(table := _large_log(rng, first, 500_000))
-            binary.write_table(table)
-    command("train", "ads/targeting", "--data", small, "--name", "squarecb")
-    for policy, path in (("uniform", csv), ("uniform", parquet), ("squarecb", csv)):
-        _, seconds, megabytes = command("estimate", policy, "--log", path, "--json")
-        report(
-            f"`estimate {policy}`, 10 million rows of {path.suffix[1:]}",
-            f"{seconds:.0f} s, {megabytes:,.0f} MB",
-            "60 s, 2 GB",
-        )
-    command(
-        "train",
-        "ads/targeting",
-        "--data",
-        small,
-        "--agent",
-        "linear-thompson",
-        "--name",
-        "thompson",
-    )
-    pyarrow.csv.write_csv(table, small)
-    report(
-        "`estimate` of a `linear-thompson` policy, 500,000 rows",
-        f"{command('estimate', 'thompson', '--log', small)[1]:.0f} s",
-    )
-
-
 if __name__ == "__main__":
-    run_parts(obp, coverage, digits, sepsis, control, targeting, scale)
+    run_parts(obp, coverage, digits, sepsis, control, targeting)

@@ -30,7 +30,7 @@ SEEDS = range(5)  # Tune on others, such as those from 100 up.
 
 
 def report(what: str, measured: str, target: str = "") -> None:
-    print(f"| {what} | {measured} | {target} |", flush=True)
+    print(f"| {what} | {measured} |" + f" {target} |" * bool(target), flush=True)
 
 
 def spread(values: Iterable[float], form: str = ".4g") -> str:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse.linalg import spsolve_triangular
 
 from rlapps.logs.boosting import Trees, folds_of, others_than
 from rlapps.logs.estimates import sample_size
@@ -18,7 +19,7 @@ from rlapps.problems.dataset import Dataset
 from rlapps.problems.spaces import Floats, Integers
 
 _MOST_FITTED = 100_000
-_MOST_STORED = 30_000_000
+_MOST_STORED, _LEAST_KNOTS = 2_000_000, 32
 _ROWS_AT_ONCE = 8192
 _BLOCKS = 24
 _MOST_INPUTS = 128
@@ -36,6 +37,36 @@ class Values(NamedTuple):
     steady: bool
 
 
+class _Fit(NamedTuple):
+    knots: Floats  # The weights, for some numbers of steps to go.
+    places: Floats  # Each step's place among those. A fraction lies between two.
+    # By block of steps: the mean weights, those of a step later, and how much their fit matters.
+    now: Floats
+    after: Floats
+    relied: Floats
+    steady: bool
+
+
+def power_sums(matrix: Any, vector: Floats, counts: Integers) -> Floats:
+    """For each of the ascending `counts`, the sum of so many of v, Mv, MMv and so on.
+
+    Once the terms only shrink by some factor, the rest is a geometric series.
+    """
+    sums, total, done = np.zeros((len(counts), len(vector))), np.zeros(len(vector)), 0
+    for place, count in enumerate(counts.tolist()):
+        while done < count:
+            total += vector
+            before, vector, done = vector, matrix @ vector, done + 1
+            if done % 16 == 0:
+                factor = vector @ before / max(before @ before, 1e-300)
+                if not abs(vector - factor * before).max() > 1e-12 * abs(vector).max():
+                    series = np.append(0, np.cumsum(factor ** np.arange(counts[-1] - done)))
+                    sums[place:] = total + series[counts[place:] - done, None] * vector
+                    return sums
+        sums[place] = total
+    return sums
+
+
 class FittedQ:
     def __init__(self, log: Dataset, steps: Integers, discount: float) -> None:
         self.log, self.steps, self.discount, lengths = log, steps, discount, log.lengths
@@ -48,7 +79,7 @@ class FittedQ:
         before, last = np.bincount(lengths, minlength=2)[-2:]
         spike = last > max(2 * before, 10) or last * log.step_weights[-1] > 0.2 * len(lengths)
         timed = not limited and spike
-        self.horizon = longest
+        self.horizon, self.timed = longest, bool(timed)
         self.fitted = np.flatnonzero(~cut)
         self.basis = basis_for(log, steps, bool(timed), self.fitted)
         if not self.basis.is_table and len(self.fitted) > _MOST_FITTED:
@@ -56,7 +87,7 @@ class FittedQ:
             self.fitted = np.sort(chosen)
 
     def _pieces(self, rows: Integers) -> Iterator[Integers]:
-        size = _ROWS_AT_ONCE * (32 if self.basis.is_table else 1)
+        size = _ROWS_AT_ONCE * (4 if self.basis.is_table else 1)
         return (rows[first : first + size] for first in range(0, len(rows), size))
 
     def _ahead(self, rows: Integers) -> Any:
@@ -65,33 +96,44 @@ class FittedQ:
             rows + going
         )
 
-    def _iterate(
-        self, gram: Any, flow: Any, gains: Floats, start: Floats
-    ) -> tuple[Floats, Floats, bool]:
-        """The weights at each step of an episode, and how much each fit matters to the estimate."""
-        count = max(2, min(self.horizon, _MOST_STORED // len(gains)))
+    def _solve(self, gram: Any, flow: Any, gains: Floats, start: Floats) -> _Fit:
+        """A table whose states hold the step: each leads only to later ones, so one pass does."""
+        inverse = diags_array(1 / gram.diagonal())
+        system = csr_array(eye_array(len(gains)) - inverse @ flow)
+        weights = spsolve_triangular(system, inverse @ gains, lower=False)[None]
+        visits = spsolve_triangular(system.T, start, lower=True)[None]
+        return _Fit(weights, np.zeros(self.horizon), weights, weights, visits @ inverse, True)
+
+    def _iterate(self, gram: Any, flow: Any, gains: Floats, start: Floats) -> _Fit:
+        horizon, is_table = self.horizon, self.basis.is_table
+        to_go = np.arange(horizon + 1)
+        # Far from the end, the weights change evenly, so those between two knots need no room.
+        if horizon > (room := max(_MOST_STORED // len(gains), _LEAST_KNOTS)):
+            to_go = np.union1d(
+                np.geomspace(1, horizon, room).astype(int), [0, horizon - 1, horizon]
+            )
+        places = np.interp(horizon - np.arange(horizon + 1), to_go, np.arange(len(to_go)))
+        # Neighbouring steps have nearly the same weights, so a few blocks stand for them all.
+        firsts = np.unique(np.geomspace(1, horizon, _BLOCKS).astype(int) - 1)
         for ridge in _RIDGES:
-            if self.basis.is_table:
+            if is_table:
                 inverse: Any = diags_array(1 / gram.diagonal())
             else:
                 inverse = np.linalg.inv(gram + ridge * len(self.fitted) * np.eye(len(gram)))
-            onward, earned = inverse @ flow, inverse @ gains
-            weights, reliance = np.zeros((2, count + 1, len(gains)))
-            present, visits = np.zeros(len(gains)), start
+            onward = csr_array(inverse @ flow) if is_table else inverse @ flow
             with np.errstate(over="ignore", invalid="ignore"):
-                for step in range(self.horizon):
-                    # Where not all fit in memory, the earliest steps share the last weights.
-                    before, present = present, earned + onward @ present
-                    weights[max(count - 1 - step, 0)] = present
-                    reliance[min(step, count - 1)] += visits
-                    visits = visits @ onward
+                knots = power_sums(onward, inverse @ gains, to_go)
                 # One more step adds at most one reward to a true value.
-                added, most = present - before, _LEEWAY * abs(self.log.rewards).max()
+                added, most = knots[-1] - knots[-2], _LEEWAY * abs(self.log.rewards).max()
                 steady = added @ (gram @ added) <= most**2 * len(self.fitted)
-                steady &= abs(start @ present) <= most * self.horizon
-            if self.basis.is_table or steady:
-                return weights, reliance @ inverse, self.basis.is_table or ridge <= _MILD_RIDGE
-        return np.zeros(weights.shape), np.zeros(weights.shape), False
+                steady &= abs(start @ knots[-1]) <= most * horizon
+            if is_table or steady:
+                visits = np.diff(power_sums(onward.T, start, np.append(firsts, horizon)), axis=0)
+                now, after = (_block_means(knots, p, firsts) for p in (places[:-1], places[1:]))
+                steady = is_table or ridge <= _MILD_RIDGE
+                return _Fit(knots, places, now, after, visits @ inverse, steady)
+        nothing = np.zeros((1, len(gains)))
+        return _Fit(nothing, np.zeros(horizon), nothing, nothing, nothing, False)
 
     def __call__(self, replayed: Iterable[Replayed]) -> Values:
         log, basis, episodes = self.log, self.basis, len(self.log.starts)
@@ -105,26 +147,22 @@ class FittedQ:
         start: Any = sum(
             basis.intended(rows).sum(axis=0, dtype=np.float64) for rows in self._pieces(log.starts)
         )
-        weights, reliance, steady = self._iterate(sums[0], sums[1], sums[2], start / episodes)
-
-        stage, last = np.empty((2, len(log))), len(weights) - 2
-        places = np.maximum(self.steps - (self.horizon - 1 - last), 0)
+        fit = (self._solve if basis.is_table and self.timed else self._iterate)(
+            sums[0], sums[1], sums[2], start / episodes
+        )
+        stage = np.empty((2, len(log)))
         for rows in self._pieces(np.arange(len(log))):
             for line, features in zip(
                 stage, (basis.logged(rows), basis.intended(rows)), strict=True
             ):
-                line[rows] = _row_products(features, weights, places[rows])
+                line[rows] = _interpolated(features, fit.knots, fit.places[self.steps[rows]])
 
-        # Neighbouring steps have nearly the same weights, so a few blocks stand for them all.
-        firsts = np.unique(np.geomspace(1, last + 1, _BLOCKS).astype(int) - 1)
-        sizes = np.diff(firsts, append=last + 1)[:, None]
-        now, after = (np.add.reduceat(part, firsts) / sizes for part in (weights[:-1], weights[1:]))
-        relied = np.add.reduceat(reliance[:-1], firsts)
+        now, after, relied = (np.ascontiguousarray(p.T) for p in (fit.now, fit.after, fit.relied))
         influence, coverage = np.zeros((2, len(log)))
         for rows in self._pieces(self.fitted):
             logged = basis.logged(rows)
-            errors = log.rewards[rows, None] + self._ahead(rows) @ after.T - logged @ now.T
-            shares = logged @ relied.T * self.weights[rows, None]
+            errors = log.rewards[rows, None] + self._ahead(rows) @ after - logged @ now
+            shares = logged @ relied * self.weights[rows, None]
             influence[rows], coverage[rows] = (shares * errors).sum(axis=1), shares.sum(axis=1)
         effects = episodes * np.add.reduceat(influence, log.starts)
         samples = stage[1, log.starts] + effects - effects.mean()
@@ -134,7 +172,7 @@ class FittedQ:
         )
         visits = mass[:-1] @ ~self.ends[:-1] + (1 if basis.is_table else episodes)
         size = sample_size(coverage) * episodes / len(self.fitted)
-        return Values(stage[0], stage[1], samples, size, float(reached / visits), steady)
+        return Values(stage[0], stage[1], samples, size, float(reached / visits), fit.steady)
 
     def misfit(self, values: Values) -> Floats:
         """By episode, how much the features miss of what the policy's own actions would add.
@@ -165,6 +203,25 @@ class FittedQ:
             gains * self.discount**self.steps * log.step_weights[self.steps], log.starts
         )
         return result
+
+
+def _block_means(knots: Floats, places: Floats, firsts: Integers) -> Floats:
+    """Of the weights at these `places`, in blocks that begin at `firsts`."""
+    sizes = np.diff(firsts, append=len(places))
+    blocks, shares = np.repeat(np.arange(len(firsts)), sizes), np.zeros((len(firsts), len(knots)))
+    np.add.at(shares, (blocks, np.floor(places).astype(int)), 1 - places % 1)
+    np.add.at(shares, (blocks, np.ceil(places).astype(int)), places % 1)
+    result: Floats = shares / sizes[:, None] @ knots
+    return result
+
+
+def _interpolated(features: Any, knots: Floats, places: Floats) -> Any:
+    """Each row of `features` times the weights at its own place among the `knots`."""
+    below = _row_products(features, knots, places.astype(np.int64))
+    if not (fractions := places % 1).any():
+        return below
+    above = _row_products(features, knots, np.ceil(places).astype(np.int64))
+    return below + fractions * (above - below)
 
 
 def _row_products(features: Any, weights: Floats, places: Integers) -> Any:
