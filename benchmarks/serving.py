@@ -25,7 +25,7 @@ import pandas as pd
 import peers
 
 import rlapps
-from rlapps.loading import data_path
+from rlapps.data import data_path
 
 FILE, PEER, OBSERVATION = SCRATCH / "pole.safetensors", SCRATCH / "sb3", [0.01, 0.02, 0.03, 0.04]
 LOADER = """

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlapps.reports.page import report
     from rlapps.sweeps.sweeping import resume, sweep
     from rlapps.training.estimating import estimate
+    from rlapps.training.inspecting import inspect
     from rlapps.training.promotion import promote, rollback
     from rlapps.training.runs import train
     from rlapps.training.scoring import evaluate
@@ -19,6 +20,7 @@ __all__ = [
     "UserError",
     "estimate",
     "evaluate",
+    "inspect",
     "load_policy",
     "promote",
     "report",
@@ -33,6 +35,7 @@ logging.getLogger(__name__).addHandler(EscapingHandler())
 _HOMES = {
     "estimate": "rlapps.training.estimating",
     "evaluate": "rlapps.training.scoring",
+    "inspect": "rlapps.training.inspecting",
     "load_policy": "rlapps.loading",
     "promote": "rlapps.training.promotion",
     "report": "rlapps.reports.page",

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from rlapps.authoring.checking import check_plugin
     from rlapps.compiled.jit import array_kernel, compiled, kernel, specialised
     from rlapps.compiled.rng import Rng, integer, normal, seeds, uniform
+    from rlapps.data import data_files
     from rlapps.evaluation.baselines import optimal_policy
     from rlapps.evaluation.episodes import play, steps_of
     from rlapps.evaluation.fronts import Front
@@ -98,11 +99,17 @@ if TYPE_CHECKING:
         seen,
         span_of,
     )
+    from rlapps.tables.batches import headings_of, layout_of
     from rlapps.tables.cells import Line, parse_numbers, splittings
-    from rlapps.tables.layout import Column, headings_of
-    from rlapps.tables.reader import Table, Texts, read_table
-    from rlapps.tables.text import fault_at, open_text
-    from rlapps.tables.times import DateOrder, Times, read_times
+    from rlapps.tables.choosing import table_options
+    from rlapps.tables.columns import MISSING, Across, Column, Unit, has_word, words
+    from rlapps.tables.reader import read_table
+    from rlapps.tables.series import choice_of_series
+    from rlapps.tables.source import DateOrder
+    from rlapps.tables.table import Table, Texts
+    from rlapps.tables.text import fault_at, open_bytes, open_text
+    from rlapps.tables.times import Times, read_times
+    from rlapps.tables.timestamps import Timestamps, timestamps
 
 _LAZY = {
     "authoring.checking": "check_plugin",
@@ -154,10 +161,17 @@ _LAZY = {
     "problems.spaces": "Booleans Box Composite Discrete Floats Integers MultiDiscrete",
     "records": "LEARNED Learned Records Seen hashes holding_out learned seen span_of",
     "tables.cells": "Line parse_numbers splittings",
-    "tables.layout": "Column headings_of",
-    "tables.reader": "Table Texts read_table",
-    "tables.times": "DateOrder Times read_times",
-    "tables.text": "fault_at open_text",
+    "tables.batches": "headings_of layout_of",
+    "data": "data_files",
+    "tables.choosing": "table_options",
+    "tables.columns": "MISSING Across Column Unit has_word words",
+    "tables.reader": "read_table",
+    "tables.series": "choice_of_series",
+    "tables.source": "DateOrder",
+    "tables.table": "Table Texts",
+    "tables.text": "fault_at open_bytes open_text",
+    "tables.times": "Times read_times",
+    "tables.timestamps": "Timestamps timestamps",
 }
 
 if not TYPE_CHECKING:

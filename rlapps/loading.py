@@ -1,11 +1,10 @@
-"""Finding a policy, or a data file, from a reference to a file or to the registry."""
+"""Finding a policy from a reference to a file or to the registry."""
 
-import json
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -110,33 +109,3 @@ def decision_log(name: str | None = None) -> Iterator["Locations"]:
         yield locations
     except RegistryError as error:
         raise UserError(redacted(str(error))) from None
-
-
-def _files_of_unfinished_runs(home: Path) -> set[str]:
-    names: set[str] = set()
-    for plan in home.glob("runs/*/plan.json"):
-        with suppress(FileNotFoundError, ValueError):  # It has just finished, or cannot resume.
-            names |= {Path(path).name for path in json.loads(plan.read_bytes())["paths"]}
-    return names
-
-
-def sweep_snapshots(locations: "Locations", pruned: Collection[str] = ()) -> list[Path]:
-    """Delete the log's snapshots that nothing needs. Returns those of `pruned` that must stay."""
-    from rlapps_registry import snapshots
-
-    return snapshots.sweep(locations, lambda: _files_of_unfinished_runs(locations.home), pruned)
-
-
-def data_path(given: str | os.PathLike[str]) -> Path:
-    """A data file's path. For `log:NAME`, that of a snapshot of the decisions served under NAME.
-
-    The snapshot lasts until this process asks for that name again, or as long as a run needs it.
-    """
-    if not (isinstance(given, str) and given.startswith(LOG)):
-        return Path(given).expanduser().absolute()
-    from rlapps_registry import snapshots
-
-    with decision_log(name := given.removeprefix(LOG)) as locations:
-        path = snapshots.take(locations, name)
-        sweep_snapshots(locations)
-    return path

@@ -2,7 +2,7 @@
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from rlapps_registry import digests, versions
+from rlapps_registry import digests, table_copies, versions
 from rlapps_registry.errors import RegistryError
 from rlapps_registry.store import Store
 
@@ -19,9 +19,10 @@ def _delete_files(store: Store, uri: str) -> None:
     get_artifact_repository(uri, store.locations.tracking_uri).delete_artifacts()
 
 
-def _release_digests(store: Store, run: str) -> None:
+def _release_data(store: Store, run: str) -> None:
     with store.sql() as connection:
         digests.release(connection, run)
+    table_copies.release(store.locations, run)
 
 
 def delete_version(store: Store, name: str, number: int) -> None:
@@ -34,7 +35,7 @@ def delete_version(store: Store, name: str, number: int) -> None:
         store.mlflow.delete_model_version(name, str(number))
         # MLflow can copy a version to another name, and both then share one file.
         if not versions.of_run(store, version.run):
-            _release_digests(store, version.run)
+            _release_data(store, version.run)
             store.mlflow.delete_logged_model(version.tags["model_id"])
             _delete_files(store, files)
 
@@ -45,6 +46,6 @@ def delete_run(store: Store, run: str) -> None:
             require_no_alias(version)
             raise RegistryError(f"The run {run} made {version.id}. Delete that version too.")
         files = store.mlflow.get_run(run).info.artifact_uri
-        _release_digests(store, run)
+        _release_data(store, run)
         store.mlflow.delete_run(run)
         _delete_files(store, files)

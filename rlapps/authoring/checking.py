@@ -16,11 +16,12 @@ from rlapps.authoring.learners import check_learner
 from rlapps.authoring.listing import check_listing
 from rlapps.authoring.proving_grounds import tasks_for
 from rlapps.authoring.tasks import built, check_task
+from rlapps.data import Data, as_paths
 from rlapps.errors import UserError, unknown
 from rlapps.plugin.descriptors import Agent, Task, TaskFamily, load
 from rlapps.plugin.host import Plugin, host
 from rlapps.problems.problem import fitting
-from rlapps.training.setup import Paths, Setup, as_paths, checked_with_nones, describe_file
+from rlapps.training.setup import Setup, checked_with_nones, describe_file, stored_options
 
 STEPS, LEAST_STEPS, MOST_STEPS = 1000, 10, 1_000_000
 
@@ -54,7 +55,7 @@ class _Inspection:
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
-    def task(self, task: Task | TaskFamily, options: Mapping[str, Any], data: Paths) -> None:
+    def task(self, task: Task | TaskFamily, options: Mapping[str, Any], data: Data) -> None:
         subject = Subject(task.id, self.report)
         if isinstance(task, TaskFamily):
             if subject.run("code", load, task.task):
@@ -66,7 +67,7 @@ class _Inspection:
         }
         self.setups[task.id] = None if spoilt else setup
 
-    def build(self, task: Task, options: Mapping[str, Any], data: Paths) -> None:
+    def build(self, task: Task, options: Mapping[str, Any], data: Data) -> None:
         aside = Subject(task.id, Report(""))  # Its faults are not those of an agent.
         self.setups[task.id] = aside.run("", built, task, options, data, self._new_folder())
 
@@ -110,7 +111,7 @@ def _named(name: str) -> tuple[list[Plugin], list[Task | TaskFamily], list[Agent
 
 
 def _recipient(
-    tasks: list[Task | TaskFamily], options: Mapping[str, Any], data: Paths
+    tasks: list[Task | TaskFamily], options: Mapping[str, Any], data: Data
 ) -> Task | None:
     """The task that the options and the data are for. A mistake in them is not its fault."""
     if not (paths := as_paths(data)) and not options:
@@ -124,11 +125,11 @@ def _recipient(
     for path in paths:
         describe_file(path)
     if options:
-        checked_with_nones(load(able[0].options), options, "option", able[0].id)
+        stored_options(able[0], options)
     return able[0]
 
 
-def _ground(agent: Agent, options: Mapping[str, Any], data: Paths) -> list[Task]:
+def _ground(agent: Agent, options: Mapping[str, Any], data: Data) -> list[Task]:
     """For an agent by itself, the likeliest of its tasks that takes the options and the data."""
     for task in tasks_for(agent):
         takes_data = task.data.at_most >= len(as_paths(data))
@@ -151,7 +152,7 @@ def _quiet_environments() -> Iterator[None]:
 
 def inspect(
     name: str,
-    data: Paths = (),
+    data: Data = (),
     options: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     steps: int = STEPS,
@@ -185,7 +186,7 @@ def inspect(
 def check_plugin(
     name: str,
     *,
-    data: Paths = (),
+    data: Data = (),
     options: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
     steps: int = STEPS,

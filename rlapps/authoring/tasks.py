@@ -14,6 +14,7 @@ from rlapps.authoring.findings import FaultError, SkipError, Subject
 from rlapps.authoring.horizons import check_time_limit
 from rlapps.authoring.policies import check_serving, require_policy
 from rlapps.authoring.traces import Trace, aimless, new_seeds, record
+from rlapps.data import Data, as_paths
 from rlapps.errors import unknown
 from rlapps.evaluation.fronts import HYPERVOLUME
 from rlapps.evaluation.scores import TEST, VALIDATION, Sample, measure
@@ -21,12 +22,12 @@ from rlapps.plugin.descriptors import Baseline, Task, load
 from rlapps.policy.runtime import Policy
 from rlapps.problems.bellman import UnboundedError
 from rlapps.problems.problem import Problem
-from rlapps.training.setup import Paths, Setup, as_paths, set_up
+from rlapps.training.setup import Setup, set_up
 
 _JUDGED_EPISODES = 4
 
 
-def built(task: Task, options: Mapping[str, Any], data: Paths, folder: Path) -> Setup:
+def built(task: Task, options: Mapping[str, Any], data: Data, folder: Path) -> Setup:
     """With no `data`, from the task's example, which may be written in `folder`."""
     if not as_paths(data) and task.data.example:
         data = load(task.data.example)(folder)
@@ -97,7 +98,7 @@ def _check_score(setup: Setup, policy: Policy | None) -> None:
 
 
 def check_task(
-    subject: Subject, task: Task, options: Mapping[str, Any], data: Paths, folder: Path, steps: int
+    subject: Subject, task: Task, options: Mapping[str, Any], data: Data, folder: Path, steps: int
 ) -> Setup | None:
     """It gives the task as it was built, if it could be."""
     if not subject.run("code", load_task, task):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import click
 
+from rlapps.tables.choosing import NAMES, table_options, with_table_options
 from rlapps.training import spelling
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -40,29 +41,12 @@ def pairs_option(flag: str, name: str, help: str) -> Callable[[F], F]:
 
 
 def data_option(
-    help: str = "A data file for the task, or log:NAME. May be repeated.",
+    help: str = 'A file, FILE.xlsx#Sheet, "DATABASE_URL#TABLE" or log:NAME. May be repeated.',
 ) -> Callable[[F], F]:
     return click.option("--data", multiple=True, metavar="FILE", help=help)
 
 
-def _headings(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
-    for pair in given:
-        if "=" not in pair:
-            raise click.BadParameter(f"write it as ROLE=NAME, not {pair!r}.")
-    return {pair.partition("=")[0].strip().lower(): pair.partition("=")[2] for pair in given}
-
-
 _ABOUT_A_LOG = (
-    click.option(
-        "--column",
-        "columns",
-        multiple=True,
-        metavar="ROLE=NAME",
-        callback=_headings,
-        help="A log's heading for action, reward, propensity, unit, episode or time.",
-    ),
     click.option(
         "--assume",
         multiple=True,
@@ -85,7 +69,7 @@ _ABOUT_A_LOG = (
 
 
 def log_options(required: bool) -> Callable[[F], F]:
-    help = "CSV, Parquet, JSON Lines, DSJSON, a Minari folder, or log:NAME. May be repeated."
+    help = "Anything that --data takes, DSJSON, or a Minari folder. May be repeated."
     log = click.option("--log", multiple=True, required=required, metavar="FILE", help=help)
     share = click.FloatRange(0, 1, min_open=True)
     discount = click.option(
@@ -95,16 +79,19 @@ def log_options(required: bool) -> Callable[[F], F]:
 
 
 def option_flags(command: F) -> F:
-    """--option, and the flags that are short for options of the tasks that read logs."""
+    """--option, and the flags that are short for options of the tasks that read tables or logs."""
 
     @wraps(command)
-    def merged(columns: dict[str, str], options: dict[str, Any], **rest: Any) -> Any:
+    def merged(options: dict[str, Any], **rest: Any) -> Any:
         said = (rest.pop(name) for name in ("assume", "cap", "metrics", "limits"))
         options = spelling.log_options(options, *said)
-        return command(options=options | ({"columns": columns} if columns else {}), **rest)
+        options = with_table_options(options, *map(rest.pop, NAMES))
+        return command(options=options, **rest)
 
     option = pairs_option("--option", "options", "An option of the task.")
-    return cast(F, reduce(lambda c, flag: flag(c), (*_ABOUT_A_LOG[::-1], option), merged))
+    return cast(
+        F, reduce(lambda c, flag: flag(c), (*_ABOUT_A_LOG[::-1], table_options(), option), merged)
+    )
 
 
 def task_options(command: F) -> F:

@@ -1,11 +1,13 @@
 """A command's arguments from a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rlapps.errors import UserError, unknown
+from rlapps.tables.choosing import on_top
 from rlapps.tables.text import open_text
 
 Keys = Mapping[str, type | tuple[type, ...]]
@@ -40,7 +42,7 @@ def read_config(path: Path | None, keys: Keys) -> dict[str, Any]:
     files = config.get("data", [])
     files = [files] if isinstance(files, str) else files
     return config | {
-        "data": [f if f.startswith("log:") else path.parent / f for f in map(str, files)]
+        "data": [f if re.match(r"log:|[\w+]+://", f) else path.parent / f for f in map(str, files)]
     }
 
 
@@ -49,7 +51,7 @@ def with_flags(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     chosen = dict(config)
     for key, value in flags.items():
         if isinstance(value, dict):
-            chosen[key] = chosen.get(key, {}) | value
+            chosen[key] = on_top(chosen.get(key, {}), value)
         elif value not in (None, ()):
             chosen[key] = value
     return chosen

@@ -68,7 +68,8 @@ def export(name: str, output: Path, as_json: bool) -> None:
 @json_option
 def prune(name: str | None, older_than: int, yes: bool, as_json: bool) -> None:
     """Delete old decisions, with their rewards: those of NAME, or of every name."""
-    from rlapps.loading import LOG, decision_log, sweep_snapshots
+    from rlapps.data import sweep_snapshots
+    from rlapps.loading import LOG, decision_log
     from rlapps_registry import decisions
 
     name, before = name and name.removeprefix(LOG), datetime.now(UTC) - timedelta(older_than)

@@ -15,6 +15,7 @@ from rlapps.plugin.host import host
 _BUILT_IN = {
     "list": ("listing", "List tasks, agents or plugins"),
     "describe": ("describe", "Show a task's or an agent's options and defaults"),
+    "inspect": ("inspect", "Show what is understood of data files, or which tasks they suit"),
     "train": ("train", "Train a policy, score it beside its baselines, and register it"),
     "sweep": ("sweep", "Compare agents over seeds, or tune them, and register the winner"),
     "resume": ("resume", "Continue an interrupted run or sweep"),

@@ -1,10 +1,12 @@
 import sys
 from contextlib import redirect_stdout
+from typing import Any
 
 import click
 
 from rlapps.cli.arguments import data_option
 from rlapps.output import json_option, print_json, printable
+from rlapps.tables.choosing import table_options
 
 
 @click.command()
@@ -12,10 +14,9 @@ from rlapps.output import json_option, print_json, printable
 @click.option("-o", "--output", default="report.html", metavar="FILE.html", show_default=True)
 @click.option("--task", help="For a policy file: the task to score it on, if not its own.")
 @data_option("For a policy file: the data to score it on. May be repeated.")
+@table_options()
 @json_option
-def command(
-    references: tuple[str, ...], output: str, task: str | None, data: tuple[str, ...], as_json: bool
-) -> None:
+def command(references: tuple[str, ...], output: str, as_json: bool, **flags: Any) -> None:
     """Write one self-contained page, for someone who must decide whether to use a policy.
 
     The verdict is on the first reference. Others on the same task, options and data are compared
@@ -24,7 +25,7 @@ def command(
     from rlapps.reports.page import report
 
     with redirect_stdout(sys.stderr):  # An environment may print.
-        written = report(*references, output=output, task=task, data=data)
+        written = report(*references, output=output, **flags)
     if as_json:
         print_json(written.as_json())
         return

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rlapps.logs.gathering import numbers_of, texts_of
 from rlapps.problems.spaces import Floats
 from rlapps.tables.batches import Batch
-from rlapps.tables.reader import Texts
+from rlapps.tables.table import Texts
 from rlapps.tables.times import iso_times, read_times
 
 _NUMBER = r"\d+(\.\d*)?(e\+?\d+)?"
@@ -65,7 +65,7 @@ class Clock:
         """The first row and the times of each batch that had to wait."""
         if self.waiting:
             firsts, batches, cells = zip(*self.waiting, strict=True)
-            table = replace(batches[0], records=np.concatenate([b.records for b in batches]))
+            table = replace(batches[0], lines=np.concatenate([b.lines for b in batches]))
             codes, values = texts_of(pa.concat_arrays(cells))
             moments = read_times(table, "time", texts=Texts(codes, values.to_pylist())).utc
             pieces = np.split(_milliseconds(moments), np.cumsum([*map(len, batches)])[:-1])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlapps.problems.features import leaves
-from rlapps.tables.batches import Record
+from rlapps.tables.formats import Record
 
 _DEEPEST = 12
 

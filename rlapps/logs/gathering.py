@@ -18,7 +18,7 @@ from rlapps.problems.dataset import Coded
 from rlapps.problems.features import category_code, category_text, leaves, text_code
 from rlapps.problems.spaces import Floats
 from rlapps.tables.batches import Batch
-from rlapps.tables.reader import encoded, read_numbers
+from rlapps.tables.numbers import encoded, read_numbers
 
 MOST_NAMED_FEATURES = 500
 _BLANKS = pa.array(["", "na", "n/a", "nan", "null", "none", "#n/a"])

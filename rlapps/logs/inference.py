@@ -15,7 +15,7 @@ from rlapps.problems.dataset import MANY_VALUES
 from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
 from rlapps.problems.outliers import sane_range
 from rlapps.problems.spaces import Box, Composite, Discrete, Floats, Space
-from rlapps.tables.layout import plain_key
+from rlapps.tables.columns import plain_key
 
 _MOST_STATES = 100_000
 _MOST_WHOLE_ACTIONS = 1000

@@ -24,7 +24,8 @@ from rlapps.problems.dataset import MANY_VALUES
 from rlapps.problems.features import MAX_CANDIDATES
 from rlapps.problems.spaces import Booleans, Floats, Space
 from rlapps.tables.batches import Batch, read_batches
-from rlapps.tables.layout import Column, plain_key
+from rlapps.tables.columns import Column, plain_key
+from rlapps.tables.source import file_of
 
 STATUSES = ("received", "default", "missing", "pending")
 NOT_A_STEP = "If that column does not number the steps, add --column step= with no name."
@@ -325,7 +326,7 @@ def read_sheets(
         options.outcomes,
     )
     for path in dict.fromkeys(paths):
-        if not path.is_file():
+        if not file_of(path)[0].exists():
             raise UserError(f"There is no log at {path}.")
         headings = {
             role: heading

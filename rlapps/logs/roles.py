@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from rlapps.errors import unknown
-from rlapps.tables.layout import UNIT, Column, plain_key
+from rlapps.tables.columns import UNIT, Column, plain_key
 
 _REQUIRED = ("action", "reward")
 NAMEABLE = (*_REQUIRED, "propensity", "unit", "episode", "time", "step", "terminated", "truncated")

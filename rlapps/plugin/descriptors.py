@@ -94,6 +94,9 @@ class DataFiles:
     # `completed(paths)` gives them and then the files that they refer to, which so count as data
     # too. Given its own result, even copied to one folder, it must add nothing.
     completed: Code | None = None
+    # `read(options, paths)` reads them as the task does, for `rlapps inspect`, and fits nothing.
+    # It gives a few sentences on what it found. Without it, the whole problem is built.
+    read: Code | None = None
 
 
 @dataclass(frozen=True)
@@ -194,3 +197,5 @@ class Command:
     id: str
     summary: str
     command: Code
+    # By subcommand, the files that it reads, so that `rlapps inspect` can offer it.
+    data: Mapping[str, DataFiles] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX
 from rlapps.loading import LOG
 from rlapps.reports.subjects import Subject
 from rlapps.sweeps.records import SweepPlan
+from rlapps.tables.source import file_of
 from rlapps.training.plan import Plan, default_name
 from rlapps.training.spelling import spelled
 
@@ -78,7 +79,7 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
         about += f" It needs {origin} in the folder where it is run."
     if recipe.transfer == "experience" and not sweep:
         about += " Add any --column that the log needed."
-    if gone := [Path(path).name for path in plan.paths if not Path(path).exists()]:
+    if gone := [Path(path).name for path in plan.paths if not file_of(Path(path))[0].exists()]:
         about += f" It needs {', '.join(gone)}, which is no longer where it was."
     words: Words = [("rlapps", "train", recipe.task), ("--agent", recipe.agent)]
     words += [("--steps", recipe.steps), *_shared(plan, plan.paths, origin)]

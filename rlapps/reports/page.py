@@ -2,6 +2,7 @@
 
 import base64
 import importlib.metadata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import jinja2
 
+from rlapps.data import Data, PathLike, frozen
 from rlapps.errors import UserError
 from rlapps.files import write_atomically
 from rlapps.output import interval, number
@@ -16,8 +18,10 @@ from rlapps.policy.runtime import Policy
 from rlapps.reports.parts import Part, parts_of
 from rlapps.reports.subjects import is_loose, subject_of
 from rlapps.serving.disclosure import anonymous
+from rlapps.tables.choosing import with_table_options
+from rlapps.tables.source import DateOrder
 from rlapps.training.results import Result
-from rlapps.training.setup import PathLike, Paths, TaskLike
+from rlapps.training.setup import TaskLike
 from rlapps.training.spelling import spelled
 
 MAX_REFERENCES = 100
@@ -72,7 +76,10 @@ def report(
     *references: PathLike | Policy | Result,
     output: PathLike = "report.html",
     task: TaskLike | None = None,
-    data: Paths = (),
+    data: Data = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
 ) -> Report:
     """Write a page on runs, sweeps and policies. `task` and `data` are for scoring policy files."""
     if not 1 <= len(references) <= MAX_REFERENCES:
@@ -82,12 +89,13 @@ def report(
         getattr(each, "sweep", each.policy) if isinstance(each, Result) else each
         for each in references
     ]
-    if data and not any(map(is_loose, named)):
+    data, about = frozen(data), with_table_options({}, columns, where, date_order)
+    if (data or about) and not any(map(is_loose, named)):
         raise UserError(
             "--data is for policy files: a run is reported with the scores that it stored. To "
             "score a registered policy on other data, export it first."
         )
-    subjects = [subject_of(each, task, data) for each in dict.fromkeys(named)]
+    subjects = [subject_of(each, task, data, about) for each in dict.fromkeys(named)]
     if isinstance(task, str) and all(subject.task.id != task for subject in subjects):
         raise UserError(
             "--task is for policy files: a run is reported with the scores that it stored. To "

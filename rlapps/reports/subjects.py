@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from scipy.special import ndtri
 
+from rlapps.data import Data, PathLike, as_paths
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
@@ -32,7 +33,8 @@ from rlapps.training.folders import status_of
 from rlapps.training.plan import Plan
 from rlapps.training.recording import CURVE, SAMPLES
 from rlapps.training.scoring import pictures_of, scores_of, setup_for
-from rlapps.training.setup import PathLike, Paths, Setup, TaskLike, as_paths, task_of
+from rlapps.training.setup import Setup, TaskLike, task_of
+from rlapps.training.spelling import spelled
 from rlapps_registry import evaluations, runs, versions
 from rlapps_registry.errors import NotFoundError, RegistryError
 
@@ -133,15 +135,20 @@ def _score_now(subject: Subject, setup: Setup, policy: Policy) -> None:
 
 
 def _of_policy(
-    policy: Policy, reference: str | Path, task: TaskLike | None, data: Paths
+    policy: Policy,
+    reference: str | Path,
+    task: TaskLike | None,
+    data: Data,
+    options: dict[str, Any],
 ) -> Subject:
-    setup = setup_for(policy, None, task, None, data)
+    setup = setup_for(policy, None, task, options, data)
     subject = Subject(policy.name or "The policy", setup.task, policy.manifest.provenance)
     _score_now(subject, setup, policy)
     named = ["--task", task] if isinstance(task, str) else []
     files: list[str | Path] = []
     for path in as_paths(data):
         files += ["--data", str(path) if str(path).startswith(LOG) else Path(path)]
+    files += [w for name, v in options.items() for w in ("--option", f"{name}={spelled(v)}")]
     subject.scoring = [reference, *named, *files] if reference and not callable(task) else []
     return subject
 
@@ -248,11 +255,13 @@ def is_loose(reference: PathLike | Policy) -> bool:
     return isinstance(reference, Policy) or parse(reference).path is not None
 
 
-def subject_of(reference: PathLike | Policy, task: TaskLike | None, data: Paths) -> Subject:
+def subject_of(
+    reference: PathLike | Policy, task: TaskLike | None, data: Data, options: dict[str, Any]
+) -> Subject:
     if isinstance(reference, Policy):
-        return _of_policy(reference, "", task, data)
+        return _of_policy(reference, "", task, data, options)
     if path := parse(reference).path:
-        return _of_policy(load_policy(reference), path, task, data)
+        return _of_policy(load_policy(reference), path, task, data, options)
     with registry() as store:
         version = None
         try:
@@ -268,7 +277,7 @@ def subject_of(reference: PathLike | Policy, task: TaskLike | None, data: Paths)
                 run = runs.get(store, version.run)
             except NotFoundError:  # It was deleted in MLflow.
                 paths = json.loads(version.tags.get("paths", "[]"))
-                return _of_policy(fetch(store, version), version.id, task, paths)
+                return _of_policy(fetch(store, version), version.id, task, paths, {})
         if runs.kind_of(run) == "sweep":
             return _of_sweep(store, run)
         return _of_run(store, run, version, task)

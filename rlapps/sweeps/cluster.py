@@ -18,6 +18,7 @@ from rlapps.errors import UserError, shown
 from rlapps.sweeps import remote
 from rlapps.sweeps.pools import Ended
 from rlapps.sweeps.processes import Briefing, Reply
+from rlapps.tables.source import file_of
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +28,17 @@ MAX_BYTES = 2 * 10**9
 
 def _packed(briefing: Briefing) -> tuple[Briefing, bytes]:
     """Files keep their names, and share a folder unless two have the same name."""
-    paths, copies, names = [*map(Path, briefing.paths)], Counter[str](), []
-    sizes = (file.stat().st_size for path in paths for file in (path, *path.glob("**/*")))
+    files, copies, names = [file_of(Path(path)) for path in briefing.paths], Counter[str](), []
+    sizes = (file.stat().st_size for path, _ in files for file in (path, *path.glob("**/*")))
     if sum(sizes) > MAX_BYTES:
         raise UserError(f"At most {MAX_BYTES / 1e9:g} GB of data can be sent to a cluster.")
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
-        for path in paths:
+        for path, part in files:
             copies[path.name] += 1
             names.append(f"{copies[path.name]}/{path.name}")
             archive.add(path, names[-1])
+            names[-1] += f"#{part}" if part else ""
         if briefing.origin:
             archive.add(briefing.origin, "origin")
     origin = briefing.origin and "origin"

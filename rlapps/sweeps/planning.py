@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlapps.data import PathLike
 from rlapps.errors import UserError
 from rlapps.sweeps.ranges import by_agent, in_words, spans_of
 from rlapps.sweeps.records import Entry
 from rlapps.training.origins import Origin
 from rlapps.training.plan import agent_of, make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import PathLike, Setup
+from rlapps.training.setup import Setup
 
 MAX_TRIALS, MAX_SEEDS, MAX_WORKERS = 1000, 100, 1024
 

@@ -13,10 +13,11 @@ from typing import Any
 
 import cloudpickle
 
+from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_query, sweep_snapshots
 from rlapps.errors import UserError, require_extra
 from rlapps.evaluation.across_seeds import Scored
 from rlapps.files import write_atomically
-from rlapps.loading import LOG, parse, registry, registry_errors, sweep_snapshots
+from rlapps.loading import LOG, parse, registry, registry_errors
 from rlapps.plugin.descriptors import TaskFamily
 from rlapps.plugin.host import host
 from rlapps.policy.runtime import Policy
@@ -29,12 +30,14 @@ from rlapps.sweeps.processes import Briefing
 from rlapps.sweeps.records import SweepPlan
 from rlapps.sweeps.results import Standings, SweepResult
 from rlapps.sweeps.stages import at, best_of, most_trials
+from rlapps.tables.choosing import with_table_options
+from rlapps.tables.source import DateOrder
 from rlapps.training import runs as training
 from rlapps.training.folders import RunFolder, folder_named, folder_of
 from rlapps.training.origins import Origin, policy_of, save_origin, set_up_from
 from rlapps.training.plan import package_versions
 from rlapps.training.results import TrainResult
-from rlapps.training.setup import PathLike, Paths, Setup, TaskLike, as_paths, task_of
+from rlapps.training.setup import Setup, TaskLike, task_of
 from rlapps.training.signals import Interrupted, Stop, catching_signals
 from rlapps_registry import runs
 
@@ -86,11 +89,10 @@ def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> 
     )
 
 
-def _sources(data: Paths) -> tuple[str, ...]:
-    given = [data] if isinstance(data, str | os.PathLike) else data
+def _sources(data: Data) -> tuple[str, ...]:
     return tuple(
         each if isinstance(each, str) and each.startswith(LOG) else str(as_paths(each)[0])
-        for each in given
+        for each in frozen(data)
     )
 
 
@@ -115,8 +117,11 @@ def sweep(
     name: str | None = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
-    data: Paths = (),
-    start_from: PathLike | Policy | None = None,
+    data: Data = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
+    start_from: PathLike | Frame | Policy | None = None,
     freeze: bool = False,
     device: str = "cpu",
     output: PathLike | None = None,
@@ -126,7 +131,11 @@ def sweep(
     """Compare agents over `seeds`, after `trials` of tuning for each, and register the winner."""
     check_counts(trials, seeds, workers)
     cluster, written = None if cluster == LOCAL else cluster, checked_output(output)
-    setup, origin = set_up_from(task_of(task), options or {}, data, start_from, freeze)
+    options, data = with_table_options(options, columns, where, date_order), frozen(data)
+    source: Any = start_from
+    if is_frame(source) or is_query(source):  # The plan must hold no address with a password.
+        (source,) = frozen(source)
+    setup, origin = set_up_from(task_of(task), options, data, source, freeze)
     sent = _pickled(task)
     entries = entries_of(
         setup,
@@ -148,8 +157,8 @@ def sweep(
         steps=steps,
         paths=entries[0].plan.paths,
         sources=_sources(data),
-        start_from=_reference(start_from, origin),
-        columns=(options or {}).get("columns", {}),
+        start_from=_reference(source, origin),
+        columns=options.get("columns", {}),
         output=written,
         workers=workers,
         cluster=cluster,
@@ -180,7 +189,7 @@ def resume(
     run: str,
     task: TaskLike | None = None,
     *,
-    data: Paths = (),
+    data: Data = (),
     watch: training.Watcher | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -199,7 +208,9 @@ def resume(
         training.require_resumable(store, record)
         with (folder := folder_of(store, record)).held():
             plan = read_folder(folder).plan
-            setup, _ = training.set_up_again(plan.base.recipe, folder, task, data or plan.paths)
+            setup, _ = training.set_up_again(
+                plan.base.recipe, folder, task, frozen(data) or plan.paths
+            )
             if cluster is not None:
                 plan.cluster, plan.workers = None if cluster == LOCAL else cluster, None
             plan.workers, plan.paths = workers or plan.workers, tuple(map(str, setup.paths))

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlapps.tables.formats import typed_rows
 from rlapps.tables.numerals import could_be_either, decimal_mark, parse_number
-from rlapps.tables.text import fault_at, open_text
+from rlapps.tables.text import open_text
 
 _SEPARATORS = "\t;|, "  # Those that may also stand inside a cell come last.
 _RULED = re.compile(r"[-=+|:\s]*")
@@ -27,23 +28,29 @@ def _cells(text: str, separator: str) -> list[str]:
             cells.append([])
         cells[-1].append(piece)
         depth = max(depth, 0) + sum(map(piece.count, "([")) - sum(map(piece.count, ")]"))
-    whole = [separator.join(pieces).strip() for pieces in cells]
+    return _trimmed([separator.join(pieces) for pieces in cells])
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    whole = [cell.strip() for cell in cells]
     while whole and not whole[-1]:
         whole.pop()
     return whole
 
 
-def splittings(path: Path, max_bytes: int) -> Iterator[tuple[str, list[Line]]]:
-    """The file's lines under each separator that it may have, less empty rows and margins."""
+def _lines(path: Path, max_bytes: int) -> Iterator[tuple[str, list[Line]]]:
+    if (rows := typed_rows(path, max_bytes)) is not None:
+        yield ",", [Line(n, cells) for n, row in enumerate(rows, 1) if (cells := _trimmed(row))]
+        return
     with open_text(path, max_bytes) as file:
         texts = [(n, t.rstrip("\n")) for n, t in enumerate(file, 1) if not _RULED.fullmatch(t)]
     for separator in _SEPARATORS:
-        lines = []
-        for number, text in texts:
-            try:
-                lines += [Line(number, cells)] if (cells := _cells(text, separator)) else []
-            except csv.Error as error:
-                raise fault_at(path, number, f"{error}.") from None
+        yield separator, [Line(n, cells) for n, text in texts if (cells := _cells(text, separator))]
+
+
+def splittings(path: Path, max_bytes: int) -> Iterator[tuple[str, list[Line]]]:
+    """The file's lines under each separator that it may have, less empty rows and margins."""
+    for separator, lines in _lines(path, max_bytes):
         wide = [cells for _, cells in lines if len(cells) > 1]
         if wide:
             margin = min(next(i for i, cell in enumerate(cells) if cell) for cells in wide)

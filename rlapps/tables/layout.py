@@ -1,124 +1,211 @@
-"""Finding a table's header: its line, its separator, and which column plays which role."""
+"""Finding a table's header, and which column plays which role."""
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-from rlapps.errors import UserError, shown
-from rlapps.tables.text import fault_at, open_text
-
-UNIT = r"\s*(\[.*\]|\(.*\))"
-
-_SEPARATORS = ",;\t| "
-_HEADER_WITHIN = 200
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column that a reader wants. Case, spaces, punctuation and a bracketed unit do not count."""
-
-    role: str
-    kind: Literal["text", "number", "flag"] = "text"
-    also: tuple[str, ...] = ()
-    required: bool = True
-    heading: str = ""  # The one that the user named, in place of all the others.
-    occurrence: int | None = None  # Which of several equal headings, from 0.
-    missing: tuple[str, ...] = ()  # Spellings of an empty number, such as "n/a", in lower case.
-    whole: bool = False  # It holds counts, so 4,303 and 4.303 both mean 4303.
+from rlapps.errors import UserError, shown, unknown
+from rlapps.tables.columns import Column, headed, is_number, ranked, values_fit
+from rlapps.tables.formats import MOST_COLUMNS, Header
+from rlapps.tables.source import Choices, choices_of, role_key
+from rlapps.tables.time_columns import PARTS, time_columns
 
 
 @dataclass(frozen=True)
 class Layout:
+    """A time's parts are among the `positions` as `ROLE.hour` and so on."""
+
     line: int
     separator: str
     headings: list[str]
     positions: dict[str, int]
+    groups: dict[str, list[int]] = field(default_factory=dict)  # Of roles with `many` columns.
+    across: dict[str, list[int]] = field(default_factory=dict)  # Of the role of a wide table.
+    named: frozenset[str] = frozenset()  # The roles of --column that this header has.
+
+
+class _Matching:
+    """The roles that one row would give its columns, were it the header."""
+
+    def __init__(self, header: Header, columns: Sequence[Column], choices: Choices) -> None:
+        self.header, self.columns, self.choices = header, columns, choices
+        self.found: dict[str, list[int]] = {}
+        self.across: dict[str, list[int]] = {}
+        self.misfits: set[str] = set()  # Their headings suit, and their values do not.
+        self.absent: set[str] = set()  # They were named, and must be here.
+        self.named: set[str] = set()
+        for column in columns:
+            self._by_name(column)
+        settled = self.settled
+        for column in (column for column in columns if column.role not in settled):
+            self._by_pattern(column)
 
     @property
-    def dialect(self) -> dict[str, str | bool]:
-        return {"delimiter": self.separator, "skipinitialspace": True}
+    def settled(self) -> set[str]:
+        timed = {column.role for column in self.columns if column.kind == "time"}
+        optional = (column.role for column in self.columns if not column.required)
+        declined = {role for role in optional if self.choices.heading_for(role) == ""}
+        return (self.found.keys() - timed) | self.absent | declined
 
-
-def plain_key(heading: str) -> str:
-    plain = re.sub(UNIT, "", heading.casefold())
-    return re.sub(r"[\W_]+", "", re.sub("['\u2019\u2032]$", "next", plain.strip()))
-
-
-def _matches(cells: list[str], columns: Sequence[Column]) -> dict[str, list[int]]:
-    """The columns that each role could be. Its own name goes before the others that it accepts."""
-    keys, matches = [plain_key(cell) for cell in cells], {}
-    for column in (column for column in columns if column.heading):
-        exact = [i for i, cell in enumerate(cells) if cell.strip() == column.heading.strip()]
-        found = exact or [i for i, key in enumerate(keys) if key == plain_key(column.heading)]
+    def _by_name(self, column: Column) -> None:
+        role, headings = column.role, self.header.headings
+        said = self.choices.heading_for(role)
+        found = headed(headings, said) if said else []
+        if column.many and said and not found:
+            each = [headed(headings, name)[:1] for name in said.split(",")]
+            found = [places[0] for places in each] if all(each) else []
+        if found or said == "":
+            self.named.add(role_key(role))
+        if said and not found and self.choices.insists_on("columns", role_key(role)):
+            self.absent.add(role)
+        elif column.heading and not found:
+            found = headed(headings, column.heading)
+            self.absent |= set() if found else {role}
         if found := found if column.occurrence is None else found[column.occurrence :][:1]:
-            matches[column.role] = found
-    taken = {found[0] for found in matches.values()}
-    for column in (column for column in columns if not column.heading):
-        for names in ([column.role], column.also):
-            wanted = {plain_key(name) for name in names}
-            if found := [i for i, key in enumerate(keys) if key in wanted and i not in taken]:
-                matches[column.role] = found
-                break
-    return matches
+            self.found[role] = found
 
+    def _by_pattern(self, column: Column) -> None:
+        header, role = self.header, column.role
+        taken = {place for places in (self.found | self.across).values() for place in places}
+        if column.kind == "time":
+            said = {p: headed(header.headings, n) for p, n in self.choices.columns.items()}
+            roles = {each.role for each in self.columns}
+            named = {p: found[:1] for p, found in said.items() if p in PARTS and p not in roles}
+            self.named |= {p for p, found in named.items() if found or not self.choices.columns[p]}
+            own = self.found.get(role, [])[:1]
+            parts, misfit = time_columns(header, column, own, named, taken)
+            self.found |= {f"{role}.{part}".rstrip("."): [place] for part, place in parts.items()}
+            self.misfits |= {role} if misfit else set()
+            return
+        if column.across and len(wide := self._wide(column.across.pattern, taken)) > 1:
+            self.across[role] = wide
+            return
+        first: list[int] = []
+        for found in ranked(header.headings, column):
+            found = [place for place in found if place not in taken]
+            first = first or found
+            fitting = [i for i in found if values_fit(column, header.headings[i], header.sample(i))]
+            if fitting:
+                self.found[role] = fitting
+                return
+        if first and column.required:
+            self.found[role] = first
+            self.misfits.add(role)
 
-def _first_lines(path: Path) -> list[str]:
-    with open_text(path) as file:
-        return list(islice(iter(lambda: file.readline(100_000), ""), _HEADER_WITHIN))
+    def _wide(self, pattern: str, taken: set[int]) -> list[int]:
+        headings = enumerate(self.header.headings)
+        return [i for i, h in headings if i not in taken and re.fullmatch(pattern, h, re.I)]
 
+    def lacking(self, any_of: Sequence[str]) -> list[str]:
+        keys = {c.across.key for c in self.columns if c.across and c.role in self.across}
+        keys -= {column.role for column in self.columns if column.kind == "time"}
+        held = self.found.keys() | self.across.keys() | keys
+        roles = [c.role for c in self.columns if c.required or c.role in self.absent]
+        lacking = [role for role in roles if role not in held]
+        return lacking + [" or ".join(any_of)] * bool(any_of and not held & {*any_of})
 
-def _splits(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
-    for number, line in enumerate(lines, 1):
-        for separator in _SEPARATORS:
-            # A title that mentions the columns in a sentence is not a header split by spaces.
-            if separator != " " or not any(other in line for other in _SEPARATORS[:-1]):
-                reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
-                yield number, separator, next(reader, [])
+    @property
+    def merit(self) -> tuple[int, int]:
+        """Any row has cells for a role that takes all the rest."""
+        plain = self.found.keys() - {column.role for column in self.columns if column.many}
+        return len(plain) + len(self.across) - len(self.misfits), len(self.header.headings) > 1
 
-
-def headings_of(path: Path, fits: Callable[[list[str]], bool]) -> list[str]:
-    """The first row that `fits`, for a reader that knows its columns only once it has seen them."""
-    rows = ([cell.strip() for cell in cells] for *_, cells in _splits(_first_lines(path)))
-    return next(filter(fits, rows), [])
-
-
-def find_layout(path: Path, columns: Sequence[Column]) -> Layout:
-    lines = _first_lines(path)
-    if not "".join(lines).strip():
-        wanted = ", ".join(column.role for column in columns if column.required)
-        raise UserError(f"{path} is empty. It needs a row that names the columns: {wanted}.")
-    return first_header(path, _splits(lines), columns)
-
-
-def first_header(
-    path: Path, rows: Iterable[tuple[int, str, list[str]]], columns: Sequence[Column]
-) -> Layout:
-    """Among rows that could be the header, each with its line and its separator."""
-    required = [column.role for column in columns if column.required or column.heading]
-    best: tuple[int, int, list[str], list[str]] = (0, 0, [], required)
-    for number, separator, cells in rows:
-        matches = _matches(cells, columns)
-        missing = [role for role in required if role not in matches]
-        if not missing:
-            for role, found in matches.items():
-                if len(found) > 1:
-                    both = " and ".join(shown(cells[i]) for i in found[:2])
-                    raise fault_at(path, number, f"{both} could each be the {role}. Rename one.")
-            return Layout(number, separator, cells, {r: found[0] for r, found in matches.items()})
-        if len(matches) > best[0]:
-            best = (len(matches), number, cells, missing)
-    _, number, cells, missing = best
-    named = {column.role: shown(column.heading) for column in columns if column.heading}
-    missing = [f"{role} named {named[role]}" if role in named else role for role in missing]
-    if not number:
-        raise UserError(
-            f"{path} has no header. It needs a row that names the columns: {', '.join(required)}."
+    def layout(self, path: Path) -> Layout:
+        header, many = self.header, {column.role for column in self.columns if column.many}
+        if len(header.headings) > MOST_COLUMNS:
+            raise UserError(f"{path} has more than the limit of {MOST_COLUMNS:,} columns.")
+        for role, found in self.found.items():
+            if role not in many and len(found) > 1 and not _are_copies(header, found):
+                names = [header.headings[i] for i in found[:2]]
+                way = "Rename one" if len({*names}) == 1 else f"Name one with --column {role}=NAME"
+                cause = f"{' and '.join(map(shown, names))} could each be the {role}. {way}."
+                raise _fault(path, header, cause)
+        return Layout(
+            header.line,
+            header.separator,
+            header.headings,
+            {role: found[0] for role, found in self.found.items() if role not in many},
+            {role: found for role, found in self.found.items() if role in many},
+            self.across,
+            frozenset(self.named),
         )
-    has = ", ".join(shown(cell.strip()) for cell in cells[:20] if cell.strip())
-    raise fault_at(
-        path, number, f"there is no column for {', '.join(missing)}. The header has {has}."
+
+
+def _are_copies(header: Header, places: list[int]) -> bool:
+    """A join often brings the same column twice."""
+    samples = [header.sample(place) for place in places]
+    alike = len({header.headings[place].casefold() for place in places}) == 1
+    return alike and len({*samples[0]}) > 10 and all(each == samples[0] for each in samples)
+
+
+def _fault(path: Path, header: Header, cause: str) -> UserError:
+    return UserError(f"{path}, line {header.line}: {cause}" if header.line else f"{path}: {cause}")
+
+
+def _holds_data(header: Header) -> bool:
+    filled = [cell for cell in header.headings[:50] if cell]
+    return any(is_number(cell) or re.match(r"\d+[-/.]\d+[-/.]\d", cell) for cell in filled)
+
+
+def roles_of(columns: Sequence[Column]) -> set[str]:
+    """All that --column may name."""
+    timed = any(column.kind == "time" for column in columns)
+    return {role_key(column.role) for column in columns} | (set(PARTS) if timed else set())
+
+
+def find_layout(
+    path: Path, headers: Iterable[Header], columns: Sequence[Column], any_of: Sequence[str] = ()
+) -> tuple[Header, Layout]:
+    """The first row that names what is needed, unless one before the data names more."""
+    choices, seen = choices_of(path), list[_Matching]()
+    best: _Matching | None = None
+    for header in headers:
+        if best and not best.misfits and header.line > best.header.line and _holds_data(header):
+            break
+        seen.append(matching := _Matching(header, columns, choices))
+        if not matching.lacking(any_of):
+            if best is None or matching.merit > best.merit or _is_under_a_title(matching, best):
+                best = matching
+        elif best and not best.misfits and header.line > best.header.line + 20:
+            break
+    if best:
+        return best.header, best.layout(path)
+    raise _refusal(path, seen, columns, any_of)
+
+
+def _is_under_a_title(matching: _Matching, best: _Matching) -> bool:
+    own, above = (sum(map(bool, each.header.headings)) for each in (matching, best))
+    return matching.merit == best.merit and own > above
+
+
+def _refusal(
+    path: Path, seen: list[_Matching], columns: Sequence[Column], any_of: Sequence[str]
+) -> UserError:
+    choices = choices_of(path)
+    required = ", ".join(
+        [c.role for c in columns if c.required] + [" or ".join(any_of)] * bool(any_of)
     )
+    if not seen:
+        return UserError(f"{path} is empty. It needs a row that names the columns: {required}.")
+    for role in choices.columns.keys() - roles_of(columns):
+        if choices.insists_on("columns", role):
+            return unknown("column role", role, roles_of(columns))
+    # With no role found at all, the header is the widest row that holds no data.
+    worded = [each for each in seen if not _holds_data(each.header)]
+    nearest = max(
+        [each for each in seen if each.merit[0] > 0] or worded or seen,
+        key=lambda each: (each.merit[0], each.header.separator != " ", len(each.header.headings)),
+    )
+    if nearest.merit[0] <= 0 and (not worded or len(nearest.header.headings) < 2):
+        return UserError(
+            f"{path} has no header. It needs a row that names the columns: {required}."
+        )
+    named = {column.role: column.heading for column in columns if column.heading}
+    named |= {c.role: name for c in columns if (name := choices.heading_for(c.role))}
+    lacking = nearest.lacking(any_of)
+    what = ", ".join(f"{r} named {shown(named[r])}" if r in named else r for r in lacking)
+    has = ", ".join(shown(heading) for heading in [*filter(None, nearest.header.headings)][:20])
+    flags = " ".join(f"--column {role_key(role.partition(' or ')[0])}=NAME" for role in lacking)
+    cause = f"there is no column for {what}. The header has {has}. To name one, add {flags}."
+    return _fault(path, nearest.header, cause)

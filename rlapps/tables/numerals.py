@@ -8,7 +8,8 @@ _NOISE = re.compile(
     r"[$\u20ac\u00a3\u00a5]|(?<![\d\s])\s+|(?<=\d)\s+(?![\d\s])|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))"
 )
 # One mark before exactly three digits could group thousands or start the decimals.
-_EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}[%)-]?")
+_EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}(?:[%)kKMB-]|bn)?")
+_MULTIPLES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -31,7 +32,7 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def parse_number(text: str, mark: str) -> float | None:
-    """Also 12%, 1/3, $5, (5), 5- and 1 234,5. None if it is not a finite number."""
+    """Also 12%, 1/3, $5, (5), 5-, 1.38M and 1 234,5. None if it is not a finite number."""
     bare, scale = _bare(text), 1.0
     if bare.startswith("(") and bare.endswith(")"):
         bare, scale = bare[1:-1], -1.0
@@ -41,6 +42,8 @@ def parse_number(text: str, mark: str) -> float | None:
         return None
     if bare.endswith("%"):
         bare, scale = bare[:-1], scale * 100
+    elif found := re.fullmatch(r"([-+]?[\d.,]+)([kKMB]|bn)", bare):
+        bare = found[1] + _MULTIPLES[found[2]]
     if fraction := re.fullmatch(r"([-+]?\d{1,15})/([1-9]\d{0,14})", text.strip()):
         return int(fraction[1]) / int(fraction[2])
     group = "," if mark == "." else "."

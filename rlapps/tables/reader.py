@@ -1,223 +1,181 @@
-"""Reading a table as users save it, with every fault traced to its line."""
+"""Reading a whole table, as users save it, into the columns that were declared."""
 
-import csv
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.layout import UNIT, Column, Layout, find_layout
-from rlapps.tables.numerals import could_be_either, decimal_mark, parse_number
-from rlapps.tables.text import fault_at, open_text
+from rlapps.tables.batches import Batch, read_batches
+from rlapps.tables.columns import FLAGS, Column, is_number
+from rlapps.tables.formats import as_text
+from rlapps.tables.numbers import Spelled, encoded, read_numbers, ungrouped
+from rlapps.tables.series import choosing
+from rlapps.tables.source import Use, choices_of
+from rlapps.tables.table import Table, Texts
+from rlapps.tables.units import UNITS, convert
 
 log = logging.getLogger(__name__)
 
-_FLAGS = dict.fromkeys(["true", "yes", "y", "t", "x", "1", "1.0", "1,0"], True)
-_FLAGS |= dict.fromkeys(["false", "no", "n", "f", "", "0", "0.0", "0,0"], False)
-_ROWS_AT_ONCE = 250_000
 
+def read_table(
+    path: Path,
+    columns: Sequence[Column],
+    footer: str = "",
+    *,
+    any_of: Sequence[str] = (),
+    rows: Any = None,
+) -> Table:
+    """From any file that docs/files.md lists, under the user's --column and --where.
 
-class Texts(NamedTuple):
-    """Row i holds `values[codes[i]]`. Values are trimmed, and in order of first appearance."""
-
-    codes: NDArray[np.int32]
-    values: list[str]
-
-
-@dataclass
-class Table:
-    """Columns by role. An empty number is NaN. An optional column may be absent."""
-
-    path: Path
-    layout: Layout
-    records: NDArray[np.int32]  # Each row's place among the records under the header.
-    texts: dict[str, Texts] = field(default_factory=dict)
-    numbers: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    flags: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def unit(self, role: str) -> str:
-        """What its heading has in brackets, or else nothing."""
-        found = re.search(UNIT, self.layout.headings[self.layout.positions[role]])
-        return found[0].strip()[1:-1].strip() if found else ""
-
-    def fault(self, row: int, cause: str) -> UserError:
-        return fault_at(self.path, _line_of(self.path, self.layout, int(self.records[row])), cause)
-
-    def refuse(self, wrong: NDArray[np.bool_], cause: str) -> None:
-        """Stop at the first row that is `wrong`, if there is one."""
-        if wrong.any():
-            raise self.fault(int(wrong.argmax()), cause)
-
-
-def _records(path: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    """Slow, but it knows on which line a record starts, even if its cells hold line breaks."""
-    with open_text(path) as file:
-        reader = csv.reader(islice(file, layout.line, None), **layout.dialect)  # type: ignore[arg-type]
-        line = layout.line + 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = layout.line + reader.line_num + 1
-        except csv.Error:
-            raise fault_at(path, line, "a quote is opened and never closed.") from None
-
-
-def _line_of(path: Path, layout: Layout, record: int) -> int:
-    return next(islice(_records(path, layout), record, None))[0]
-
-
-def _too_wide(path: Path, layout: Layout) -> UserError:
-    line, width = layout.line, len(layout.headings)
-    for line, cells in _records(path, layout):
-        if "".join(cells[width:]).strip():
-            hint = " Is a decimal comma unquoted?" if layout.separator == "," else ""
-            return fault_at(
-                path, line, f"it has {len(cells)} cells, and the header has {width}.{hint}"
-            )
-    return fault_at(path, line, "a quote is opened and never closed.")
-
-
-def _chunks(path: Path, layout: Layout) -> Iterator[Any]:
-    """The records as text, with room for the stray separators that end some lines."""
-    width = len(layout.headings)
-    with open_text(path) as file:
-        for _ in range(layout.line):
-            file.readline()
-        options = {"names": range(width + 4), "dtype": "string[pyarrow]", "na_filter": False}
-        try:
-            for chunk in pd.read_csv(
-                file, skip_blank_lines=False, chunksize=_ROWS_AT_ONCE, **options, **layout.dialect
-            ):
-                if not isinstance(chunk.index, pd.RangeIndex):
-                    raise _too_wide(path, layout)  # pandas took the surplus cells for an index.
-                cells = [pc.utf8_trim_whitespace(pa.array(chunk[i]).fill_null("")) for i in chunk]
-                if any(pc.any(pc.not_equal(extra, "")).as_py() for extra in cells[width:]):
-                    raise _too_wide(path, layout)
-                yield cells[:width]
-        except pd.errors.EmptyDataError:
-            return
-        except pd.errors.ParserError:
-            raise _too_wide(path, layout) from None
-
-
-def filled_rows(
-    path: Path, layout: Layout, footer: str = ""
-) -> Iterator[tuple[NDArray[np.int32], list[Any]]]:
-    """Pieces of a table as text, with their records' numbers, less empty rows and headers."""
-    first = 0
-    for cells in _chunks(path, layout):
-        empty, heading = np.ones((2, len(cells[0])), bool)
-        for cell, name in zip(cells, layout.headings, strict=True):
-            for so_far, text in ((empty, ""), (heading, name.strip())):
-                if so_far.any():
-                    so_far &= np.asarray(pc.equal(cell, text))
-        kept = ~(empty | heading)
-        if footer:
-            kept &= ~np.asarray(pc.match_substring_regex(cells[0], f"(?i)^(?:{footer})"))
-        records, first = (first + np.flatnonzero(kept)).astype(np.int32), first + len(kept)
-        if len(records):
-            yield records, cells if kept.all() else [cell.filter(kept) for cell in cells]
-
-
-def _ungrouped(counts: Any) -> Any:
-    """Without marks between thousands. If all end in 000, those may be decimals, and they stay."""
-    marked = counts.filter(pc.match_substring_regex(counts, "[.,]"))
-    grouped = pc.all(pc.match_substring_regex(marked, r"^[1-9]\d{0,2}([.,]\d{3})+$")).as_py()
-    if not grouped or pc.all(pc.ends_with(marked, "000")).as_py():
-        return counts
-    return pc.replace_substring_regex(counts, "[.,]", "")
-
-
-def read_table(path: Path, columns: Sequence[Column], footer: str = "") -> Table:
-    """Any separator and header spelling; titles, empty rows and repeated headers are skipped.
-
-    So is a row whose first cell starts with the regular expression `footer`.
+    A row whose first cell starts with the regular expression `footer` is left out. The header must
+    have one of the optional roles in `any_of`. For a format that only the caller can parse,
+    `rows` is an Arrow table that stands for the file.
     """
-    layout = find_layout(path, columns)
-    used = layout.positions.values()
-    if unused := [h.strip() for i, h in enumerate(layout.headings) if h.strip() and i not in used]:
-        log.info("Not used in %s: the column(s) %s.", path.name, ", ".join(map(shown, unused[:12])))
-    pieces: dict[str, list[Any]] = {role: [] for role in layout.positions}
-    kept = [np.zeros(0, np.int32)]
-    for records, cells in filled_rows(path, layout, footer):
-        kept.append(records)
-        for role, position in layout.positions.items():
-            pieces[role].append(cells[position])
-    table = Table(path, layout, np.concatenate(kept))
-    if not len(table):
-        raise UserError(f"{path} has a header, but no rows.")
-
-    kinds = {column.role: column.kind for column in columns}
-    spelled = {role: encoded(pieces.pop(role)) for role in layout.positions}
-    pa.default_memory_pool().release_unused()
-    for column in columns:
-        if column.missing and column.role in spelled:
-            codes, values = spelled[column.role]
-            absent = pc.is_in(pc.utf8_lower(values), pa.array(column.missing, values.type))
-            spelled[column.role] = codes, pc.if_else(absent, pa.scalar("", values.type), values)
-        if column.whole and column.role in spelled:
-            codes, values = spelled[column.role]
-            spelled[column.role] = codes, _ungrouped(values)
-    read_numbers(table, {role: v for role, v in spelled.items() if kinds[role] == "number"})
-    for role, (codes, values) in spelled.items():
-        if kinds[role] == "text":
-            table.texts[role] = Texts(codes, values.to_pylist())
-        elif kinds[role] == "flag":
-            meanings = [_FLAGS.get(value.lower()) for value in values.to_pylist()]
-            if None in meanings:
-                code = meanings.index(None)
-                table.refuse(
-                    codes == code, f"{role} is {shown(values[code].as_py())}, not true or false."
-                )
-            table.flags[role] = np.array(meanings)[codes]
+    if any(column.units for column in columns):
+        columns = [*columns, UNITS]
+    table, spelled = _gathered(
+        path, read_batches(path, columns, any_of=any_of, footer=footer, rows=rows)
+    )
+    table.parsed = rows
+    declared = {key: table.columns[_role_of(table, key)] for key in spelled}
+    kinds = {key: _kind(column, spelled, key) for key, column in declared.items()}
+    _record_uses(table, kinds)
+    readings = {key for key, column in declared.items() if column.within}
+    read_numbers(table, {k: v for k, v in spelled.items() if kinds[k] == "number"}, readings)
+    for key, (codes, values) in spelled.items():
+        if kinds[key] == "flag":
+            table.flags[key] = _flags(table, key, codes, values.to_pylist())
+        elif kinds[key] != "number":
+            table.texts[key] = Texts(codes, values.to_pylist())
+    for key, column in declared.items():
+        if column.single and key in table.texts:
+            _require_single(table, key)
+        if column.units and key in table.numbers:
+            convert(table, key, column)
+        if column.within and key in table.numbers:
+            (low, high), numbers = column.within, table.numbers[key]
+            advice = f"If its unit is wrong, give {column.unit_option}." * bool(column.unit_option)
+            table.drop_impossible(
+                key, (numbers < low) | (numbers > high) | np.isinf(numbers), advice
+            )
     return table
 
 
-def encoded(pieces: list[Any]) -> tuple[NDArray[np.int32], Any]:
-    parts = chain.from_iterable(getattr(piece, "chunks", [piece]) for piece in pieces)
-    whole = pa.concat_arrays(list(parts)).dictionary_encode()
-    pieces.clear()
-    return np.asarray(whole.indices), whole.dictionary
+def _role_of(table: Table, key: str) -> str:
+    """A key is a role, a time's part such as `time.hour`, or a group's member such as `dose[0]`."""
+    return key if key in table.columns else re.sub(r"\.\w+$|\[\d+\]$", "", key)
 
 
-def read_numbers(table: Table, spelled: dict[str, tuple[NDArray[np.int32], Any]]) -> None:
-    """One decimal mark holds for the whole file, so any column can settle it for the others."""
-    marked = (
-        values.filter(pc.match_substring_regex(values, "[.,]")) for _, values in spelled.values()
-    )
-    mark = decimal_mark(text.as_py() for values in marked for text in values)
-    for role, (codes, values) in spelled.items():
-        # Programs write points, but a file with semicolons comes from a place that writes commas.
-        points = mark == "." or (mark is None and table.layout.separator != ";")
-        pattern = r"^-?\d{1,99}(\.\d*)?([eE][-+]?\d\d?)?$" if points else r"^-?\d{1,99}$"
-        simple = np.asarray(pc.match_substring_regex(values, pattern))
-        parsed = np.full(len(values), np.nan)
-        parsed[simple] = np.asarray(values.filter(simple).cast(pa.float64()))
-        for code, text in zip(
-            np.flatnonzero(~simple), values.filter(~simple).to_pylist(), strict=True
+def _gathered(path: Path, batches: Iterator[Batch]) -> tuple[Table, dict[str, Spelled]]:
+    pieces: dict[int, list[Any]] = {}
+    lines, batch = list[Any](), None
+    for batch in batches:
+        layout = batch.layout
+        for place in {*layout.positions.values()}.union(
+            *layout.groups.values(), *layout.across.values()
         ):
-            if mark is None and could_be_either(text) and not (points and "." in text):
-                whole, decimal = re.sub("[.,]", "", text), text.replace(",", ".") + "0"
-                table.refuse(
-                    codes == code, f"{role} {shown(text)} is ambiguous. Write {whole} or {decimal}."
-                )
-            if text and (number := parse_number(text, mark or ".")) is not None:
-                parsed[code] = number
-            elif text:
-                mixed = parse_number(text, "," if mark == "." else ".") is not None
-                why = f", as other numbers have {shown(mark)} for a decimal mark" if mixed else ""
-                table.refuse(codes == code, f"{role} {shown(text)} is not a number{why}.")
-        table.numbers[role] = parsed[codes]
+            # A key of JSON Lines may first appear far into the file.
+            earlier = pieces.setdefault(place, [pa.repeat("", sum(map(len, lines)))])
+            earlier.append(as_text(batch.cells[place]))
+        lines.append(batch.lines)
+        batch.cells = []
+    if batch is None:
+        kept = " that --where keeps" if choices_of(path).where else ""
+        raise UserError(f"{path} has a header, but no rows{kept}.")
+    layout = batch.layout
+    table = Table(
+        path, layout, np.concatenate(lines), batch.reading, batch.counted_in, batch.columns
+    )
+    table.groups = {r: [f"{r}[{i}]" for i in range(len(p))] for r, p in layout.groups.items()}
+    keys = [*layout.positions, *(key for group in table.groups.values() for key in group)]
+    wide = {
+        role: encoded([c for i in places for c in pieces[i]])
+        for role, places in layout.across.items()
+    }
+    by_place = {place: encoded(pieces[place]) for place in {*map(table.place, keys)}}
+    spelled = {key: by_place[table.place(key)] for key in keys}
+    for role, cells in wide.items():
+        spelled = _stacked(table, role, cells, spelled)
+    pa.default_memory_pool().release_unused()
+    return table, spelled
+
+
+def _stacked(
+    table: Table, role: str, cells: Spelled, others: dict[str, Spelled]
+) -> dict[str, Spelled]:
+    """A wide table as a long one, in which each row's cells follow one another."""
+    across, places, count = table.columns[role].across, table.layout.across[role], len(table)
+    assert across is not None
+    matches = [re.fullmatch(across.pattern, table.layout.headings[i], re.I) for i in places]
+    names = [(m[1] if m.groups() and m[1] else m[0]) for m in matches if m]
+    key = across.key
+    if table.columns[key].kind == "time":
+        key += ".clock" if any(re.search(r":|[ap]m", name, re.I) for name in names) else ".interval"
+    which = np.tile(np.arange(len(places), dtype=np.int32), count)
+    table.lines = np.repeat(table.lines, len(places))
+    table.places = dict.fromkeys((role, key), np.array(places, np.int32)[which])
+    reading = table.reading
+    reading.notes.append(
+        f"Each of its {count:,} rows is read as {len(places)}, one for each column."
+    )
+    reading.rows += len(table) - count
+    codes, distinct = encoded([pa.array(names)])
+    return {name: (np.repeat(its, len(places)), texts) for name, (its, texts) in others.items()} | {
+        role: (cells[0].reshape(len(places), count).T.ravel(), cells[1]),
+        key: (codes[which], distinct),
+    }
+
+
+def _kind(column: Column, spelled: dict[str, Spelled], key: str) -> str:
+    """It also empties the cells that spell a missing value."""
+    codes, values = spelled[key]
+    if column.missing:
+        absent = pc.is_in(pc.utf8_lower(values), pa.array(column.missing, values.type))
+        values = pc.if_else(absent, pa.scalar("", values.type), values)
+    spelled[key] = codes, ungrouped(values) if column.whole else values
+    if column.kind != "auto":
+        return column.kind
+    sample = [*filter(None, values.take(codes[:: max(len(codes) // 2000, 1)]).to_pylist())]
+    odd = [cell for cell in sample if not is_number(cell) or re.fullmatch(r"0\d+|\d+[kKMB]", cell)]
+    # A band such as 65+ makes categories of all, and one typo does not.
+    banded = pc.any(pc.match_substring_regex(values, r"^(\d+\s*\+|[<>≤≥]=?\s*\d+|\d+\s*-\s*\d+)$"))
+    return "number" if len(odd) < 0.2 * len(sample) and not banded.as_py() else "text"
+
+
+def _record_uses(table: Table, kinds: dict[str, str]) -> None:
+    uses, layout = table.reading.uses, table.layout
+    for key, kind in kinds.items():
+        role = re.sub(r"\[\d+\]$", "", key) if key not in table.columns else key
+        if key in layout.across:
+            uses |= dict.fromkeys(layout.across[key], Use(role, kind))
+        elif key not in table.places:
+            uses.setdefault(table.place(key), Use(role.replace(".", ": "), kind, table.unit(key)))
+    unused = [heading for i, heading in enumerate(layout.headings) if heading and i not in uses]
+    if unused and not choices_of(table.path).inspecting:
+        names = ", ".join(map(shown, unused[:12]))
+        log.info("Not used in %s: the column(s) %s.", table.path.name, names)
+
+
+def _flags(table: Table, key: str, codes: Any, values: list[str]) -> Any:
+    meanings = [FLAGS.get(value.lower()) for value in values]
+    if None in meanings:
+        code = meanings.index(None)
+        cause = f"{table.label(key)} is {shown(values[code])}, not true or false."
+        table.refuse(codes == code, cause, key)
+    return np.array(meanings)[codes]
+
+
+def _require_single(table: Table, key: str) -> None:
+    codes, values = table.texts[key]
+    spellings = {value.casefold(): value for value in reversed(values) if value}
+    if len(spellings) > 1:
+        first = next(filter(None, values)).casefold()
+        others = np.array([value.casefold() not in ("", first) for value in values])
+        choice = choosing(table.heading(key), sorted(spellings.values()))
+        table.refuse(others[codes], f"this row has another {table.label(key)}: {choice}")

@@ -1,8 +1,7 @@
 """Dates and times as people, devices and spreadsheets write them."""
 
 import re
-from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import shown
-from rlapps.tables.reader import Table, Texts
+from rlapps.tables.dates import CLOCK, readings
+from rlapps.tables.source import DateOrder, choices_of
+from rlapps.tables.table import Table, Texts
 
-DateOrder = Literal["day-first", "month-first"]
-
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_PARTS = (
-    r"(?i)^(?P<day>.*?)(?:[\s,T]+(?P<hour>\d\d?)(?::(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]\.?m\.?)?|\s*(?P<bare>[ap]m))"
-    r"\s*(?P<zone>Z|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|UTC|GMT)?)?$"
-)
+_PARTS = rf"(?i)^(?P<day>.*?)(?:[\s,T]+{CLOCK})?$"
+ORDER_ADVICE = "Add --date-order day-first or --date-order month-first."
 _DAY_MS = 86_400_000
 _SPREADSHEET_EPOCH = 25_569  # The serial number of 1970-01-01.
 
@@ -34,31 +29,6 @@ class Times(NamedTuple):
         ahead = np.nan_to_num(self.offset_minutes).astype("timedelta64[m]")
         result: NDArray[np.datetime64] = self.clock - ahead
         return result
-
-
-def _readings(text: str) -> dict[str, int]:
-    """Days since 1970, under each order in which the text is a date."""
-    text = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W*", "", text.lower())
-    if re.fullmatch(r"(19|20)\d{6}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-    words = [word for word in re.split(r"(?<=\d)(?:st|nd|rd|th)\b|[\s,./-]+", text) if word]
-    named = [word[:3] in _MONTHS for word in words]
-    if len(words) != 3 or not all(n or w.isdecimal() for n, w in zip(named, words, strict=True)):
-        return {}
-    a, b, c = (_MONTHS.index(w[:3]) + 1 if w[:3] in _MONTHS else int(w[:9]) for w in words)
-    year = c + (0 if c > 99 else 1900 if c >= 70 else 2000)
-    ways = {"day-first": (year, b, a), "month-first": (year, a, b)}
-    if a > 99:
-        ways = dict.fromkeys(ways, (a, b, c))
-    elif any(named) or "." in text:  # Whoever writes dots puts the day first.
-        ways = dict.fromkeys(ways, ways["month-first" if named[0] else "day-first"])
-    found = {}
-    for order, fields in ways.items():
-        try:
-            found[order] = (date(*fields) - date(1970, 1, 1)).days
-        except ValueError:
-            continue
-    return found
 
 
 def _numbers(texts: Any) -> NDArray[np.float64]:
@@ -88,19 +58,22 @@ def read_times(
     table: Table,
     role: str,
     order: DateOrder | None = None,
-    advice: str = "Write dates as 2024-12-31.",
+    advice: str = ORDER_ADVICE,
     texts: Texts | None = None,
+    usual: DateOrder | None = None,
 ) -> Times:
     """A text column, or `texts` made from it. `advice` ends the message for an unclear order.
 
-    Bare numbers are Unix seconds, milliseconds or microseconds, or a spreadsheet's serial days.
+    The order is `order`, or that of --date-order, or that of the first date that reads only one
+    way, or `usual`. Bare numbers are Unix times, or a spreadsheet's serial days.
     """
     codes, values = texts or table.texts[role]
+    order = order or choices_of(table.path).date_order
 
     def refuse(wrong: NDArray[np.bool_], cause: str) -> None:
         if wrong.any():
             row = int(wrong[codes].argmax())
-            raise table.fault(row, f"{role} {shown(values[codes[row]])} {cause}")
+            raise table.fault(row, f"{table.label(role)} {shown(values[codes[row]])} {cause}", role)
 
     given = pa.array(values, pa.string())
     if written := iso_times(given):
@@ -108,16 +81,19 @@ def read_times(
     spelled = pc.replace_substring_regex(  # 20200101:0010 and 20200101T001000
         given, r"^(\d{8})[:T](\d\d)(\d\d)(\d\d)?", r"\1 \2:\3:\4"
     )
+    spelled = pc.replace_substring_regex(  # As Unix times, these would be in 1976 or in 2600.
+        spelled, r"^((?:19|20)\d\d[01]\d[0-3]\d)(\d\d)(\d\d)(\d\d)?$", r"\1 \2:\3:\4"
+    )
     spelled = pc.replace_substring_regex(spelled, r":$|[\x{a0}\x{202f}\n]", " ")
-    counted = np.asarray(pc.match_substring_regex(spelled, r"^(\d{5}|\d{9,16})([.,]\d+)?$"))
+    counted = np.asarray(pc.match_substring_regex(spelled, r"^(\d{5}|\d{9,19})([.,]\d+)?$"))
     counts = _numbers(pc.if_else(counted, spelled, ""))
     parts = pc.extract_regex(pc.if_else(counted, "", pc.utf8_trim_whitespace(spelled)), _PARTS)
 
     days = parts.field("day").dictionary_encode()
-    which, readings = np.asarray(days.indices), [*map(_readings, days.dictionary.to_pylist())]
+    which, read = np.asarray(days.indices), [*map(readings, days.dictionary.to_pylist())]
     empty = np.asarray(pc.equal(spelled, ""))
     first, second = (
-        np.array([reading.get(way, np.nan) for reading in readings])[which]
+        np.array([reading.get(way, np.nan) for reading in read])[which]
         for way in ("day-first", "month-first")
     )
     dated = ~(counted | empty)
@@ -125,9 +101,11 @@ def read_times(
     if order is None:
         # The first date that reads only one way settles the order of all.
         telling = np.flatnonzero(np.isnan(first) != np.isnan(second))
-        if not len(telling):
+        if len(telling):
+            order = "month-first" if np.isnan(first[telling[0]]) else "day-first"
+        elif not usual:
             refuse(dated & (first != second), f"could have the day or the month first. {advice}")
-        order = "month-first" if len(telling) and np.isnan(first[telling[0]]) else "day-first"
+        order = order or usual or "day-first"
     day = first if order == "day-first" else second
     refuse(dated & np.isnan(day), f"is not a date, as dates here are {order}.")
 
@@ -140,7 +118,7 @@ def read_times(
     hour = np.where(twelve, hour % 12 + 12 * afternoon, hour)
     total = day * _DAY_MS + ((hour * 60 + minute) * 60 + seconds) * 1000
     serial = np.round((counts - _SPREADSHEET_EPOCH) * 86_400) * 1000
-    unix = counts * np.select([counts < 1e11, counts < 1e14], [1000, 1], 0.001)
+    unix = counts * np.select([counts < 1e11, counts < 1e14, counts < 1e17], [1000, 1, 1e-3], 1e-6)
     milliseconds = np.where(counted, np.where(counts < 1e5, serial, unix), total)
     clock = np.nan_to_num(milliseconds).round().astype(np.int64).astype("datetime64[ms]")
     clock[empty] = np.datetime64("NaT")

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from rlapps.data import sweep_snapshots
 from rlapps.errors import UserError
-from rlapps.loading import parse, sweep_snapshots, version_of
+from rlapps.loading import parse, version_of
 from rlapps.training.folders import folder_of, status_of
 from rlapps_registry import deletion, promotions, runs, versions
 from rlapps_registry.store import Store

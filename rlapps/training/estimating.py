@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from rlapps.data import Data, PathLike, as_paths, with_choices
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import TEST, Evaluation, Sample, concluded
 from rlapps.loading import load_policy
@@ -14,22 +15,25 @@ from rlapps.logs.options import JudgingOptions
 from rlapps.logs.study import Study, spaces_of
 from rlapps.plugin.descriptors import Score
 from rlapps.policy.runtime import Policy
+from rlapps.tables.choosing import choices_from, split_options, with_table_options
+from rlapps.tables.source import DateOrder
 from rlapps.training.results import EstimateResult
-from rlapps.training.setup import PathLike, Paths, as_paths, checked_with_nones
+from rlapps.training.setup import checked_with_nones
 from rlapps.training.spelling import Words, log_options
 
 UNIFORM = "uniform"
 
 
 def judging_options(given: Mapping[str, Any]) -> JudgingOptions:
-    return checked_with_nones(JudgingOptions, given, "option", EPISODES.id)
+    own, _ = split_options(given, JudgingOptions.model_fields)
+    return checked_with_nones(JudgingOptions, own, "option", EPISODES.id)
 
 
 def on_log(
     policy: Policy | None,
     rival: Policy | None,
-    paths: Paths,
-    options: JudgingOptions,
+    data: Data,
+    given: Mapping[str, Any],
     discount: float,
 ) -> Evaluation:
     """On the rows that neither has learned from. With no `rival`, the rival is the log itself."""
@@ -37,7 +41,11 @@ def on_log(
         raise UserError("The discount must be above 0, and at most 1.")
     policies = [p for p in (policy, rival) if p]
     default = policy.manifest.default_reward if policy else None
-    study = Study(as_paths(paths), options, policies, candidates=True, default_reward=default)
+    paths, options = as_paths(data), judging_options(given)
+    choices = choices_from(split_options(given, JudgingOptions.model_fields)[1], paths)
+    paths = with_choices(paths, choices)
+    study = Study(paths, options, policies, candidates=True, default_reward=default)
+    choices.require_obeyed()
     ours, notes = study.dataset, study.notes
     theirs = study.in_spaces(spaces_of(rival)) if rival else ours
     found = [(p, seen_by(study, log, p)) for p, log in zip(policies, (ours, theirs))]  # noqa: B905
@@ -59,9 +67,11 @@ def on_log(
 
 def estimate(
     policy: PathLike | Policy,
-    log: Paths,
+    log: Data,
     *,
     columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
     discount: float = 1.0,
     assume: Words = (),
     cap: float | None = None,
@@ -70,10 +80,12 @@ def estimate(
     options: Mapping[str, Any] | None = None,
 ) -> EstimateResult:
     """Off-policy estimates for a policy, or for "uniform". `log` is files, or "log:NAME"."""
-    given = log_options(options, assume, cap, metrics, limits)
-    chosen = judging_options(given | ({"columns": columns} if columns else {}))
+    given = log_options(
+        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
+    )
+    judging_options(given)  # A mistake in them is told before a policy or a log is loaded.
     loaded = (
         None if policy == UNIFORM else policy if isinstance(policy, Policy) else load_policy(policy)
     )
-    evaluation = on_log(loaded, None, log, chosen, discount)
+    evaluation = on_log(loaded, None, log, given, discount)
     return EstimateResult(loaded.name if loaded else UNIFORM, evaluation)

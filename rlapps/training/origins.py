@@ -10,15 +10,19 @@ from typing import Any
 
 from rlapps.agents.learner import Learner, WarmStarting
 from rlapps.agents.transfer import Experience, Freezing, Replaying, no_replay
+from rlapps.data import Data, Frame, PathLike, data_path, is_query, with_choices
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import mismatch
-from rlapps.loading import LOG, data_path, load_policy
+from rlapps.loading import LOG, load_policy
 from rlapps.plugin.descriptors import Task, load
 from rlapps.plugin.settings import Settings
 from rlapps.policy import sealed
 from rlapps.policy.manifest import DataFile, Provenance
 from rlapps.policy.runtime import Policy
-from rlapps.training.setup import PathLike, Paths, Setup, describe_file, set_up
+from rlapps.tables.choosing import choices_from, split_options
+from rlapps.tables.source import WORKBOOKS, file_of
+from rlapps.tables.text import COMPRESSED
+from rlapps.training.setup import Setup, describe_file, set_up
 
 _LOG_ENDINGS = {
     ".csv",
@@ -31,6 +35,7 @@ _LOG_ENDINGS = {
     ".parquet",
     ".hdf5",
 }
+_LOG_ENDINGS |= {*WORKBOOKS, *COMPRESSED, ".zip"}
 _STEPS_KIND, _STEPS_FORMAT = "copy of a log", 1
 
 
@@ -48,22 +53,26 @@ class Logged:
 Origin = Policy | Frozen | Logged
 
 
-def names_a_log(source: PathLike) -> bool:
+def names_a_log(source: PathLike | Frame) -> bool:
     """`log:3` is version 3 of a policy named log, and a policy's file may have any name."""
+    if not isinstance(source, str | os.PathLike) or is_query(source):
+        return True
     if isinstance(source, str) and source.startswith(LOG):
         return not re.fullmatch(r"v?\d+", source.removeprefix(LOG))
     path = os.path.expanduser(source)  # noqa: PTH111 (Path's methods raise on a long name)
     if any(os.path.isfile(f"{path}{to}/metadata.json") for to in ("", "/data")):  # noqa: PTH113
         return True
-    is_path = os.path.isfile(path) or os.sep in path  # noqa: PTH113
-    return is_path and bool(_LOG_ENDINGS & {ending.lower() for ending in Path(path).suffixes[-1:]})
+    if os.path.isdir(path):  # noqa: PTH112
+        return os.sep in path or any(Path(path).rglob("*.parquet"))
+    is_path = os.path.isfile(path) or os.sep in path or "#" in path  # noqa: PTH113
+    return is_path and file_of(Path(path))[0].suffix.lower() in _LOG_ENDINGS
 
 
 def set_up_from(
     task: Task,
     options: Mapping[str, Any],
-    data: Paths,
-    source: PathLike | Policy | None,
+    data: Data,
+    source: PathLike | Frame | Policy | None,
     freeze: bool = False,
 ) -> tuple[Setup, Origin | None]:
     """The task, and what training on it starts from."""
@@ -71,7 +80,8 @@ def set_up_from(
         if freeze:
             raise UserError("A log has no representation to freeze. Leave --freeze out.")
         return _with_log(task, dict(options), data, source)
-    policy = source if source is None or isinstance(source, Policy) else load_policy(source)
+    policy = load_policy(source) if isinstance(source, str | os.PathLike) else source
+    assert policy is None or isinstance(policy, Policy)
     if freeze and policy is None:
         raise UserError("--freeze needs the policy to build on. Add --from POLICY.")
     if policy and (trained := policy.manifest.provenance) and trained.task == task.id:
@@ -83,14 +93,19 @@ def set_up_from(
 
 
 def _with_log(
-    task: Task, options: dict[str, Any], data: Paths, source: PathLike
+    task: Task, options: dict[str, Any], data: Data, source: PathLike | Frame
 ) -> tuple[Setup, Logged]:
     from rlapps.logs.experience import experience_of
 
-    # --column is the task's own option where it has one, and otherwise describes this log.
-    columns = {} if "columns" in load(task.options).model_fields else options.pop("columns", {})
-    setup, path = set_up(task, options, data), data_path(source)
-    steps = experience_of(path, columns, setup.problem)
+    setup, path = set_up(task, options, data, beside_a_log=True), data_path(source)
+    # What the task's own files had no use for describes this log.
+    about = split_options(options, load(task.options).model_fields)[1]
+    for option in ("columns", "where"):
+        used = setup.options.get(option, ())
+        about[option] = {k: v for k, v in about.get(option, {}).items() if k not in used}
+    columns, choices = about.pop("columns"), choices_from(about, [path])
+    steps = experience_of(with_choices([path], choices)[0], columns, setup.problem)
+    choices.require_obeyed()
     name = source if isinstance(source, str) and source.startswith(LOG) else path.name
     return setup, Logged(DataFile(name=name, sha256=describe_file(path).sha256), steps)
 

@@ -6,13 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rlapps.data import Data, frozen
 from rlapps.errors import UserError
 from rlapps.evaluation import gate
 from rlapps.loading import fetch, parse, registry, version_of
 from rlapps.policy.runtime import Policy
+from rlapps.tables.choosing import with_table_options
+from rlapps.tables.source import DateOrder
 from rlapps.training.plan import promised_limits
 from rlapps.training.scoring import record_evaluation, setup_for
-from rlapps.training.setup import Paths, TaskLike
+from rlapps.training.setup import TaskLike
 from rlapps.training.spelling import Words, log_options
 from rlapps.training.trials import OnLog, OnTask, Trial
 from rlapps_registry import promotions, versions
@@ -80,8 +83,11 @@ def promote(
     episodes: int | None = None,
     seed: int | None = None,
     options: Mapping[str, Any] | None = None,
-    data: Paths = (),
-    log: Paths = (),
+    data: Data = (),
+    log: Data = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
     discount: float = 1.0,
     margin: float | str | None = None,
     assume: Words = (),
@@ -94,7 +100,10 @@ def promote(
     With `log`, the evidence is off-policy estimates, and the options are those of `estimate`.
     `margin` is the loss that need not be ruled out: a number, or a share such as "2%".
     """
-    options = log_options(options, assume, cap, metrics, limits)
+    options = log_options(
+        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
+    )
+    data, log = frozen(data), frozen(log)
     tolerated = {} if margin is None else gate.margin_of(margin)
     if log and (task or data or episodes):
         raise UserError("--log is the evidence itself. Leave out --task, --data and --episodes.")

@@ -23,7 +23,7 @@ from rlapps.training.results import TrainResult
 from rlapps.training.runner import Standing
 from rlapps.training.scoring import pictures_of, record_evaluation, scores_of, warn_of_limits
 from rlapps.training.setup import Setup
-from rlapps_registry import digests, runs, versions
+from rlapps_registry import digests, runs, table_copies, versions
 from rlapps_registry.store import Store
 
 log = logging.getLogger(__name__)
@@ -178,6 +178,7 @@ class Recorder:
         facts = self.plan.recipe.model_dump(mode="json", exclude={"steps"})
         facts |= {"score": evaluation.as_json()["score"], "sha256": sha256_of(self.folder.best)}
         facts |= {"paths": self.plan.paths}
+        table_copies.keep(self.store.locations, self.run, self.plan.paths)
         tags = {key: v if isinstance(v, str) else json.dumps(v) for key, v in facts.items()}
         loader, notice = "rlapps.serving.pyfunc", evaluation.task.notice
         return versions.register(

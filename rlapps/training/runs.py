@@ -7,27 +7,21 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rlapps.data import Data, Frame, PathLike, frozen, sweep_snapshots
 from rlapps.errors import DivergedError, UserError
 from rlapps.files import write_atomically
-from rlapps.loading import registry, registry_errors, sweep_snapshots
+from rlapps.loading import registry, registry_errors
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
+from rlapps.tables.choosing import with_table_options
+from rlapps.tables.source import DateOrder
 from rlapps.training.folders import RunFolder, folder_named, folder_of, status_of
 from rlapps.training.origins import Origin, policy_of, read_origin, save_origin, set_up_from
 from rlapps.training.plan import Plan, make_plan, package_versions
 from rlapps.training.recording import Recorder
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Runner
-from rlapps.training.setup import (
-    PathLike,
-    Paths,
-    Setup,
-    TaskLike,
-    describe_file,
-    files_of,
-    set_up,
-    task_of,
-)
+from rlapps.training.setup import Setup, TaskLike, describe_file, files_of, set_up, task_of
 from rlapps.training.signals import Interrupted, Stop, catching_signals
 from rlapps.training.spelling import Words, log_options
 from rlapps_registry import runs
@@ -51,8 +45,11 @@ def train(
     name: str | None = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
-    data: Paths = (),
-    start_from: PathLike | Policy | None = None,
+    data: Data = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
+    start_from: PathLike | Frame | Policy | None = None,
     freeze: bool = False,
     device: str = "cpu",
     assume: Words = (),
@@ -62,7 +59,9 @@ def train(
     watch: Watcher | None = None,
 ) -> TrainResult:
     """Train on a task, or on a function that makes a Gymnasium environment; score and register."""
-    options = log_options(options, assume, cap, metrics, limits)
+    options = log_options(
+        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
+    )
     setup, origin = set_up_from(task_of(task), options, data, start_from, freeze)
     plan = make_plan(setup, agent, steps, seed, name, settings or {}, device, origin)
     # The learner is built first, so that a mistake in the request leaves no run behind.
@@ -96,7 +95,7 @@ def require_resumable(store: Store, record: runs.RunRecord) -> None:
 
 
 def set_up_again(
-    recipe: Provenance, folder: RunFolder, task: TaskLike | None, data: Paths
+    recipe: Provenance, folder: RunFolder, task: TaskLike | None, data: Data
 ) -> tuple[Setup, Origin | None]:
     """The problem that a run was started on, and what it started from."""
     chosen = task_of(task or recipe.task)
@@ -118,7 +117,7 @@ def set_up_again(
 
 
 def resume(
-    run: str, task: TaskLike | None = None, *, data: Paths = (), watch: Watcher | None = None
+    run: str, task: TaskLike | None = None, *, data: Data = (), watch: Watcher | None = None
 ) -> TrainResult:
     """Continue a run. Pass `task` if it was a function, and `data` if its files have moved."""
     with registry() as store:
@@ -127,7 +126,7 @@ def resume(
         require_resumable(store, record)
         with folder.held():
             plan = Plan.model_validate_json(folder.plan.read_bytes())
-            setup, origin = set_up_again(plan.recipe, folder, task, data or plan.paths)
+            setup, origin = set_up_again(plan.recipe, folder, task, frozen(data) or plan.paths)
             plan = plan.model_copy(update={"paths": tuple(map(str, setup.paths))})
             write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
             with Runner(setup, plan, origin) as runner:

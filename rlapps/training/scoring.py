@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlapps.compiled.rng import seeds
+from rlapps.data import Data, PathLike, frozen
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.fronts import HYPERVOLUME, as_scored
@@ -27,15 +28,16 @@ from rlapps.loading import fetch, load_policy, parse, registry, version_of
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
+from rlapps.tables.choosing import on_top, with_table_options
+from rlapps.tables.source import DateOrder, file_of
 from rlapps.training.plan import promised_limits
 from rlapps.training.results import Result
 from rlapps.training.setup import (
-    PathLike,
-    Paths,
     Setup,
     TaskLike,
     describe_file,
     files_of,
+    same_data,
     set_up,
     task_of,
 )
@@ -56,10 +58,10 @@ def setup_for(
     version: "Version | None",
     task: TaskLike | None,
     options: Mapping[str, Any] | None,
-    data: Paths,
+    data: Data,
 ) -> Setup:
     """The policy's own task, options and data, except where the user names others."""
-    trained = policy.manifest.provenance
+    trained, data = policy.manifest.provenance, frozen(data)
     if task is None and trained is None:
         raise UserError(f"{policy.name} does not say what it was trained on. Give --task.")
     chosen = task_of(trained.task if trained and task is None else task or "")
@@ -70,16 +72,13 @@ def setup_for(
         )
     if trained and trained.task == chosen.id:
         # What the user assumed was about the data that they then gave.
-        same = not data or [describe_file(p).sha256 for p in files_of(chosen, data)] == [
-            file.sha256 for file in trained.data
-        ]
+        same = not data or same_data([*map(describe_file, files_of(chosen, data))], trained.data)
         kept = {name: v for name, v in trained.options.items() if same or name != "assume"}
-        options = {**kept, **(options or {})}
+        options = on_top(kept, options or {})
         if trained.data and not data:
             data = [Path(path) for path in json.loads(version.tags["paths"])] if version else []
-            if [p.exists() and describe_file(p).sha256 for p in data] != [
-                f.sha256 for f in trained.data
-            ]:
+            found = [describe_file(path) for path in data if file_of(path)[0].exists()]
+            if not same_data(found, trained.data):
                 names = ", ".join(file.name for file in trained.data)
                 why = "which has moved or changed" if version else "which the file does not hold"
                 raise UserError(f"{policy.name} was trained on {names}, {why}. Give --data.")
@@ -102,6 +101,7 @@ def record_evaluation(
 
     files, sample = [file.model_dump() for file in data], evaluation.sample
     source: list[Any] = [file.sha256 for file in data] or [options, sample.seed]
+    source += [options["where"]] if data and options.get("where") else []
     key = hashlib.sha256(
         json.dumps([evaluation.task.id, source], sort_keys=True).encode()
     ).hexdigest()
@@ -169,7 +169,10 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
-    data: Paths = (),
+    data: Data = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
     video: PathLike | None = None,
     record: PathLike | None = None,
     explore: bool | None = None,
@@ -185,6 +188,7 @@ def evaluate(
         with registry() as store:
             version = version_of(store, parse(policy))
             loaded, label = fetch(store, version), version.id
+    options = with_table_options(options, columns, where, date_order)
     setup = setup_for(loaded, version, task, options, data)
     sample = Sample(TEST, seed, setup.task.episodes if episodes is None else episodes)
     acting = as_scored(setup.problem, loaded)
@@ -196,7 +200,7 @@ def evaluate(
     if record is not None:
         from rlapps.logs.recording import write_log
 
-        if (path := Path(record).expanduser().absolute()) in setup.paths:
+        if (path := Path(record).expanduser().absolute()) in [file_of(p)[0] for p in setup.paths]:
             raise UserError(f"{record} is the task's own data. Choose another name for the log.")
         # Not the test episodes, or a policy that learns from this log would have met them.
         write_log(

@@ -1,6 +1,5 @@
 """A task with its options and data files, built into a problem."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -8,22 +7,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
+from rlapps.data import Data, as_paths, with_choices
 from rlapps.errors import UserError
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
 from rlapps.files import sha256_of
-from rlapps.loading import data_path
-from rlapps.plugin.descriptors import Task, load
+from rlapps.plugin.descriptors import DataFiles, Task, load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import S, checked
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
+from rlapps.tables.choosing import choices_from, split_options
+from rlapps.tables.source import file_of
 
 _MOST_IN_FOLDER = 200_000
 
 TaskLike = str | Callable[[], Any]
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
@@ -47,31 +46,54 @@ def task_of(task: TaskLike) -> Task:
     return host().task(task)
 
 
-def as_paths(data: Paths) -> tuple[Path, ...]:
-    given = [data] if isinstance(data, str | os.PathLike) else data
-    return tuple(map(data_path, given))
-
-
-def files_of(task: Task, data: Paths) -> tuple[Path, ...]:
+def files_of(task: Task, data: Data) -> tuple[Path, ...]:
     """The files given, and those that they refer to."""
     paths = as_paths(data)
     return tuple(load(task.data.completed)(paths)) if task.data.completed else paths
 
 
+def require_data(path: Path) -> None:
+    if not (file := file_of(path)[0]).is_file() and not file.is_dir():
+        raise UserError(f"There is no data file at {file}.")
+
+
+def require_count(owner: str, wanted: DataFiles, paths: Sequence[Path]) -> None:
+    if len(paths) < wanted.at_least:
+        raise UserError(f"{owner} needs --data: {wanted.summary}.")
+    if len(paths) > wanted.at_most:
+        most = f"at most {wanted.at_most} --data file(s)" if wanted.at_most else "no --data"
+        raise UserError(f"{owner} takes {most}.")
+
+
 def describe_file(path: Path) -> DataFile:
-    if path.is_dir():  # Such as a Minari data set.
-        files = list(islice(filter(Path.is_file, path.rglob("*")), _MOST_IN_FOLDER + 1))
-        if not 0 < len(files) <= _MOST_IN_FOLDER or not any(
-            f.name == "metadata.json" for f in files
-        ):
-            raise UserError(f"{path} is a folder. Name a file, or a Minari data set.")
-        return DataFile(
-            name=path.name,
-            sha256=sha256("".join(map(sha256_of, sorted(files))).encode()).hexdigest(),
+    require_data(path)
+    file, part = file_of(path)
+    if not file.is_dir():
+        return DataFile(name=f"{file.name}#{part}" if part else file.name, sha256=sha256_of(file))
+    files = sorted(islice(filter(Path.is_file, file.rglob("*")), _MOST_IN_FOLDER + 1))
+    is_minari = any(each.name == "metadata.json" for each in files)
+    if len(files) > _MOST_IN_FOLDER or not (is_minari or any(map(_is_parquet, files))):
+        raise UserError(
+            f"{path} is a folder. Name a file, a folder of Parquet files, or a Minari data set."
         )
-    if not path.is_file():
-        raise UserError(f"There is no data file at {path}.")
-    return DataFile(name=path.name, sha256=sha256_of(path))
+    # The names of a Parquet part's folders may hold values, such as day=3.
+    named = ("" if is_minari else each.parent.relative_to(file).as_posix() for each in files)
+    digests = "".join(name + sha256_of(each) for name, each in zip(named, files, strict=True))
+    return DataFile(name=file.name, sha256=sha256(digests.encode()).hexdigest())
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def same_data(files: Sequence[DataFile], others: Sequence[DataFile]) -> bool:
+    """Wherever they are, and whatever they are called. Two sheets of a workbook differ."""
+
+    def identity(file: DataFile) -> tuple[str, str]:
+        return file.sha256, file_of(Path(file.name))[1].casefold()
+
+    return [*map(identity, files)] == [*map(identity, others)]
 
 
 def checked_with_nones(model: type[S], values: Mapping[str, Any], kind: str, owner: str) -> S:
@@ -82,31 +104,46 @@ def checked_with_nones(model: type[S], values: Mapping[str, Any], kind: str, own
     return checked(model, {**values, **dict.fromkeys(nones)}, kind, owner)
 
 
+def stored_options(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked, with every default, as a run records them."""
+    model = load(task.options)
+    own, about = split_options(options, model.model_fields)
+    stored: dict[str, Any] = checked_with_nones(model, own, "option", task.id).model_dump(
+        mode="json"
+    )
+    return stored | about
+
+
 def set_up(
     task: Task,
     options: Mapping[str, Any],
-    data: Paths,
+    data: Data,
     scored: Policy | None = None,
     origin: Policy | None = None,
+    beside_a_log: bool = False,
 ) -> Setup:
-    """It may be built to score a policy, or to go on training from one."""
-    paths, wanted = files_of(task, data), task.data
-    if len(paths) < wanted.at_least:
-        raise UserError(f"{task.id} needs --data: {wanted.summary}.")
-    if len(paths) > wanted.at_most:
-        most = f"at most {wanted.at_most} --data file(s)" if wanted.at_most else "no --data"
-        raise UserError(f"{task.id} takes {most}.")
-    chosen = checked_with_nones(load(task.options), options, "option", task.id)
+    """It may be built to score a policy, or to go on training from one.
+
+    `beside_a_log`, any --column or --where that its files have no use for is left for that log.
+    """
+    paths, model = files_of(task, data), load(task.options)
+    require_count(task.id, task.data, paths)
+    own, about = split_options(options, model.model_fields)
+    chosen = checked_with_nones(model, own, "option", task.id)
     files = tuple(map(describe_file, paths))
-    trained = scored and scored.manifest.provenance
-    known = [file.sha256 for file in trained.data] if trained else []
+    trained = scored.manifest.provenance if scored else None
+    earlier = trained.options if trained else {}
+    choices = choices_from(about, paths, about if beside_a_log else earlier)
+    paths = with_choices(paths, choices)
     # One that went on from another split its files by what that one had seen.
     continued = bool(task.problem_from and trained and trained.origin)
-    other = continued or known != [file.sha256 for file in files]
+    same = bool(trained and same_data(trained.data, files))
+    other = continued or not same or earlier.get("where") != about.get("where")
     if task.problem_for and scored and files and other:
         problem = load(task.problem_for)(chosen, paths, scored)
     elif task.problem_from and origin:
         problem = load(task.problem_from)(chosen, paths, origin)
     else:
         problem = load(task.problem)(chosen, paths)
-    return Setup(task, chosen.model_dump(mode="json"), paths, files, problem)
+    choices.require_obeyed()
+    return Setup(task, chosen.model_dump(mode="json") | choices.obeyed(), paths, files, problem)

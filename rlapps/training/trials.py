@@ -6,6 +6,8 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any, Protocol
 
+from rlapps.data import Data, as_paths
+from rlapps.errors import UserError
 from rlapps.evaluation.gate import LEAST_EPISODES
 from rlapps.evaluation.scores import (
     TEST,
@@ -17,10 +19,10 @@ from rlapps.evaluation.scores import (
     rivals_of,
 )
 from rlapps.plugin.host import host
-from rlapps.policy.manifest import DataFile
+from rlapps.policy.manifest import DataFile, Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.training.plan import limits_in
-from rlapps.training.setup import Paths, Setup, as_paths, describe_file
+from rlapps.training.setup import Setup, describe_file, stored_options
 
 
 class Trial(Protocol):
@@ -48,11 +50,7 @@ class OnTask:
         if held is None and not faults:
             rivals = dict(islice(rivals_of(task, problem, sample), 1))
         elif held:
-            if (
-                trained
-                and not self.chosen
-                and (trained.task, trained.options) != (task.id, self.options)
-            ):
+            if trained and not self.chosen and not self._is_alike(trained):
                 # Or a candidate could win on an easier problem than the one that is in service.
                 faults.append(
                     f"{held.name} was trained on another task, or with other options; "
@@ -65,9 +63,17 @@ class OnTask:
         task = replace(task, limits=(*task.limits, *limits_in(task, self.options)))
         return concluded(Evaluation(task, sample, measure(task, problem, policy, sample), rivals))
 
+    def _is_alike(self, trained: Provenance) -> bool:
+        """A task may have gained options since the holder was trained."""
+        task = self.setup.task
+        try:
+            return (trained.task, stored_options(task, trained.options)) == (task.id, self.options)
+        except UserError:
+            return False
+
 
 class OnLog:
-    def __init__(self, log: Paths, options: Mapping[str, Any], discount: float) -> None:
+    def __init__(self, log: Data, options: Mapping[str, Any], discount: float) -> None:
         self.paths, self.discount = as_paths(log), discount
         self.options, self.data = dict(options), tuple(map(describe_file, self.paths))
 
@@ -78,8 +84,8 @@ class OnLog:
         options, trained = judging_options(self.options), policy.manifest.provenance
         promised = trained.options.get("limit", ()) if trained else ()
         declared = {"cap": trained.options.get("cap")} if trained else {}
-        options = judging_options(declared | self.options | {"limit": [*options.limit, *promised]})
-        evaluation = on_log(policy, None if faults else held, self.paths, options, self.discount)
+        given = declared | self.options | {"limit": [*options.limit, *promised]}
+        evaluation = on_log(policy, None if faults else held, self.paths, given, self.discount)
         if not trained or trained.task not in host().tasks:
             return evaluation
         own, task = host().task(trained.task), evaluation.task

@@ -13,7 +13,7 @@ from rlapps.policy.assembly import assemble, stage
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Box, Discrete
-from rlapps.tables import reader
+from rlapps.tables import delimited
 from rlapps.training.setup import set_up, task_of
 from tests.harness import learn, setup_of
 from tests.logs.worlds import clicks, corridor, corridor_policy, read, saved
@@ -83,7 +83,7 @@ def test_a_stage_that_is_no_step_can_be_made_a_feature(files):
 
 
 def test_the_order_comes_from_the_column_that_has_it(files, monkeypatch):
-    monkeypatch.setattr(reader, "_ROWS_AT_ONCE", 25)
+    monkeypatch.setattr(delimited, "BLOCK", 400)
     frame = clicks(60).drop(columns="timestamp").assign(click=np.arange(60))
     days = pd.date_range("2025-01-01", periods=60).date
     for log, named in (

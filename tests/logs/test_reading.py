@@ -12,7 +12,7 @@ from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.problems.spaces import Box, Discrete
-from rlapps.tables import reader
+from rlapps.tables import delimited
 from tests.harness import setup_of
 from tests.logs.worlds import clicks, corridor, read, saved
 
@@ -45,7 +45,7 @@ def as_typed_in_germany(frame, path):
 def test_every_form_of_a_log_reads_the_same(tmp_path, name, save, monkeypatch):
     frame = clicks(60).assign(age=np.arange(60) % 7 + 0.5)
     expected = decoded(read(saved(frame, tmp_path / "clean.csv"), candidates=True))
-    monkeypatch.setattr(reader, "_ROWS_AT_ONCE", 25)
+    monkeypatch.setattr(delimited, "BLOCK", 400)
     assert decoded(read(save(frame, tmp_path / name), candidates=True)) == expected
     assert expected[2:] == (frame.click.tolist(), frame.propensity.tolist())
 

@@ -9,9 +9,9 @@ import pytest
 
 import rlapps
 from rlapps import UserError
+from rlapps.data import data_path
 from rlapps.evaluation.front_plot import front_picture
 from rlapps.evaluation.scores import TEST, VALIDATION, Sample, evaluation_of, measure
-from rlapps.loading import data_path
 from rlapps.policy.onnx_export import to_onnx
 from tests.harness import learn, runner_for, serving, setup_of, stopped_and_resumed
 from tests.objectives.worlds import Orchard, Web

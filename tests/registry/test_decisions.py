@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from rlapps.data import data_path
 from rlapps.errors import UserError
-from rlapps.loading import data_path, decision_log
+from rlapps.loading import decision_log
 from rlapps_registry.decision_writer import Reward, Served, Writer
 
 DAY_US = 86_400 * 10**6
@@ -51,7 +52,7 @@ def test_snapshots_are_named_for_their_content_and_stay_only_while_needed(home):
     assert (data_path("log:banner"), first.read_bytes()) == (first, contents)
 
     add("banner", 2)
-    elsewhere = "from rlapps.loading import data_path; data_path('log:banner')"
+    elsewhere = "from rlapps.data import data_path; data_path('log:banner')"
     subprocess.run([sys.executable, "-c", elsewhere], check=True)
     assert len(list(home.glob("snapshots/*.parquet"))) == 2  # This process still holds the first.
     add("banner", 1)

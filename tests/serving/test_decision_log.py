@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from rlapps.loading import data_path, load_policy
+from rlapps.data import data_path
+from rlapps.loading import load_policy
 from rlapps.policy.assembly import random_policy
 from rlapps.problems.features import Candidates, Features
 from rlapps.problems.problem import Problem

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlapps.errors import UserError
-from rlapps.tables.layout import Column
+from rlapps.tables.columns import Column
 from rlapps.tables.reader import read_table
 
 COLUMNS = [
@@ -85,9 +85,9 @@ def test_whatever_the_csv_module_writes_reads_back(read, rows, separator):
         ("id;price\na;5\nb;1.250\n", "line 3: price '1.250' is ambiguous. Write 1250 or 1.2500"),
         ('id,price\na,"1,250"\n', "line 2: price '1,250' is ambiguous"),
         ("id;price\na;0,5\nb;0.25\n", "line 3: .*other numbers have ','"),
-        ('id,price\na,1\n"b,2\nc,3\n', "line 3: a quote is opened"),
+        ('id,price\na,1\n"b\nc,3\n', "line 3: a quote is opened"),
         ("id,price,sold\na,1,maybe\n", "line 2: sold is 'maybe'"),
-        ("id,price\né,1\n".encode("cp1252"), "not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is not text"),
     ],
 )
 def test_a_fault_is_named_with_its_line(read, contents, cause):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlapps.errors import UserError
-from rlapps.tables.layout import Column
+from rlapps.tables.columns import Column
 from rlapps.tables.reader import read_table
 from rlapps.tables.times import read_times
 

@@ -1,0 +1,122 @@
+"""A table that has been read, with every fault traced to its line and its column."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlapps.errors import UserError, shown
+from rlapps.tables.columns import UNIT, Column, Unit, plain_key
+from rlapps.tables.layout import Layout
+from rlapps.tables.source import Reading, Use
+
+log = logging.getLogger(__name__)
+
+_MOST_IMPOSSIBLE = 0.02
+
+
+class Texts(NamedTuple):
+    """Row i holds `values[codes[i]]`. Values are trimmed, and in order of first appearance."""
+
+    codes: NDArray[np.int32]
+    values: list[str]
+
+
+@dataclass
+class Table:
+    """Columns by role. An empty number is NaN. An optional column may be absent.
+
+    A number that has `units` is converted. A time is text, for `timestamps` to read.
+    """
+
+    path: Path
+    layout: Layout
+    lines: NDArray[np.int32]  # Where each row starts in the file.
+    reading: Reading
+    counted_in: str = "line"
+    columns: dict[str, Column] = field(default_factory=dict)  # As they were declared.
+    texts: dict[str, Texts] = field(default_factory=dict)
+    numbers: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    flags: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    units: dict[str, Unit] = field(default_factory=dict)  # Of those whose unit is stated.
+    # For a role with `many` columns, the keys under which they are held, in the file's order.
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    places: dict[str, NDArray[np.int32]] = field(default_factory=dict)  # If wide: by row.
+    notes: list[str] = field(default_factory=list)  # What was left out since it was read.
+    parsed: Any = None  # The Arrow table that stood for the file, if one did.
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, role: str) -> bool:
+        return any(role in held for held in (self.texts, self.numbers, self.flags, self.groups))
+
+    def place(self, role: str, row: int = 0) -> int:
+        """Of its column, from 0."""
+        if role in self.places:
+            return int(self.places[role][row])
+        group, _, index = role.removesuffix("]").rpartition("[")
+        if role not in self.layout.positions and group in self.layout.groups:
+            return self.layout.groups[group][int(index)]
+        return self.layout.positions[role]
+
+    def heading(self, role: str, row: int = 0) -> str:
+        return self.layout.headings[self.place(role, row)]
+
+    def label(self, role: str) -> str:
+        """What a message calls it."""
+        is_member = role.endswith("]") and role not in self.layout.positions
+        return self.heading(role) if is_member else role.partition(".")[0] or role
+
+    def unit(self, role: str) -> str:
+        """What its heading has in brackets, or else nothing."""
+        found = re.search(UNIT, self.heading(role))
+        return found[0].strip()[1:-1].strip() if found else ""
+
+    def fault(self, row: int, cause: str, role: str = "") -> UserError:
+        """With `role`, it names that column too, where the cause does not."""
+        try:
+            heading = self.heading(role, row)
+        except LookupError:
+            heading = ""
+        if heading and plain_key(heading) != plain_key(self.label(role)):
+            cause += f" That is in the column {shown(heading)}."
+        return UserError(f"{self.path}, {self.counted_in} {self.lines[row]}: {cause}")
+
+    def refuse(self, wrong: NDArray[np.bool_], cause: str, role: str = "") -> None:
+        """Stop at the first row that is `wrong`, if there is one."""
+        if wrong.any():
+            raise self.fault(int(wrong.argmax()), cause, role)
+
+    def leave_out(self, rows: NDArray[np.bool_], why: str) -> str:
+        """Count rows that the caller will not use, such as those "with no skill". Gives a note."""
+        if not (count := int(np.count_nonzero(rows))):
+            return ""
+        self.reading.left_out[why] += count
+        first = f"{self.counted_in} {self.lines[rows.argmax()]}"
+        self.notes.append(f"Left out {count:,} row(s) of {self.path.name} {why}, first on {first}.")
+        return self.notes[-1]
+
+    def drop_impossible(self, role: str, wrong: NDArray[np.bool_], advice: str = "") -> None:
+        """A few impossible readings become NaN, and are counted. Many mean a misread file."""
+        numbers, name = self.numbers[role], self.label(role)
+        count, filled = int(wrong.sum()), int((wrong | ~np.isnan(numbers)).sum())
+        if count > max(1, _MOST_IMPOSSIBLE * filled) or count == filled > 0:
+            value = numbers[wrong.argmax()]
+            what = (
+                f"{name} {value:g} is impossible" if np.isfinite(value) else f"{name} is no number"
+            )
+            cause = f"{what}, as {count:,} of {filled:,} readings are. {advice}"
+            self.refuse(wrong, cause.strip(), role)
+        if count:
+            numbers[wrong] = np.nan
+            log.warning(self.leave_out(wrong, f"with an impossible {name}"))
+
+    def describe(self, role: str, unit: str) -> None:
+        """Record a unit that the caller has settled, for `rlapps inspect`."""
+        place = self.place(role)
+        self.reading.uses[place] = self.reading.uses.get(place, Use(role, ""))._replace(unit=unit)

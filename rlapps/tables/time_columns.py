@@ -1,0 +1,113 @@
+"""Which columns tell the time: one, or a date beside a time of day, an hour or an interval."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
+
+from rlapps.tables.columns import Column, has_word, ranked, words
+from rlapps.tables.dates import CLOCK, is_date
+from rlapps.tables.formats import Header
+
+PARTS = ("date", "clock", "year", "month", "day", "hour", "minute", "interval", "repeated")
+START = r"start\w*|from|begin\w*|von|d[eé]but"
+END = r"end|ending|ends|ended|until|to|bis|ende|fin"
+
+TIME_WORDS = (
+    r"\w*(?:time|stamp|date|datum|zeit|stempel)|times|ts|mtu|day|period|interval|utc|gmt|hour"
+    r"|fecha|hora|data|ora|heure|jour|horodat\w*|tijd\w*"
+)
+_NOT_THE_ROWS = r"creat\w*|publish\w*|updat\w*|modif\w*|export\w*|birth\w*|zone"
+_USUAL = (
+    r"(device |display |local )?(time ?stamp|date ?time|date and time)",
+    rf"(?!.*\b(?:{END}|{_NOT_THE_ROWS})\b).*\b(?:{TIME_WORDS}|{START})\b.*",
+    rf"(?!.*\b(?:{_NOT_THE_ROWS})\b).*\b(?:{TIME_WORDS}|{END})\b.*",
+    r".*",
+)
+_COUNTS = {
+    "year": r"year|yr|jahr|ann[eé]e|a[ñn]o",
+    "month": r"month|mo|monat|mois|mes",
+    "day": r"day|dy|day of month|tag|jour|d[ií]a",
+    "hour": r"(\w+ )?(hour|hr|stunde|heure|hora|ora)( (of day|\w+ing|end|start))?|he|hb|ope?r hr",
+    "minute": r"minute|min",
+    "interval": r"(\w+ )?(interval|period|periodo)( (id|number|no))?|half ?hour|quarter ?hour",
+}
+_REPEATED = r"repeated hour( flag)?|dst ?flag"
+
+Holding = Literal["moment", "date", "clock", "count", "nothing", "other"]
+
+
+def _holding(cell: str, numbers_too: bool) -> Holding:
+    if re.fullmatch(r"\d{1,4}([.,]0+)?[*xX]?", cell):
+        return "count"
+    if re.match(rf"(?i){CLOCK}($|\s*(-|\u2013|to)\s*\d)", cell):
+        return "clock"
+    if re.fullmatch(r"(\d{5}|\d{9,19})([.,]\d+)?", cell):
+        return "other" if not numbers_too else "date" if len(cell) == 5 else "moment"
+    day, *clock = re.split(r"[\s,T]+(?=\d\d?(?::|\s*[apAP][mM]))|(?<=\d{8})[:T]", cell, maxsplit=1)
+    if not is_date(day) or (day.isdecimal() and not clock and not numbers_too):
+        return "other"
+    return "moment" if clock and not re.fullmatch(r"[0:.]*Z?", clock[0]) else "date"
+
+
+def holding(cells: list[str], numbers_too: bool = True) -> Holding:
+    """What most of a column's first cells hold. Bare numbers need a heading that says so."""
+    kinds = [_holding(cell[:80], numbers_too) for cell in cells if cell][:60]
+    dated = sum(kind in ("moment", "date") for kind in kinds)
+    if kinds and 2 * dated >= len(kinds):
+        return "moment" if "moment" in kinds else "date"
+    return max(dict.fromkeys(kinds), key=kinds.count, default="nothing")
+
+
+def time_columns(
+    header: Header, column: Column, own: list[int], named: Mapping[str, list[int]], taken: set[int]
+) -> tuple[dict[str, int], bool]:
+    """Places by part, with "" for the date or the whole; and whether its values are no times.
+
+    `own` is the column that the user named for the role, and `named` those for its parts.
+    """
+    headings = header.headings
+    free = [i for i in range(len(headings)) if i not in taken]
+    parts = {part: found[0] for part, found in named.items() if found}
+
+    def holds(place: int) -> Holding:
+        timely = place in (*own, *parts.values()) or has_word(
+            headings[place], f"{TIME_WORDS}|{START}"
+        )
+        return holding(header.sample(place), timely or column is searched)
+
+    def find(part: str, pattern: str, kinds: tuple[Holding, ...]) -> None:
+        suited = (i for i in free if re.fullmatch(pattern, words(headings[i])))
+        found = [i for i in suited if i not in parts.values() and holds(i) in kinds]
+        if found and part not in named:
+            parts[part] = min(found, key=lambda i: has_word(headings[i], END))
+
+    searched = column if column.patterns or column.also else replace(column, patterns=_USUAL)
+    suited = [*dict.fromkeys(i for found in ranked(headings, searched) for i in found if i in free)]
+    dated = [i for i in suited[:50] if holds(i) in ("moment", "date")]
+    dated = [i for i in dated if not column.fits or column.fits([*filter(None, header.sample(i))])]
+    if own and holds(own[0]) in ("clock", "count"):
+        parts["clock" if holds(own[0]) == "clock" else "hour"] = own[0]
+        find("date", _USUAL[2], ("date",))
+    elif own:
+        parts["date"] = own[0]
+    elif dated and not parts.keys() & {"date", "year"}:
+        parts["date"] = dated[0]
+    if "date" not in parts:
+        for part in ("year", "month", "day"):
+            find(part, _COUNTS[part], ("count",))
+        if not parts.keys() >= {"year", "month", "day"}:
+            plain = own or [i for i in suited if has_word(headings[i], "time|timestamp|date")]
+            return ({"": plain[0]}, True) if plain and (own or column.required) else ({}, False)
+    if "date" not in parts or holds(parts["date"]) == "date":
+        if "hour" not in parts:
+            find("clock", rf".*\b(?:{TIME_WORDS}|{START}|{END})\b.*", ("clock",))
+        for part in ("hour", "minute", "interval") if "clock" not in parts else ("interval",):
+            if part != "minute" or "hour" in parts:
+                find(part, _COUNTS[part], ("count",))
+        if parts.keys() == {"date"} and not own and not named.get("date"):
+            timely = (i for i in dated if not has_word(headings[i], _NOT_THE_ROWS))
+            parts["date"] = next((i for i in timely if holds(i) == "moment"), parts["date"])
+    find("repeated", _REPEATED, ("other", "count"))
+    whole = parts.pop("date") if "date" in parts else parts["day"]
+    return {"": whole} | parts, False

@@ -1,0 +1,168 @@
+"""A table's times, put together from the columns that tell them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rlapps.errors import shown
+from rlapps.tables.columns import FLAGS, has_word
+from rlapps.tables.source import choices_of
+from rlapps.tables.table import Table, Texts
+from rlapps.tables.time_columns import END
+from rlapps.tables.times import Times, read_times
+
+_ZONES = {
+    "cet cest|mtu cet": "Europe/Brussels",
+    "eet eest|mtu eet": "Europe/Athens",
+    "wet west|mtu wet": "Europe/Lisbon",
+}
+# AEMO stamps each interval with its end, under these headings.
+_ENDING = rf"{END}|he|settlement ?date|interval ?datetime|trading interval"
+_INTERVALS_A_DAY = (24, 48, 96, 144, 288)
+
+
+@dataclass(frozen=True, eq=False)
+class Timestamps:
+    """A time for each row of a table. An hour or an interval that is counted gives its start."""
+
+    clock: NDArray[np.datetime64]  # In milliseconds; NaT where there is none.
+    offset_minutes: NDArray[np.float64]  # Ahead of UTC; NaN where neither cell nor heading says.
+    ends: bool  # The file shows that each marks the end of an interval.
+    is_interval: bool  # Each was written or counted as an interval, so it is surely the start.
+    repeated: NDArray[np.bool_]  # Flagged as the second of the hours when clocks go back.
+    zone: str  # As the heading names it, if it does.
+
+    @property
+    def utc(self) -> NDArray[np.datetime64]:
+        """A time with no offset is taken as it stands."""
+        return Times(self.clock, self.offset_minutes).utc
+
+
+class _Parts:
+    def __init__(self, table: Table, role: str, rows: NDArray[np.bool_] | None) -> None:
+        self.table, self.role, self.rows = table, role, rows
+        self.is_interval = self.runs_to_24 = False
+
+    def key(self, part: str) -> str:
+        return f"{self.role}.{part}".rstrip(".")
+
+    def has(self, part: str) -> bool:
+        return self.key(part) in self.table.texts
+
+    def texts(self, part: str) -> Texts:
+        """Rows that are not wanted are empty."""
+        codes, values = self.table.texts[self.key(part)]
+        if self.rows is None:
+            return Texts(codes, values)
+        used, places = np.unique(np.where(self.rows, codes, -1), return_inverse=True)
+        return Texts(places.astype(np.int32), [values[i] if i >= 0 else "" for i in used.tolist()])
+
+    def times(self, part: str, date: str = "") -> Times:
+        """A range, such as "10:00 - 11:00 (CET)", gives its start."""
+        codes, values = self.texts(part)
+        whole = pa.array(values, pa.string())
+        texts = pc.replace_substring_regex(whole, r"(:\d\d.*?)\s+(-|\x{2013}|to)\s+\d.*$", r"\1")
+        texts = pc.replace_substring_regex(texts, r"^(\d\d?:\d\d)[-\x{2013}]\d\d?:\d\d$", r"\1")
+        self.is_interval |= bool(pc.any(pc.not_equal(texts, whole)).as_py())
+        self.runs_to_24 |= bool(pc.any(pc.match_substring_regex(texts, r"(^|[ T])24:00")).as_py())
+        texts = pc.replace_substring_regex(texts, r"\s*\((CE|EE|WE)S?T\)$", "")
+        if date:
+            texts = pc.replace_substring_regex(texts, "^(.)", rf"{date} \1")
+        usual = self.table.columns[self.role].date_order
+        return read_times(
+            self.table, self.key(part), None, texts=Texts(codes, texts.tolist()), usual=usual
+        )
+
+    def counts(self, part: str, low: int, high: int) -> NDArray[np.float64]:
+        codes, values = self.texts(part)
+        found = [re.fullmatch(r"(\d{1,4})(?:[.,]0+)?[*xX]?", value) for value in values]
+        counts = np.array([int(each[1]) if each else np.nan for each in found])
+        wrong = np.array([*map(bool, values)]) & ~((counts >= low) & (counts <= high))
+        for row in np.flatnonzero(wrong[codes])[:1]:
+            cause = (
+                f"{part} {shown(values[codes[row]])} is not a whole number from {low} to {high}."
+            )
+            raise self.table.fault(row, cause, self.key(part))
+        return counts[codes]
+
+    def dates(self) -> Times:
+        if not self.has("year"):
+            return self.times("")
+        year, month, day = (
+            self.counts("year", 1800, 2200),
+            self.counts("month", 1, 12),
+            self.counts("day", 1, 31),
+        )
+        months = ((year - 1970) * 12 + month - 1).astype("timedelta64[M]") + np.datetime64(
+            "1970-01"
+        )
+        days = months + (day - 1).astype("timedelta64[D]")
+        overrun = ~np.isnat(days) & (days.astype("datetime64[M]") != months)
+        self.table.refuse(overrun, "its month has no such day.", self.key("day"))
+        return Times(days.astype("datetime64[ms]"), np.full(len(days), np.nan))
+
+    def minutes_into_the_day(self) -> NDArray[np.float64]:
+        """From a counted hour, minute and interval. Hours from 1 to 24 are named for their ends."""
+        minutes, span = np.zeros(len(self.table)), 1440
+        if self.has("hour"):
+            hours, span = self.counts("hour", 0, 25), 60
+            said = has_word(self.table.heading(self.key("hour")), _ENDING) or self.has("interval")
+            self.is_interval = bool((said or (hours >= 24).any()) and not (hours == 0).any())
+            minutes = (hours - self.is_interval) * 60
+            if self.has("minute"):
+                return minutes + self.counts("minute", 0, 60)
+        if self.has("interval"):
+            numbers = self.counts("interval", 0, 300)
+            numbers -= not (numbers == 0).any()
+            count = np.nanmax(numbers, initial=0) + 1
+            # A day on which clocks go back has a twenty-fourth more.
+            usual = _INTERVALS_A_DAY if span == 1440 else (1, 2, 4, 6, 12, 60, 300)
+            per = next((n for n in usual if count <= n + n // 24 * (span == 1440)), 288)
+            minutes, self.is_interval = minutes + numbers * span / per, True
+        return minutes
+
+    def repeated(self) -> NDArray[np.bool_]:
+        flagged = np.zeros(len(self.table), bool)
+        if self.has("repeated"):
+            codes, values = self.texts("repeated")
+            flagged = np.array([FLAGS.get(value.lower(), False) for value in values])[codes]
+        if self.has("hour"):
+            codes, values = self.texts("hour")
+            flagged |= np.array([value.endswith(("*", "x", "X")) for value in values])[codes]
+        return flagged
+
+
+def _offset_in(heading: str) -> float:
+    if fixed := re.search(r"(?i)(?:UTC|GMT)\s*([-+])(\d\d?):?(\d\d)?", heading):
+        return (int(fixed[2]) * 60 + int(fixed[3] or 0)) * (1 if fixed[1] == "+" else -1)
+    return 0.0 if has_word(heading, "utc|gmt") else np.nan
+
+
+def timestamps(
+    table: Table, role: str = "time", rows: NDArray[np.bool_] | None = None
+) -> Timestamps:
+    """Of a column of the kind "time". With `rows`, other rows may hold anything, and get NaT."""
+    parts = _Parts(table, role, rows)
+    clock, offsets = parts.dates()
+    if parts.has("clock"):
+        of_day = parts.times("clock", "1970-01-01")
+        clock = clock + (of_day.clock - np.datetime64("1970-01-01"))
+        offsets = np.where(np.isnan(of_day.offset_minutes), offsets, of_day.offset_minutes)
+    elif parts.has("hour") or parts.has("interval"):
+        clock = clock + (parts.minutes_into_the_day() * 60_000).astype("timedelta64[ms]")
+    headings = [table.heading(parts.key(part)) for part in ("", "clock") if parts.has(part)]
+    ends = not parts.is_interval and (parts.runs_to_24 or has_word(headings[-1], _ENDING))
+    if parts.has("clock") and parts.has("interval") and ends:  # An hour's end, and a part of it.
+        numbers = parts.counts("interval", 1, 60)
+        ahead = (numbers - 1) * 60 / np.nanmax(numbers, initial=1) - 60
+        clock, ends, parts.is_interval = clock + ahead.astype("timedelta64[m]"), False, True
+    said = " ".join(headings)
+    zone = next((zone for words, zone in _ZONES.items() if has_word(said, words)), "")
+    offsets = np.where(np.isnan(offsets), _offset_in(said), offsets)
+    if choices_of(table.path).inspecting:
+        table.reading.times = clock
+    return Timestamps(clock, offsets, ends, parts.is_interval, parts.repeated(), zone)

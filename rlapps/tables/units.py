@@ -1,0 +1,64 @@
+"""The unit of a column: from its heading, from a column of units, or as the user gave it."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from rlapps.errors import UserError, shown
+from rlapps.tables.columns import Column, Unit
+from rlapps.tables.sifting import listing
+from rlapps.tables.table import Table
+
+# A table that has any column with `units` is also read for this one.
+UNITS = Column("unit of measure", also=("unit", "units", "uom"), required=False)
+
+
+def unit_in(column: Column, text: str) -> Unit | None:
+    """A pattern must match the whole text, or stand apart in it. The longest match wins."""
+    if not isinstance(column.units, Mapping):
+        return column.units(text) if column.units and text else None
+    spaced = text.replace("_", " ")
+    found = [
+        (len(match[0]), unit)
+        for pattern, unit in column.units.items()
+        for match in re.finditer(rf"(?i)(?<![^\W\d])(?<!/)(?:{pattern})(?![\w/])", spaced)
+    ]
+    return max(found, key=lambda pair: pair[0], default=(0, None))[1]
+
+
+def _stated_by_rows(table: Table, role: str, column: Column) -> Unit | None:
+    if UNITS.role not in table.texts:
+        return None
+    codes, values = table.texts[UNITS.role]
+    names = [values[i] for i in np.unique(codes[~np.isnan(table.numbers[role])]) if values[i]]
+    units = {unit_in(column, name) for name in names}
+    if len(units) > 1:
+        heading = table.heading(UNITS.role)
+        raise UserError(
+            f"{table.path} gives {shown(table.heading(role))} in several units: {listing(names)}. "
+            f"Keep the rows of one with --where {shown(f'{heading}=UNIT')}."
+        )
+    return next(iter(units), None)
+
+
+def convert(table: Table, role: str, column: Column) -> None:
+    """A unit that nothing states is left to the caller, and is not among the table's `units`."""
+    heading = table.heading(role)
+    known = column.units.values() if isinstance(column.units, Mapping) else ()
+    usual = f" Use {' or '.join(dict.fromkeys(unit.name for unit in known))}." if known else ""
+    given = unit_in(column, column.unit)
+    if column.unit and not given:
+        raise UserError(f"The unit of the {column.role} cannot be {shown(column.unit)}.{usual}")
+    own = unit_in(column, table.unit(role)) or unit_in(column, heading)
+    own = own or _stated_by_rows(table, role, column)
+    if own and given and (own.factor, own.kind) != (given.factor, given.kind):
+        way = f", or leave out {column.unit_option}" if column.unit_option else ""
+        raise UserError(
+            f"{table.path} states a unit for {shown(heading)} that is not {shown(column.unit)}. "
+            f"Correct the file{way}."
+        )
+    if unit := own or given:
+        table.units[role] = unit
+        table.numbers[role] = table.numbers[role] * unit.factor
+        table.describe(role, unit.name)
