@@ -1,6 +1,5 @@
 """A drug's TOML file: its model, its target, its laboratory, its limits and today's nomogram."""
 
-import math
 import re
 import tomllib
 from importlib.resources import files
@@ -11,6 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rlapps.api import UserError, open_text, shown
+from rlapps_therapy.titration.unit_slips import slip_in
 
 MOST_VISITS = 2000
 
@@ -143,6 +143,7 @@ class Drug(_Section):
     level_unit: str
     every_h: float = Field(ge=0.1, le=2000)
     duration_h: Amount
+    units_checked: bool = False  # The user's word that what looks like a slip in a unit is none.
     target: Target
     patients: Patients
     model: Kinetics
@@ -207,25 +208,8 @@ class Drug(_Section):
         }
         for fault in filter(faults.get, faults):
             raise ValueError(fault)
-
-        # A slip in a unit is a factor of 10 or more, and would change every dose that is learned.
-        weight = self.patients.weight_kg
-        hourly = (
-            nomogram.start * (weight if self.per_kg else 1) / (1 if self.infused else self.every_h)
-        )
-        size = weight / model.reference_weight_kg
-        clearance = model.clearance_l_h * size**model.clearance_exponent
-        level = self.level_factor * model.bioavailability * hourly / clearance
-        reach = 8.0
-        if self.target.at == "trough" and not self.infused:
-            # The mean is furthest above the trough with one compartment and no absorption.
-            decay = min(clearance / model.volume_l / size * self.every_h, 10)
-            reach = min(reach * math.expm1(decay) / decay, 100)
-        if not self.target.low / 8 < level < self.target.high * reach:
-            raise ValueError(
-                f"the nomogram's start would average {level:.3g} {self.level_unit} in a typical "
-                "patient, far from the target. Check the units"
-            )
+        if self.level_factor and not self.units_checked and (slip := slip_in(self)):
+            raise ValueError(slip)
         return self
 
 

@@ -158,6 +158,37 @@ def test_a_doubtful_file_is_refused_with_its_key(old, new, cause, drug):
         read_drug(drug(heparin_text().replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("text", "right", "slips", "named"),
+    [
+        (heparin_text(), "clearance_l_h = 2.52", (25.2, 0.252, 42), "model.clearance_l_h = "),
+        (heparin_text(), "volume_l = 4.9", (49, 0.49, 4900), "model.volume_l = 4.9"),
+        (heparin_text(), "start = 18", (1.8,), "nomogram.start = 18"),
+        (heparin_text(), 'level_unit = "IU/mL"', ('"IU/dL"', '"mIU/mL"'), "a level_unit of"),
+        (ORAL, "clearance_l_h = 12", (120, 1.2), "model.clearance_l_h = 12"),
+        (ORAL, "bioavailability = 0.7", (0.07,), "model.bioavailability = 0.7"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_a_tenfold_slip_is_refused_with_the_likely_key(text, right, slips, named, drug):
+    for slip in slips:
+        slipped = text.replace(right, f"{right.partition(' = ')[0]} = {slip}")
+        with pytest.raises(UserError, match=f"would fit with {named}"):
+            read_drug(drug(slipped))
+        assert read_drug(drug(f"units_checked = true\n{slipped}")).units_checked
+
+
+@pytest.mark.parametrize("clearance", [1.0, 1.5, 5, 7])
+def test_a_model_that_only_differs_from_the_nomogram_is_no_slip(clearance, drug):
+    text = heparin_text().replace("clearance_l_h = 2.52", f"clearance_l_h = {clearance}")
+    assert read_drug(drug(text)).model.clearance_l_h == clearance
+
+
+def test_a_cautious_start_that_the_nomogram_soon_raises_is_no_slip(drug):
+    text = heparin_text().replace("start = 18", "start = 3").replace("change = 1.5", "change = 4")
+    assert read_drug(drug(text)).nomogram.start == 3
+
+
 def test_a_dose_wrongly_given_per_kg_is_refused_for_a_trough_target_too(tmp_path):
     (tmp_path / "drug.toml").write_text(ORAL.replace('"mg"', '"mg/kg"'))
     with pytest.raises(UserError, match="Check the units"):
