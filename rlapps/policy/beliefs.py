@@ -6,6 +6,7 @@ from rlapps.errors import UserError
 from rlapps.problems.spaces import Floats, Integers, Space
 
 _NO_ACTION = -1.0
+_MOST_ACTIONS = 100_000
 
 
 class Belief:
@@ -16,6 +17,12 @@ class Belief:
     """
 
     def __init__(self, start: Floats, transitions: Floats, emissions: Floats) -> None:
+        if (
+            not transitions.shape
+            == (*emissions.shape[:2], len(start))
+            == (len(emissions), *start.shape * 2)
+        ):
+            raise ValueError("the belief's arrays are not for the same states and actions")
         self.transitions, self.emissions = transitions, emissions
         self.initial_state = np.append(start, _NO_ACTION)
 
@@ -54,6 +61,8 @@ class AlphaVectors:
     """An action's value is the best of its vectors at the belief."""
 
     def __init__(self, vectors: Floats, actions: Integers, action_count: int) -> None:
+        if action_count > _MOST_ACTIONS:
+            raise UserError(f"A plan over beliefs can have at most {_MOST_ACTIONS:,} actions.")
         self.groups = [vectors[actions == action].T.copy() for action in range(action_count)]
         self.floor = float(vectors.min()) - 1.0
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlapps.problems.columns import checked_width
 from rlapps.problems.pairs import Pairs
 from rlapps.problems.spaces import Floats, Integers
 
@@ -46,7 +47,7 @@ class SparseTable:
     def __init__(
         self, offsets: Integers, actions: NDArray[np.int32], values: Floats, width: int
     ) -> None:
-        self.pairs, self.values = Pairs(offsets, actions, width).checked(), values
+        self.pairs, self.values = Pairs(offsets, actions, checked_width(width)).checked(), values
         if values.shape != actions.shape:
             raise ValueError("the table does not have a value for each pair")
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt
 
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.problems.spaces import Space
@@ -37,7 +37,7 @@ class ContinuousHead(_Record):
     """The last operation gives each action's mean, on a scale where its range is -1 to 1."""
 
     kind: Literal["continuous"] = "continuous"
-    noise: tuple[float, ...]  # Standard deviations on that scale, for exploring.
+    noise: tuple[FiniteFloat, ...]  # Standard deviations on that scale, for exploring.
     distribution: Literal["normal", "uniform"] = "normal"
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from rlapps.problems.columns import checked_width
 from rlapps.problems.spaces import Floats
 
 Number = TypeVar("Number", float, Floats)
@@ -22,7 +23,7 @@ class OneHot:
     def __init__(self, sizes: NDArray[Any]) -> None:
         self.discrete = sizes > 0
         widths = np.maximum(sizes, 1)
-        self.starts, self.width = np.cumsum(widths) - widths, int(widths.sum())
+        self.starts, self.width = np.cumsum(widths) - widths, checked_width(sum(widths.tolist()))
 
     def __call__(self, rows: Floats) -> Floats:
         features = np.zeros((*rows.shape[:-1], self.width))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError
+from rlapps.problems.columns import checked_width
 from rlapps.problems.spaces import Floats, Space
 
 
@@ -17,7 +18,7 @@ class FrameStack:
 
     def __init__(self, frames: int, width: int) -> None:
         self.frames, self.width = frames, width
-        self.initial_state = np.zeros(1 + (frames - 1) * width)
+        self.initial_state = np.zeros(1 + checked_width((frames - 1) * checked_width(width)))
 
     def check(self, state: Floats, observations: Space) -> None:
         earlier = state[1:].reshape(-1, self.width)
@@ -38,6 +39,8 @@ class Lstm:
     """Gates in torch's order: input, forget, candidate, output. The state is output, then cell."""
 
     def __init__(self, weight: NDArray[Any], recurrent: NDArray[Any], bias: NDArray[Any]) -> None:
+        if not weight.shape[:1] == bias.shape == recurrent.shape[:1] == (4 * recurrent.shape[1],):
+            raise ValueError("the LSTM's arrays do not have four gates of one size")
         self.weight, self.recurrent = weight.T.astype(np.float64), recurrent.T.astype(np.float64)
         self.bias, self.size = bias.astype(np.float64), recurrent.shape[1]
         self.initial_state = np.zeros(2 * self.size)

@@ -1,5 +1,6 @@
 """Running a policy with numpy alone."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import pairwise
@@ -9,7 +10,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.errors import UserError
+from rlapps.errors import MissingExtraError, UserError
 from rlapps.files import write_atomically
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
@@ -22,6 +23,7 @@ from rlapps.policy.deliberation import Deliberator, checked_options, deliberate
 from rlapps.policy.exploring import Explorer
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import Manifest
+from rlapps.policy.rehearsal import faulty, rehearse, require_finite
 from rlapps.policy.trade_offs import steered
 from rlapps.problems.features import Candidates, Offer, side_by_side
 from rlapps.problems.game_notation import Notation
@@ -154,10 +156,13 @@ class Policy:
         kind = load("rlapps.policy.team:TeamPolicy") if manifest.head.kind == "team" else Policy
         try:
             policy: Policy = kind(manifest, tensors)
-        except UserError:
+            rehearse(policy)
+        except MissingExtraError:
             raise
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise file.damaged(path, f"{type(error).__name__}: {error}") from error
+        except UserError as error:
+            raise UserError(f"{path} cannot be used: {error}") from error
+        except Exception as error:  # Its operations may fail in any way on arrays that do not fit.
+            raise file.damaged(path, f"{type(error).__name__}: {str(error)[:300]}") from error
         policy.name = path.stem
         return policy
 
@@ -232,9 +237,17 @@ class Policy:
         if explore or not self._plain or state is not None or candidates is not None:
             memory, offer = checked_state(self, state, start), checked_offer(self, candidates)
             return self._finish([row], [legal], [memory], [offer], explore, rng)[0]
-        for operation in self.operations:
-            row = operation(row)
-        return Decision(self.actions.decode(self.head.greedy(row, legal)), 1.0, None)
+        try:
+            for operation in self.operations:
+                row = operation(row)
+            action = self.head.greedy(row, legal)
+            if not math.isfinite(sum(action.tolist())):  # For a few, this is quicker than numpy.
+                require_finite(action)
+            return Decision(self.actions.decode(action), 1.0, None)
+        except UserError:
+            raise
+        except Exception as error:
+            raise faulty(self, error) from error
 
     def act_batch(
         self,
@@ -299,18 +312,24 @@ class Policy:
         inputs = np.array(rows)
         if offers[0]:
             inputs = np.hstack([inputs, side_by_side([offer.rows for offer in offers if offer])])
-        batch = self.decide(inputs, legal, memories, rng if explore else None)
-        decisions = [
-            Decision(
-                offer.ids[int(batch.actions[i, 0])]
-                if offer
-                else self.actions.decode(batch.actions[i]),
-                None if batch.probabilities is None else float(batch.probabilities[i]),
-                None if batch.states is None else batch.states[i].tolist(),
-            )
-            for i, offer in enumerate(offers)
-        ]
-        return [*map(self._informed, decisions)] if self._telling else decisions
+        try:
+            batch = self.decide(inputs, legal, memories, rng if explore else None)
+            require_finite(*batch)
+            decisions = [
+                Decision(
+                    offer.ids[int(batch.actions[i, 0])]
+                    if offer
+                    else self.actions.decode(batch.actions[i]),
+                    None if batch.probabilities is None else float(batch.probabilities[i]),
+                    None if batch.states is None else batch.states[i].tolist(),
+                )
+                for i, offer in enumerate(offers)
+            ]
+            return [*map(self._informed, decisions)] if self._telling else decisions
+        except UserError:
+            raise
+        except Exception as error:
+            raise faulty(self, error) from error
 
     def _informed(self, decision: Decision) -> Decision:
         informed, state = Informed(*decision), np.array(decision.state)

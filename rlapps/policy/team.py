@@ -15,6 +15,7 @@ from rlapps.policy.checks import checked_offer
 from rlapps.policy.decisions import Decision, Decisions, Informed
 from rlapps.policy.deliberation import checked_options
 from rlapps.policy.manifest import Manifest, OperationCall, Role, TeamHead
+from rlapps.policy.rehearsal import faulty, require_finite
 from rlapps.policy.runtime import Policy
 from rlapps.problems.problem import Problem
 from rlapps.problems.spaces import Booleans, Floats, Integers, mask_columns
@@ -207,13 +208,19 @@ class TeamPolicy(Policy):
                 begins = start and memory is None
                 made[key] = member.act(own, legal, memory, explore=explore, start=begins, rng=rng)
             except UserError as error:
-                raise UserError(f"For {key}: {error}") from None
+                raise type(error)(f"For {key}: {error}") from error.__cause__
         chances: dict[Any, Any] = {key: its.probability for key, its in made.items()}
         memories: Any = {key: its.state for key, its in made.items() if its.state is not None}
         actions = {key: its.action for key, its in made.items()}
         if self.finishing:
             rows = self.actions.encode(actions)[None], self.observations.encode(observation)[None]
-            allowed = self.actions.decode(self.guarded(*rows)[0])
+            try:
+                require_finite(row := self.guarded(*rows)[0])
+                allowed = self.actions.decode(row)
+            except UserError:
+                raise
+            except Exception as error:
+                raise faulty(self, error) from error
             actions = {key: allowed[str(key)] for key in actions}
             if self.manifest.samples(explore):  # Several choices may come to the same actions.
                 chances = dict.fromkeys(chances)
@@ -246,7 +253,7 @@ class TeamPolicy(Policy):
             try:
                 decisions.append(self.act(observation, *own, **shared))
             except UserError as error:
-                raise UserError(f"In item {i} of the batch: {error}") from None
+                raise type(error)(f"In item {i} of the batch: {error}") from error.__cause__
         return decisions
 
     def scores(self, rows: Floats, states: Floats | None = None) -> tuple[Floats, Floats | None]:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from rlapps.errors import UserError
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
@@ -14,6 +16,14 @@ Booleans = NDArray[np.bool_]
 LARGEST = float(np.finfo(np.float32).max)
 # Bounds often come from float32, where 0.7 is 0.69999999: a user's 0.7 must still pass.
 ROUNDING = 1e-6
+MAX_WIDTH = 2**22  # Of a row: a colour image of 1,280 by 1,024, or one column for each maze cell.
+
+
+def checked_width(width: int) -> int:
+    """For a size that a policy file merely states, before any memory is reserved for it."""
+    if not 0 <= width <= MAX_WIDTH:
+        raise UserError(f"A row of {width:,} numbers is not within the limit of {MAX_WIDTH:,}.")
+    return width
 
 
 @dataclass(frozen=True, eq=False)

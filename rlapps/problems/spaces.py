@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from rlapps.errors import UserError, shown
 from rlapps.problems.columns import LARGEST as LARGEST
-from rlapps.problems.columns import ROUNDING, BaseSpace, Columns, joined
+from rlapps.problems.columns import ROUNDING, BaseSpace, Columns, checked_width, joined
 from rlapps.problems.columns import Booleans as Booleans
 from rlapps.problems.columns import Floats as Floats
 from rlapps.problems.columns import Integers as Integers
@@ -141,11 +141,14 @@ class Box(BaseSpace):
             raise ValueError(f"low and high must have 1 or {size} entries")
         if {len(self.names), len(self.units)} - {0, size}:
             raise ValueError(f"names and units must have {size} entries")
+        low, high = np.array(self.low), np.array(self.high)
+        if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+            raise ValueError("low and high must be numbers, with low at most high")
         return self
 
     @cached_property
     def columns(self) -> Columns:
-        zeros = np.zeros(math.prod(self.shape))
+        zeros = np.zeros(checked_width(math.prod(self.shape)))
         names = list(self.names) or _indices(len(zeros))
         return Columns(names, zeros + self.low, zeros + self.high, zeros.astype(np.int64))
 
@@ -194,6 +197,12 @@ class Composite(BaseSpace):
     kind: Literal["composite"] = "composite"
     parts: tuple["Space", ...] = Field(min_length=1)
     keys: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if self.keys and not len(self.keys) == len(set(self.keys)) == len(self.parts):
+            raise ValueError("each part must have a key of its own")
+        return self
 
     @property
     def _steps(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import logging
 import os
 import re
 import signal
@@ -19,6 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
 from rlapps.output import escape_streams
+from rlapps.policy.rehearsal import FaultyPolicyError
 from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics, openapi
 from rlapps.serving.access import Allowed, guarded
@@ -46,6 +48,9 @@ def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None
 
 
 def _refusal(error: UserError) -> Response:
+    if isinstance(error, FaultyPolicyError):  # Its cause may quote what the policy holds.
+        logging.getLogger(__name__).error("%s", error)
+        return _json({"detail": "The policy has a fault, which the server's log names."}, 500)
     return _json({"detail": str(error)}, 413 if isinstance(error, _TooLargeError) else 422)
 
 

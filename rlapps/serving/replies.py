@@ -3,6 +3,7 @@
 from typing import Any
 
 from rlapps.errors import UserError
+from rlapps.policy.rehearsal import FaultyPolicyError
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT
@@ -12,6 +13,8 @@ def reply_to(policy: Policy, request: Any) -> dict[str, Any]:
     """Its decision ids are null: they are the decision log's to give."""
     try:
         return _reply_to(policy, request)
+    except FaultyPolicyError:
+        raise
     except UserError as error:
         raise disclosure_of(policy).error(error) from None
 
