@@ -67,9 +67,9 @@ def unknown(kind: str, name: str, known: Iterable[str], see: str = "") -> UserEr
     nearest += difflib.get_close_matches(wanted, choices, n=1)
     parts = [f"Unknown {kind} {shown(name)}."]
     if nearest:
-        parts.append(f"Did you mean {nearest[0]}?")
+        parts.append(f"Did you mean {nearest[0][:200]}?")
     elif 0 < len(choices) <= 30:
-        parts.append(f"Known: {', '.join(choices)}.")
+        parts.append(f"Known: {', '.join(choice[:60] for choice in choices)}.")
     return UserError(" ".join([*parts, see]).strip())
 
 

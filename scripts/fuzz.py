@@ -118,7 +118,7 @@ class Child:
         return Outcome(CRASH, f"{sample.name} ended the process with status {code}")
 
     def read(self, sample: Sample, mutant: Sample) -> Outcome:
-        """The sound sample comes first, once, so that imports and compiling are not held against it."""
+        """The sound sample comes first, once, so that imports and compiling do not count."""
         if self.process is None:
             self._start()
         if sample.name not in self.warmed:
@@ -138,15 +138,21 @@ class Child:
         return int(process.exitcode)
 
 
+def inputs(name: str, target: Target, runs: int, seed: int) -> Iterator[tuple[Sample, Sample]]:
+    """Each with the sound sample that it was made from."""
+    samples = target.samples()
+    for run in range(runs):
+        rng = random.Random(f"{name} {seed} {run}")
+        sample = rng.choice(samples)
+        yield sample, Sample(sample.name, target.mutated(sample.contents, rng))
+
+
 def fuzz(name: str, target: Target, runs: int, seed: int, caps: Caps, out: Path) -> dict[str, Any]:
-    samples, counts, failures = target.samples(), Counter[str](), []
+    counts, failures = Counter[str](), []
     with tempfile.TemporaryDirectory() as folder:
         child = Child(target, caps, Path(folder))
         try:
-            for run in range(runs):
-                rng = random.Random(f"{name} {seed} {run}")
-                sample = rng.choice(samples)
-                mutant = Sample(sample.name, target.mutated(sample.contents, rng))
+            for run, (sample, mutant) in enumerate(inputs(name, target, runs, seed)):
                 outcome = child.read(sample, mutant)
                 counts[outcome.kind] += 1
                 if outcome.kind not in (READ, REFUSED):

@@ -1,4 +1,4 @@
-"""Small, seeded changes to a text, to JSON and to a policy file, which mostly keep its structure."""
+"""Small, seeded changes to a text, to JSON or to a policy file, that keep most of its form."""
 
 import json
 import re

@@ -1,7 +1,8 @@
-"""What is fuzzed: for each parser, sound samples, how they are changed, and what a result must be."""
+"""For each parser that is fuzzed: sound samples, how they change, and what a result must be."""
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from random import Random
@@ -78,9 +79,10 @@ _GAMES: dict[str, tuple[Any, ...]] = {
     "openspiel:OpenSpielGame": ("pig(winscore=20)",),
 }
 _RECORDS = {
-    "chess_pgn": '[Event "?"]\n[SetUp "1"]\n[FEN "r3k2r/pP4pp/8/3pP3/8/8/P5PP/R3K2R w KQkq d6 0 20"]\n\n'
-    "% note\n20. exd6 { [%clk 0:03:00] } 20... O-O $1 (20... h6 21. a3) 21. bxa8=Q!? ; wins\n1-0\n",
-    "checkers_pdn": '[GameType "21"]\n[FEN "B:W21-32:B1-12"]\n1. 11-15 {a} 22-18 (23-19) 2. 15x22! 1-1',
+    "chess_pgn": '[SetUp "1"]\n[FEN "r3k2r/pP4pp/8/3pP3/8/8/P5PP/R3K2R w KQkq d6 0 20"]\n\n% note\n'
+    "20. exd6 { [%clk 0:03:00] } 20... O-O $1 (20... h6 21. a3) 21. bxa8=Q!? ; wins\n1-0\n",
+    "checkers_pdn": '[GameType "21"]\n[FEN "B:W21-32:B1-12"]\n'
+    "1. 11-15 {a} 22-18 (23-19) 2. 15x22! 1-1",
     "othello_txt": "f5d6c3",
     "connect_four_txt": "4453",
 }
@@ -122,10 +124,9 @@ def _mutated_game(contents: bytes, rng: Random) -> bytes:
 
 def _read_game(path: Path) -> None:
     game, observation = _game(path.stem), path.read_text(errors="surrogateescape")
-    try:
-        observation = json.loads(observation) if path.suffix == ".json" else observation
-    except (ValueError, RecursionError):
-        pass  # Any text is an observation too.
+    if path.suffix == ".json":
+        with suppress(ValueError, RecursionError):  # Any other text is an observation too.
+            observation = json.loads(observation)
     states = np.array([game.read(observation)])
     assert np.isfinite(game.encode(states)).all()
     assert game.draw(states[0], 0)

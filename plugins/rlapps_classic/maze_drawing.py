@@ -12,6 +12,7 @@ Cells = NDArray[np.uint8]
 
 WALL, FLOOR, START, EXIT, NOISE = b"#.SG?"
 MAX_CELLS = 4_000_000
+_MOST_TITLE_LINES = 200
 
 _SPELLINGS = str.maketrans("sgeE _\u00a0\u2588", "SGGG...#")
 _KEY = "Use # for a wall, . for floor, S for the start, G for the exit and ? for noise."
@@ -55,12 +56,14 @@ def _has_tab_cells(rows: dict[int, str]) -> bool:
 
 def read_drawing(path: Path) -> tuple[Cells, list[int]]:
     """The cells, and the line of the file that each row is on."""
+    rows: dict[int, str] = {}
     with open_text(path, max_bytes=4 * MAX_CELLS) as file:
-        rows = {number: line.rstrip("\n") for number, line in enumerate(file, 1)}
-    for number, row in list(rows.items()):
-        if row.strip(" ") and not _is_title(row):
-            break
-        del rows[number]
+        for number, line in enumerate(file, 1):
+            row = line.rstrip("\r\n")
+            if rows or number > _MOST_TITLE_LINES or (row.strip(" ") and not _is_title(row)):
+                rows[number] = row
+                if re.search(r"[^\W_sgeSGE]", row):
+                    break  # It will be refused, and may be a long file of another kind.
     if not "".join(rows.values()).strip():
         raise UserError(f"{path} has no maze in it. {_KEY}")
     rows = _cells_only(rows)

@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import Floats, UserError, fault_at, open_text, shown, unknown
+from rlapps.api import Floats, Integers, UserError, fault_at, open_text, shown, unknown
 
-MAX_ENTRIES = 100_000_000
+MAX_ENTRIES, MAX_OUTCOMES, LARGEST = 100_000_000, 25_000_000, 1e99
+MAX_COUNT = 100_000  # Of states, of actions or of observations.
 _ROUNDING = 1.001e-3
 _LISTS = ("states", "actions", "observations")
 _SECTIONS = {"discount", "values", "start", "t", "o", "r", *_LISTS}
@@ -18,9 +20,18 @@ _AXES = {
     "o": ("actions", "states", "observations"),
     "r": ("actions", "states", "states", "observations"),
 }
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
-Index = int | slice
+Index = tuple[int | None, ...]  # None is the wildcard.
+
+
+class _Rule(NamedTuple):
+    values: Floats | None  # None for the identity.
+    lines: Any  # For messages: its line, or that of each row of a matrix.
+
+
+def _slices(index: Index) -> tuple[int | slice, ...]:
+    return tuple(slice(None) if place is None else place for place in index)
 
 
 @dataclass
@@ -45,6 +56,8 @@ class _Tokens:
                 words = re.findall(r"[:*]|[^\s:*]+", line.partition("#")[0])
                 self.words += words
                 self.lines += [number] * len(words)
+                if self.words and self.words[0].lower() not in _SECTIONS:
+                    break  # It is another kind of file, and one line shows that.
 
     def peek(self, ahead: int = 0) -> str:
         index = self.position + ahead
@@ -80,14 +93,16 @@ class _Tokens:
         return words
 
     def numbers(self, count: int) -> Floats:
-        values = np.empty(count)
-        for i in range(count):
+        values: list[float] = []
+        while len(values) < count:
             if self.at_section():
-                raise self.fault(f"expected {count} number(s), but found {i}.")
+                raise self.fault(f"expected {count} number(s), but found {len(values)}.")
             if not _NUMBER.fullmatch(word := self.take()):
                 raise self.fault(f"expected a number, but found {shown(word)}.")
-            values[i] = float(word)
-        return values
+            if abs(value := float(word)) > LARGEST:
+                raise self.fault(f"{shown(word)} is beyond the limit of {LARGEST:g}.")
+            values.append(value)
+        return np.array(values)
 
 
 class _Reader:
@@ -98,9 +113,7 @@ class _Reader:
         self.names: dict[str, dict[str, int]] = {}
         self.sizes: dict[str, int] = {}
         self.start: Floats | None = None
-        self.tables: dict[str, Floats] = {}
-        self.set_on: dict[str, Any] = {}  # The line that last set each row, for messages.
-        self.reward_rules: list[tuple[list[Index], Floats]] = []
+        self.rules: dict[str, dict[Index, _Rule]] = {section: {} for section in _AXES}
 
     def read(self) -> Pomdp:
         tokens = self.tokens
@@ -145,6 +158,8 @@ class _Reader:
             self.sizes[section] = int(words[0]) if counted else len(words)
             if not self.sizes[section] or (not counted and len(self.names[section]) < len(words)):
                 raise tokens.fault(f"{section} needs a count above 0, or names that all differ.")
+            if self.sizes[section] > MAX_COUNT:
+                raise tokens.fault(f"the model has more than the limit of {MAX_COUNT:,} {section}.")
             states, actions, signals = (self.sizes.get(name, 1) for name in _LISTS)
             if actions * states * max(states, signals) > MAX_ENTRIES:
                 raise tokens.fault(
@@ -157,9 +172,9 @@ class _Reader:
                 hint = " For an MDP, use classic/mdp." if section == "observations" else ""
                 raise self.tokens.fault(f"the {section} must be declared before this.{hint}")
 
-    def _index(self, axis: str, word: str) -> Index:
+    def _index(self, axis: str, word: str) -> int | None:
         if word == "*":
-            return slice(None)
+            return None
         if word in self.names[axis]:
             return self.names[axis][word]
         if re.fullmatch(r"[0-9]{1,12}", word) and int(word) < self.sizes[axis]:
@@ -175,8 +190,8 @@ class _Reader:
             self.start = np.full(count, 1 / count)
         elif listed or (len(words) == 1 and count > 1) or not all(map(_NUMBER.fullmatch, words)):
             chosen = np.zeros(count, bool)
-            for word in words:
-                chosen[self._index("states", word)] = True
+            for word in dict.fromkeys(words):
+                chosen[_slices((self._index("states", word),))] = True
             chosen ^= listed == "exclude"
             if not chosen.any():
                 raise tokens.fault("no state is left to start in.")
@@ -197,79 +212,102 @@ class _Reader:
         while len(index) < len(axes) and tokens.accept(":"):
             index.append(self._index(axes[len(index)], tokens.take()))
         shape = [self.sizes[axis] for axis in axes[len(index) :]]
-        if section == "r":
-            if len(index) < 2:
-                raise tokens.fault("R needs at least an action and a state.")
-            self.reward_rules.append((index, tokens.numbers(int(np.prod(shape))).reshape(shape)))
-            return
-        begin = tokens.position
-        if shape and tokens.accept("uniform"):
-            values = np.array(1 / shape[-1])
-        elif len(shape) == 2 and shape[0] == shape[1] and tokens.accept("identity"):
-            values = np.eye(shape[0])
-        elif section == "t" and len(shape) == 1 and tokens.accept("reset"):
-            values = self._start_or_uniform()
-        else:
-            values = tokens.numbers(int(np.prod(shape))).reshape(shape)
-            if values.min() < 0 or values.max() > 1 + _ROUNDING:
-                tokens.position = (
-                    begin + int(((values < 0) | (values > 1 + _ROUNDING)).argmax()) + 1
-                )
-                raise tokens.fault(f"the probability {tokens.peek(-1)} is not from 0 to 1.")
-        self._table(section)[tuple(index)] = values
+        begin, values = tokens.position, self._values(section, shape)
         written = len(shape) == 2 and tokens.position - begin > 1
         lines = tokens.lines[begin : tokens.position : shape[1]] if written else tokens.line
-        self.set_on[section][tuple(index[:2])] = lines
+        # Only the last rule for the same entries counts, so wildcards cannot multiply the work.
+        key = (*index, *[None] * len(shape))
+        self.rules[section].pop(key, None)
+        self.rules[section][key] = _Rule(values, lines)
 
-    def _start_or_uniform(self) -> Floats:
-        count = self.sizes["states"]
-        return np.full(count, 1 / count) if self.start is None else self.start
+    def _values(self, section: str, shape: list[int]) -> Floats | None:
+        tokens, begin = self.tokens, self.tokens.position
+        if section == "r":
+            if len(shape) > 2:
+                raise tokens.fault("R needs at least an action and a state.")
+            return tokens.numbers(int(np.prod(shape))).reshape(shape)
+        if shape and tokens.accept("uniform"):
+            return np.array(1 / shape[-1])
+        if len(shape) == 2 and shape[0] == shape[1] and tokens.accept("identity"):
+            return None
+        if section == "t" and len(shape) == 1 and tokens.accept("reset"):
+            return np.array(1 / shape[-1]) if self.start is None else self.start
+        values = tokens.numbers(int(np.prod(shape))).reshape(shape)
+        for place in np.flatnonzero((values < 0) | (values > 1 + _ROUNDING)):
+            tokens.position = begin + int(place) + 1
+            raise tokens.fault(f"the probability {values.flat[place]:g} is not from 0 to 1.")
+        return values
 
-    def _table(self, section: str) -> Floats:
-        if section not in self.tables:
-            self.tables[section] = np.zeros([self.sizes[axis] for axis in _AXES[section]])
-            self.set_on[section] = np.zeros(self.tables[section].shape[:2], int)
-        return self.tables[section]
+    def _row_name(self, section: str, action: int, state: int) -> str:
+        names = (
+            [*self.names[axis]][i : i + 1] or [i]
+            for axis, i in (("actions", action), ("states", state))
+        )
+        return f"{section.upper()}: " + " : ".join(str(name)[:80] for (name,) in names)
 
-    def _normalised(self, section: str) -> Floats:
-        table = self._table(section)
+    def _row_lines(self, section: str) -> Integers:
+        """The line that last set each row. A missing row is found before the table is made."""
+        lines = np.zeros((self.sizes["actions"], self.sizes["states"]), np.int64)
+        rules = self.rules[section]
+        # Of the rules for the same rows, too, only the last is needed.
+        last = {index[:2]: place for place, index in enumerate(rules)}
+        for place, (index, rule) in enumerate(rules.items()):
+            if last[index[:2]] == place:
+                lines[_slices(index[:2])] = rule.lines
+        if not lines.all():
+            row = self._row_name(section, *divmod(int(lines.argmin()), lines.shape[1]))
+            raise self.tokens.fault(f"the file ends, and never gave {row}.")
+        return lines
+
+    def _table(self, section: str, lines: Integers) -> Floats:
+        table = np.zeros([self.sizes[axis] for axis in _AXES[section]])
+        for index, (values, _) in self.rules[section].items():
+            table[_slices(index)] = np.eye(table.shape[1], dtype=bool) if values is None else values
         totals = table.sum(axis=2, keepdims=True)
         for action, state, _ in np.argwhere(abs(totals - 1) > _ROUNDING)[:1]:
-            names = [
-                [*self.names[axis], *map(str, range(self.sizes[axis]))]
-                for axis in ("actions", "states")
-            ]
-            row = f"{section.upper()}: {names[0][action]} : {names[1][state]}"
-            line = self.set_on[section][action, state]
-            if not line:
-                raise self.tokens.fault(f"the file ends, and never gave {row}.")
             raise fault_at(
                 self.tokens.path,
-                line,
-                f"the probabilities of {row} add up to {totals[action, state, 0]:.6g}, not 1.",
+                lines[action, state],
+                f"the probabilities of {self._row_name(section, action, state)} "
+                f"add up to {totals[action, state, 0]:.6g}, not 1.",
             )
         table /= totals
         return table
 
     def _rewards(self, transitions: Floats, emissions: Floats) -> Floats:
         """Later rules override earlier ones. Only transitions that can happen are filled in."""
-        actions, states, successors = np.nonzero(transitions)
-        by_signal = any(len(index) < 4 or index[3] != slice(None) for index, _ in self.reward_rules)
-        width = emissions.shape[2] if by_signal else 1
-        if len(actions) * width > MAX_ENTRIES:
-            raise self.tokens.fault(
-                f"the model has more than the limit of {MAX_ENTRIES:,} entries in R."
+        rules = self.rules["r"]
+        by_signal = any(
+            index[3] is not None or np.ndim(rule.values) for index, rule in rules.items()
+        )
+        width, count = emissions.shape[2] if by_signal else 1, np.count_nonzero(transitions)
+        if count > MAX_OUTCOMES or count * width > MAX_ENTRIES:
+            raise UserError(
+                f"{self.tokens.path} is over the limit of {MAX_OUTCOMES:,} transitions that can "
+                f"happen, or of {MAX_ENTRIES:,} entries in R."
             )
-        rewards, count = np.zeros((len(actions), width)), transitions.shape[1]
-        offsets = np.searchsorted(actions * count + states, np.arange(len(transitions) * count + 1))
-        for index, values in self.reward_rules:
-            action, state, successor, signal = [*index, slice(None), slice(None)][:4]
-            first, last = (0, count) if isinstance(state, slice) else (state, state + 1)
-            for a in range(len(transitions)) if isinstance(action, slice) else [action]:
-                rows = np.arange(offsets[a * count + first], offsets[a * count + last])
-                if isinstance(successor, int):
-                    rows = rows[successors[rows] == successor]
-                rewards[rows, signal] = values[successors[rows]] if values.ndim == 2 else values
+        places = actions, _, successors = np.nonzero(transitions)
+        rewards = np.zeros((count, width))
+
+        def codes(index: Any, named: tuple[int, ...]) -> Any:
+            return np.ravel_multi_index(
+                [index[a] for a in named], [transitions.shape[a] for a in named]
+            )
+
+        @cache
+        def sorted_by(named: tuple[int, ...]) -> tuple[Integers, Integers]:
+            """So that a rule finds its transitions without a look at the others."""
+            order = np.argsort(keys := codes(places, named), kind="stable")
+            return order, keys[order]
+
+        for index, (values, _) in rules.items():
+            assert values is not None
+            rows: Any = slice(None)
+            if named := tuple(axis for axis in range(3) if index[axis] is not None):
+                (order, keys), code = sorted_by(named), codes(index, named)
+                rows = order[slice(*keys.searchsorted([code, code + 1]))]
+            given = values[successors[rows]] if values.ndim == 2 else values
+            rewards[(rows, *_slices(index[3:]))] = given
         weights = emissions[actions, successors] if by_signal else 1.0
         expected: Floats = self.sign * (rewards * weights).sum(axis=1)
         return expected
@@ -279,12 +317,12 @@ class _Reader:
             if (self.discount if section == "discount" else self.sizes.get(section)) is None:
                 raise self.tokens.fault(f"the file ends, and never declared its {section}.")
         assert self.discount is not None
-        transitions, emissions = self._normalised("t"), self._normalised("o")
+        lines = {section: self._row_lines(section) for section in "to"}
+        transitions, emissions = (self._table(section, lines[section]) for section in "to")
         names = {section: tuple(self.names[section]) for section in _LISTS}
         rewards = self._rewards(transitions, emissions)
-        return Pomdp(
-            self.discount, names, self._start_or_uniform(), transitions, emissions, rewards
-        )
+        start = np.ones(self.sizes["states"]) if self.start is None else self.start
+        return Pomdp(self.discount, names, start / start.sum(), transitions, emissions, rewards)
 
 
 def read_pomdp(path: Path) -> Pomdp:

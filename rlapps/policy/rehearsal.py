@@ -7,6 +7,7 @@ import numpy as np
 
 from rlapps.errors import UserError
 from rlapps.problems.features import Candidates
+from rlapps.problems.game_notation import Notation
 from rlapps.problems.spaces import Floats, example_row
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def require_finite(*arrays: Floats | None) -> None:
 def rehearse(policy: "Policy") -> None:
     """Two steps from each of its likely observations, the first greedy and the second not."""
     manifest, space, rng = policy.manifest, policy.observations, np.random.default_rng(0)
-    for member in getattr(policy, "members", {}).values():
+    members = getattr(policy, "members", {})
+    for member in members.values():
         rehearse(member)
     likely = [np.array(row) for row in (manifest.opening, manifest.example) if row is not None]
     sizes = space.columns.sizes
@@ -42,8 +44,14 @@ def rehearse(policy: "Policy") -> None:
             ((sizes == 0) | ((row >= 0) & (row < sizes))).all() and not np.isinf(row).any()
         ):
             raise ValueError("its example is no observation")
+    if bool(policy.deliberator) != isinstance(policy.actions, Notation):
+        raise ValueError("only one of its spaces is in a notation")
     if policy.deliberator:
         return
+    if manifest.choices and not manifest.finishing:
+        picked, allowed = manifest.choices.columns, policy.actions.columns.accepted
+        if (picked.accepted[0] < allowed[0]).any() or (picked.accepted[1] > allowed[1]).any():
+            raise ValueError("nothing turns its choices into actions")
     for row in (*likely, example_row(space)):
         if isinstance(policy.actions, Candidates):
             row = np.append(row, np.tile(policy.actions.features.example, policy.actions.slots))
@@ -54,3 +62,6 @@ def rehearse(policy: "Policy") -> None:
                 actions, _, states = policy.decide(row[None], None, states, sampler)
                 if actions.shape != (1, len(policy.actions.columns.sizes)):
                     raise ValueError("its operations give actions that do not fit its space")
+                if states is not None and not members:
+                    for index, slot in policy.slots.items():
+                        policy.operations[index].check(states[0, slot], space)

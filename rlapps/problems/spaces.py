@@ -22,13 +22,16 @@ from rlapps.problems.features import Candidates, Features
 from rlapps.problems.game_notation import Notation
 from rlapps.problems.team_space import MASK_KEY, Team
 
+_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+_Count = Annotated[int, Field(gt=0, lt=2**63)]
+
 
 class Discrete(BaseSpace):
     """`n` choices: the integers from `start`, or else `values`. `labels` only describe them."""
 
     kind: Literal["discrete"] = "discrete"
-    n: PositiveInt
-    start: int = 0
+    n: _Count
+    start: _Int64 = 0
     name: str = ""
     values: tuple[str, ...] | tuple[int, ...] = ()  # Text first, or "7" would be read back as 7.
     labels: tuple[str, ...] = ()
@@ -91,8 +94,8 @@ class MultiDiscrete(BaseSpace):
 
     kind: Literal["multi-discrete"] = "multi-discrete"
     shape: tuple[PositiveInt, ...]
-    sizes: tuple[PositiveInt, ...]
-    start: tuple[int, ...]
+    sizes: tuple[_Count, ...]
+    start: tuple[_Int64, ...]
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:

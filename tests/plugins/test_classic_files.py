@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -216,6 +218,30 @@ def test_every_form_of_entry_with_later_ones_overriding(file):
 def test_a_bad_pomdp_gets_the_line_and_the_cause(file, body, cause):
     with pytest.raises(UserError, match=cause):
         read_pomdp(file(PREAMBLE + body))
+
+
+def test_a_rule_that_is_repeated_counts_where_it_last_stands(file):
+    head = "discount: 0.9 states: 2 actions: 1 observations: 1 O: * uniform\n"
+    rules = "T: * identity T: 0 : 0 0.5 0.5 T: * identity T: 0 : 1 uniform\n"
+    rewards = "R: * : * : 1 : * 1 R: 0 : 1 : * : * 2 R: * : * : 1 : * 3 R: * : 0 : 0 : * 1e-005"
+    pomdp = read_pomdp(file(head + rules + rewards))
+    assert pomdp.transitions.tolist() == [[[1, 0], [0.5, 0.5]]]
+    assert pomdp.rewards.tolist() == [0.00001, 2, 3]
+
+
+def test_a_faulty_pomdp_is_refused_before_its_tables_are_made(file):
+    head = "discount: 0.9 states: 9000 actions: 1 observations: 2\n" + "T: * identity\n" * 50
+    tracemalloc.start()
+    for rest, cause in [
+        ("", "never gave O: 0 : 0"),
+        ("R: 0 : 0 1 2", "expected 18000"),
+        ("R: * : * : * : * 1e400", "beyond the limit"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            read_pomdp(file(head + rest))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 9000**2 / 10
 
 
 def test_a_huge_declaration_is_refused_before_it_is_allocated(file):

@@ -40,6 +40,8 @@ class Beliefs:
         codes: Floats,
         words: Integers,
     ) -> None:
+        if sum(sizes.tolist()) != len(codes):
+            raise ValueError("its slots do not have one code for each value")
         self.slots, self.table, self.codes, self.words = slots, table, codes, words
         self.error, self.starts = max(mishearing, 1 - _SURE), np.cumsum(sizes) - sizes
         self.slot_of = np.repeat(np.arange(len(sizes)), sizes)

@@ -8,6 +8,8 @@ from rlapps_networks.elevators.building import LONGEST_HOLD, Building
 RULES = ("sector", "longest-queue", "dispatcher")
 SECTOR, LONGEST_QUEUE, DISPATCHER = range(len(RULES))
 
+_MOST = 1000  # Of floors or cars in a policy file, which is well above what the options allow.
+
 
 class Knobs(NamedTuple):
     """Pressure is how busy the group looks: about 0 when quiet, and 3 at a peak."""
@@ -128,6 +130,8 @@ class Controller(NamedTuple):
 
 
 def controller_of(building: dict[str, Any], rule: str, knobs: dict[str, float]) -> Controller:
+    if not (0 < building["floors"] <= _MOST and 0 < building["cars"] <= _MOST):
+        raise ValueError("no building has so many floors or cars")
     numbers = {name: float(value) for name, value in knobs.items()}
     return Controller(Building(**building), RULES.index(rule), Knobs(**numbers))
 

@@ -44,6 +44,8 @@ class Dispatch:
         self.battery = self.real.per_unit()
 
     def __call__(self, premiums: Floats, observations: Floats, features: Floats) -> Floats:
+        if premiums.shape[1] != self.width:
+            raise ValueError("there is not one worth for each slice of the capacity")
         battery, site = (
             self.battery,
             Site(*(features[:, i : i + 1] for i in range(BUY, EXCESS + 1))),

@@ -120,7 +120,7 @@ def _unwrapped(value: Any) -> Any:
 def _rows(table: Any) -> dict[Any, dict[str, Any]]:
     split = _unwrapped(table)
     return {
-        index: {k: v for k, v in zip(split["columns"], row, strict=True) if v is not None}
+        index: {str(k): v for k, v in zip(split["columns"], row, strict=True) if v is not None}
         for index, row in zip(split["index"], split["data"], strict=True)
     }
 
@@ -141,7 +141,7 @@ def _beyond_the_model(tables: dict[str, dict[Any, dict[str, Any]]]) -> str:
 def read_network(path: Path) -> Network:
     try:
         with open_text(path, MAX_BYTES) as file:
-            net = _unwrapped(json.load(file))
+            net = {**_unwrapped(json.load(file))}
         kinds = [*Network.model_fields, *_UNSUPPORTED.split()]
         tables = {kind: _rows(net[kind]) for kind in kinds if kind in net and kind != "f_hz"}
     except UserError:

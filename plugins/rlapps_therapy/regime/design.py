@@ -5,9 +5,10 @@ A policy's file holds its Design as JSON.
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from rlapps.api import (
     Booleans,
@@ -55,7 +56,7 @@ class Term(NamedTuple):
 
 
 class Design(Settings):
-    stages: int
+    stages: Annotated[int, Field(ge=1, le=10_000)]
     treatments: tuple[str, ...]
     variables: tuple[Variable, ...]
     situations: tuple[Situation, ...] = ()

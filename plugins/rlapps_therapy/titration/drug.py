@@ -224,9 +224,13 @@ def read_drug(path: Path | None) -> Drug:
         with open_text(path, 2**20) as file:
             text = file.read()
     try:
-        return Drug.model_validate(tomllib.loads(text))
+        tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not TOML: {error}.") from None
+        raise UserError(f"{path} is not TOML: {str(error)[:200]}.") from None
+    except (ValueError, RecursionError):
+        raise UserError(f"{path} has a number too long, or brackets too deep, to read.") from None
+    try:
+        return Drug.model_validate(tables)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the better clue.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

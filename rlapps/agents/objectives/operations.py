@@ -50,6 +50,8 @@ class TrackPoint:
         rewards: Floats,
         scales: Floats,
     ) -> None:
+        if not 0 <= starts.min() <= starts.max() <= len(totals):
+            raise ValueError("its sets of plans lie outside its plans")
         self.keys, self.starts, self.totals, self.firsts = keys, starts, totals, firsts
         self.offsets, self.scales = layers * len(rewards), scales
         _, self.actions, self.count = rewards.shape

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rlapps.problems.columns import checked_width
 from rlapps.problems.spaces import Floats
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ class MemberCode:
     """Appends `count` columns, of which the one at `place` is 1."""
 
     def __init__(self, place: int, count: int) -> None:
-        self.values = (np.arange(count) == place).astype(np.float64)
+        self.values = (np.arange(checked_width(count)) == place).astype(np.float64)
 
     def __call__(self, rows: Floats) -> Floats:
         code = np.broadcast_to(self.values, (*rows.shape[:-1], len(self.values)))

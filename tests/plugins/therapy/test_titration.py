@@ -145,6 +145,8 @@ def test_units_convert(dose, level, factor):
         ("clearance_cv = 0.5", "clearance_cv = 50", "model.clearance_cv cannot be 50"),
         ("low = 0.3", "low = 0.9", r"in \[target\], low must be below high"),
         ("low = 0.3", "low = 0,3", "is not TOML: .* line 15"),
+        pytest.param("max_rise = 6", "max_rise = " + "6" * 5000, "number too long", id="long"),
+        pytest.param("max_rise = 6", "max_rise = " + "[" * 5000, "too deep", id="deep"),
         ("max_rise = 6", "", "limits.max_rise is missing"),
         ("max_bolus = 80", "max_bolus = 60", "a bolus above limits.max_bolus"),
         ("below = 0.805", "below = 0.5", "a higher `below`"),
