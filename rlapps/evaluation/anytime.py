@@ -22,6 +22,7 @@ _MOST_AT_RISK = 0.95
 _POINTS = 512
 _TAIL = 25
 _RARER = 10
+_HEAVY = 0.4  # From here, 25 values cannot tell a tail from one with no finite variance, at 0.5.
 _SKEWED = 2.0  # As an exponential distribution is.
 
 
@@ -74,8 +75,10 @@ def _farthest(excesses: Floats) -> float:
     if count < 3:
         return largest
     base, *top = np.partition(excesses, -count - 1)[-count - 1 :]
-    heaviness = min(float(np.log(np.array(top) / base).mean()), 2.0)
-    return float(np.clip(base * (_RARER * count) ** heaviness, largest, _RARER * largest))
+    heaviness = float(np.log(np.array(top) / base).mean())
+    # A sample that has missed its rare large values also makes their tail look lighter.
+    heaviness = min(heaviness + max(heaviness - _HEAVY, 0), 2.0)
+    return float(np.clip(base * (_RARER * count) ** heaviness, largest, 2 * _RARER * largest))
 
 
 def _tail(kept: Floats, excesses: Floats) -> Floats:

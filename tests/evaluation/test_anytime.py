@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rlapps.evaluation import off_policy
 from rlapps.evaluation.anytime import confidence_sequence, plausible_range
 from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.off_policy import Outcomes, Weighted, e_value
@@ -51,3 +52,17 @@ def test_a_rival_with_rare_large_returns_is_not_beaten_by_their_absence():
     rivals = np.random.default_rng(0).lognormal(-2, 2, (300, 100))
     gaps = [difference(measurement(np.ones(100), {}), measurement(its, {})) for its in rivals]
     assert np.mean([gap.low > 0 for gap in gaps]) <= 0.05
+
+
+def test_a_tail_with_no_finite_variance_is_hardly_ever_taken_for_a_loss():
+    """Both arms pay 20 on average, on one row in twenty. The rival's is a Pareto distribution."""
+    wrong = 0
+    for rng in map(np.random.default_rng, range(100)):
+        ours = rng.random(6000) < 0.5
+        orders = np.where(ours, rng.uniform(10, 30, 6000), 4 + 4 * rng.pareto(1.25, 6000))
+        outcomes = Outcomes(rewards := orders * (rng.random(6000) < 0.05))
+        sides = (
+            Weighted(outcomes, weights * rewards, weights) for weights in (2 * ours, 2 * ~ours)
+        )
+        wrong += off_policy.difference(*sides).low > 0
+    assert wrong <= 5
