@@ -5,6 +5,7 @@ rows that it learned from. It needs the former to act, and nobody else needs eit
 """
 
 import getpass
+import os
 import re
 import socket
 from collections.abc import Iterable, Sequence
@@ -140,7 +141,7 @@ def disclosure_of(policy: Policy) -> Disclosure:
 
 
 @cache
-def _traces() -> Iterable[tuple[re.Pattern[str], str]]:
+def _traces(home: str | None) -> Iterable[tuple[re.Pattern[str], str]]:
     """Of this account and this machine, in paths and addresses."""
     homes, users = [r"/(?:home|Users)/[^/\s'\"]+"], []
     with suppress(RuntimeError, KeyError, OSError):  # A container's user may have neither.
@@ -162,6 +163,6 @@ def anonymous(value: Any) -> Any:
     if isinstance(value, list):
         return [*map(anonymous, value)]
     if isinstance(value, str) and ("/" in value or "@" in value):
-        for pattern, instead in _traces():
+        for pattern, instead in _traces(os.environ.get("HOME")):
             value = pattern.sub(instead, value)
     return value

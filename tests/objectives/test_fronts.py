@@ -90,4 +90,4 @@ def test_a_promotion_may_not_lose_the_rest_of_the_front():
     whole, part = scored((1, 3), (4, 2)), scored((4, 2))
     assert gate.score_faults(setup.task, whole, part, "held") == []
     (fault,) = gate.score_faults(setup.task, part, whole, "held")
-    assert fault.startswith("in hypervolume, it is worse than held by 1,")
+    assert fault == "in hypervolume, it is worse than held by 1"
