@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from rlapps_registry.locations import Locations
 from rlapps_registry.privacy import make_private
@@ -62,7 +62,8 @@ def sweep(locations: Locations, needed: Callable[[], Collection[str]]) -> None:
     """`needed` gives the names of the files that unfinished runs read."""
     if not (folder := _folder(locations)).exists():
         return
-    with FileLock(folder / ".lock"):
+    # Garbage collection may start a sweep while this very thread has the lock.
+    with suppress(Timeout), FileLock(folder / ".lock", timeout=1):
         names = {*needed(), *(mark.name.rsplit(".", 2)[0] for mark in folder.glob("*.kept"))}
         for path in (*folder.glob("*.parquet"), *folder.glob("*.draft")):
             if path.name not in names:

@@ -14,6 +14,7 @@ from rlapps.sweeps.records import SweepPlan
 from rlapps.tables.source import file_of
 from rlapps.training.plan import Plan, default_name
 from rlapps.training.spelling import spelled
+from rlapps.training.withholding import shareable_options
 
 Words = list[tuple[object, ...]]
 
@@ -63,7 +64,7 @@ def _shared(plan: Plan, data: Sequence[str], origin: str | None) -> Words:
     return [
         *words,
         *(("--data", _source(path)) for path in data),
-        *_pairs("--option", recipe.options),
+        *_pairs("--option", shareable_options(recipe.options)),
     ]
 
 

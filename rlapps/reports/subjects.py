@@ -35,6 +35,7 @@ from rlapps.training.recording import CURVE, SAMPLES
 from rlapps.training.scoring import pictures_of, scores_of, setup_for
 from rlapps.training.setup import Setup, TaskLike, task_of
 from rlapps.training.spelling import spelled
+from rlapps.training.withholding import shareable_options
 from rlapps_registry import evaluations, runs, versions
 from rlapps_registry.errors import NotFoundError, RegistryError
 
@@ -126,7 +127,10 @@ def _score_now(subject: Subject, setup: Setup, policy: Policy) -> None:
     task, agent = setup.task, subject.recipe.agent if subject.recipe else policy.name
     evaluation = evaluation_of(task, setup.problem, policy, Sample(TEST, 0, task.episodes))
     files = [file.model_dump() for file in setup.data]
-    subject.result = evaluation.as_json() | {"options": setup.options, "data": files}
+    subject.result = evaluation.as_json() | {
+        "options": shareable_options(setup.options),
+        "data": files,
+    }
     _withhold(subject, policy)
     subject.task, subject.scores = task, scores_of(setup.problem, evaluation)
     for name, figure in pictures_of(setup.problem, policy, evaluation, agent).items():
@@ -148,7 +152,8 @@ def _of_policy(
     files: list[str | Path] = []
     for path in as_paths(data):
         files += ["--data", str(path) if str(path).startswith(LOG) else Path(path)]
-    files += [w for name, v in options.items() for w in ("--option", f"{name}={spelled(v)}")]
+    shared = shareable_options(options)
+    files += [w for name, v in shared.items() for w in ("--option", f"{name}={spelled(v)}")]
     subject.scoring = [reference, *named, *files] if reference and not callable(task) else []
     return subject
 
@@ -223,7 +228,7 @@ def _score_trial(
         path = Path(folder, f"{subject.label}.safetensors")
         path.write_bytes(b"".join(runs.files(store, run.id, "best.safetensors").values()))
         policy = Policy.read(path)
-    setup = setup_for(policy, None, task, None, plan.paths)
+    setup = setup_for(policy, None, task, plan.recipe.options, plan.paths)
     if [file.sha256 for file in setup.data] != [file.sha256 for file in plan.recipe.data]:
         raise UserError(f"The data of the trial {run.id} has changed. Report on its sweep instead.")
     _score_now(subject, setup, policy)

@@ -18,6 +18,7 @@ from rlapps.training.scoring import record_evaluation, setup_for
 from rlapps.training.setup import TaskLike
 from rlapps.training.spelling import Words, log_options
 from rlapps.training.trials import OnLog, OnTask, Trial
+from rlapps.training.withholding import shareable_options
 from rlapps_registry import promotions, versions
 from rlapps_registry.store import Store
 
@@ -65,7 +66,7 @@ def _evidence(
     promised = promised_limits(policy.manifest.provenance)
     uses = record_evaluation(store, version, "promote", evaluation, trial.options, trial.data)
     return evaluation.as_json() | {
-        "options": trial.options,
+        "options": shareable_options(trial.options),
         "data": [file.model_dump() for file in trial.data],
         "seed": evaluation.sample.seed,
         "margin": margin,

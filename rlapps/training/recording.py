@@ -23,6 +23,7 @@ from rlapps.training.results import TrainResult
 from rlapps.training.runner import Standing
 from rlapps.training.scoring import pictures_of, record_evaluation, scores_of, warn_of_limits
 from rlapps.training.setup import Setup
+from rlapps.training.withholding import shareable
 from rlapps_registry import digests, runs, table_copies, versions
 from rlapps_registry.store import Store
 
@@ -43,7 +44,7 @@ class Recorder:
         self._points_sent, self._warned = 0, False
 
     def begin(self) -> None:
-        recipe = self.plan.recipe
+        recipe = shareable(self.plan.recipe)
         parameters = {
             **recipe.settings,
             **{f"option.{name}": value for name, value in recipe.options.items()},
@@ -59,7 +60,8 @@ class Recorder:
             parameters=parameters,
             tags={"heartbeat": str(time.time()), "cause": ""},
         )
-        self.store.mlflow.log_artifact(self.run, str(self.folder.plan))
+        plan = self.plan.model_copy(update={"recipe": recipe})
+        self.store.mlflow.log_text(self.run, plan.model_dump_json(indent=2), self.folder.plan.name)
 
     @contextmanager
     def beating(self) -> Iterator[None]:
@@ -175,7 +177,7 @@ class Recorder:
             self.store.mlflow.log_text(self.run, words, "notes.txt")
 
     def _register(self, evaluation: Evaluation) -> versions.Version:
-        facts = self.plan.recipe.model_dump(mode="json", exclude={"steps"})
+        facts = shareable(self.plan.recipe).model_dump(mode="json", exclude={"steps"})
         facts |= {"score": evaluation.as_json()["score"], "sha256": sha256_of(self.folder.best)}
         facts |= {"paths": self.plan.paths}
         table_copies.keep(self.store.locations, self.run, self.plan.paths)

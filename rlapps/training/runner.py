@@ -24,6 +24,7 @@ from rlapps.problems.state import nested, part
 from rlapps.training.origins import Origin, hand_over
 from rlapps.training.plan import Plan, agent_of
 from rlapps.training.setup import Setup
+from rlapps.training.withholding import shareable
 
 log = logging.getLogger(__name__)
 
@@ -159,7 +160,7 @@ class Runner:
         return metrics
 
     def _stamped(self, policy: Policy) -> Policy:
-        provenance = self.recipe.model_copy(update={"steps": self.standing.steps})
+        provenance = shareable(self.recipe).model_copy(update={"steps": self.standing.steps})
         return policy.amended(provenance=provenance, notice=self.setup.task.notice)
 
     def save(self, path: Path) -> None:

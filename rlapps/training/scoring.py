@@ -41,6 +41,7 @@ from rlapps.training.setup import (
     set_up,
     task_of,
 )
+from rlapps.training.withholding import WITHHELD, shareable_options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,6 +76,11 @@ def setup_for(
         same = not data or same_data([*map(describe_file, files_of(chosen, data))], trained.data)
         kept = {name: v for name, v in trained.options.items() if same or name != "assume"}
         options = on_top(kept, options or {})
+        for name in (k for k, v in options.get("where", {}).items() if v == [WITHHELD]):
+            raise UserError(
+                f"{policy.name} learned from the rows of one {name}, and does not say which. "
+                f'Add --where "{name}=VALUE", or --where "{name}=" for all rows.'
+            )
         if trained.data and not data:
             data = [Path(path) for path in json.loads(version.tags["paths"])] if version else []
             found = [describe_file(path) for path in data if file_of(path)[0].exists()]
@@ -105,7 +111,8 @@ def record_evaluation(
     key = hashlib.sha256(
         json.dumps([evaluation.task.id, source], sort_keys=True).encode()
     ).hexdigest()
-    result = evaluation.as_json() | {"options": options, "data": files, "seed": sample.seed}
+    result = evaluation.as_json() | {"options": shareable_options(options), "data": files}
+    result["seed"] = sample.seed
     # An exact score holds nothing out.
     return evaluations.record(store, version, purpose, None if evaluation.exact else key, result)
 
