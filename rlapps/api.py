@@ -99,7 +99,7 @@ if TYPE_CHECKING:
         seen,
         span_of,
     )
-    from rlapps.tables.batches import headings_of, layout_of
+    from rlapps.tables.batches import headings_of, kind_of_table, layout_of
     from rlapps.tables.cells import Line, parse_numbers, splittings
     from rlapps.tables.choosing import table_options
     from rlapps.tables.columns import MISSING, Across, Column, Unit, has_word, words
@@ -161,7 +161,7 @@ _LAZY = {
     "problems.spaces": "Booleans Box Composite Discrete Floats Integers MultiDiscrete",
     "records": "LEARNED Learned Records Seen hashes holding_out learned seen span_of",
     "tables.cells": "Line parse_numbers splittings",
-    "tables.batches": "headings_of layout_of",
+    "tables.batches": "headings_of kind_of_table layout_of",
     "data": "data_files",
     "tables.choosing": "table_options",
     "tables.columns": "MISSING Across Column Unit has_word words",

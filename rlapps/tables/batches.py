@@ -1,6 +1,6 @@
 """Reading a long table piece by piece, whatever holds it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from rlapps.errors import UserError
 from rlapps.tables.columns import Column
 from rlapps.tables.formats import Part, Translate, in_memory, parts_of
-from rlapps.tables.layout import Layout, find_layout, roles_of
+from rlapps.tables.layout import K, Layout, find_layout, nearest_kind, roles_of
 from rlapps.tables.sifting import Sieve
 from rlapps.tables.source import Reading, choices_of
 from rlapps.tables.table import Table
@@ -62,6 +62,16 @@ def layout_of(path: Path, columns: Sequence[Column], any_of: Sequence[str] = ())
     """What `read_table` would find, from the first rows alone. It raises as that would."""
     for part in parts_of(path):
         return find_layout(path, part.headers(), columns, any_of)[1]
+    raise UserError(f"{path} has no rows.")
+
+
+def kind_of_table(path: Path, kinds: Mapping[K, Sequence[Column]]) -> tuple[K, bool]:
+    """For a reader of several kinds of table: the first that fits, and True.
+
+    If none does, it is the one whose refusal will say most, and False.
+    """
+    for part in parts_of(path):
+        return nearest_kind(path, part, kinds)
     raise UserError(f"{path} has no rows.")
 
 

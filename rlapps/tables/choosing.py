@@ -100,11 +100,12 @@ def split_options(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A task's own options, and those about its tables, as they are stored.
 
-    `ROLE_column=NAME` is the spelling of `--column ROLE=NAME` as an option.
+    `ROLE_column=NAME` is the spelling of `--column ROLE=NAME` as an option. Stored runs of
+    tutoring have `dates` for `date_order`.
     """
     own = {k: v for k, v in options.items() if k in declared or not _is_about_tables(k)}
     given = {k: v for k, v in options.items() if k not in own or k == "date_order"}
-    named = {k.removesuffix("_column"): v for k, v in given.items() if k not in NAMES and v}
+    named = {k.removesuffix("_column"): v for k, v in given.items() if "_column" in k and v}
     named |= _mapping("columns", given.get("columns"))
     where = {
         str(name): value if isinstance(value, list | tuple | set) else [value]
@@ -113,13 +114,13 @@ def split_options(
     about = {
         "columns": {role_key(str(role)): str(name or "") for role, name in named.items()},
         "where": {k: [*filter(None, (str(v).strip() for v in vs))] for k, vs in where.items()},
-        "date_order": given.get("date_order"),
+        "date_order": given.get("date_order") or given.get("dates"),
     }
     return own, {name: value for name, value in about.items() if value}
 
 
 def _is_about_tables(name: str) -> bool:
-    return name in NAMES or name.endswith("_column")
+    return name in (*NAMES, "dates") or name.endswith("_column")
 
 
 def choices_from(

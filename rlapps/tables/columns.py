@@ -34,7 +34,7 @@ class Across(NamedTuple):
 
     Each of its rows is read as a row for each heading that matches `pattern` as it is written.
     The role `key` then holds the heading, or the pattern's first group. If that role is a time,
-    the heading is its time of day.
+    the heading is its time of day. The user may name the columns instead.
     """
 
     pattern: str
@@ -102,6 +102,20 @@ def headed(headings: Sequence[str], name: str) -> list[int]:
         wanted = spelling(name)
         if wanted and (found := [i for i, h in enumerate(headings) if spelling(h) == wanted]):
             return found
+    return []
+
+
+def listed(headings: Sequence[str], names: str) -> list[int]:
+    """The columns of `A,B,C`, or those from `FIRST..LAST`. None unless every name is there."""
+
+    def run(text: str) -> list[int]:
+        first, dots, last = text.partition("..")
+        starts, ends = headed(headings, first), headed(headings, last)
+        return [*range(starts[0], ends[-1] + 1)] if starts and ends else starts * (not dots)
+
+    for runs in ([run(name) for name in names.split(",")], [run(names)]):
+        if all(runs):
+            return [*dict.fromkeys(place for places in runs for place in places)]
     return []
 
 

@@ -1,15 +1,18 @@
 """Finding a table's header, and which column plays which role."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from rlapps.errors import UserError, shown, unknown
-from rlapps.tables.columns import Column, headed, is_number, ranked, values_fit
-from rlapps.tables.formats import MOST_COLUMNS, Header
+from rlapps.tables.columns import Column, headed, is_number, listed, ranked, values_fit
+from rlapps.tables.formats import MOST_COLUMNS, Header, Part
 from rlapps.tables.source import Choices, choices_of, role_key
 from rlapps.tables.time_columns import PARTS, time_columns
+
+K = TypeVar("K")
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,18 @@ class _Matching:
         timed = {column.role for column in self.columns if column.kind == "time"}
         optional = (column.role for column in self.columns if not column.required)
         declined = {role for role in optional if self.choices.heading_for(role) == ""}
-        return (self.found.keys() - timed) | self.absent | declined
+        return (self.found.keys() - timed) | self.across.keys() | self.absent | declined
 
     def _by_name(self, column: Column) -> None:
         role, headings = column.role, self.header.headings
         said = self.choices.heading_for(role)
         found = headed(headings, said) if said else []
-        if column.many and said and not found:
-            each = [headed(headings, name)[:1] for name in said.split(",")]
-            found = [places[0] for places in each] if all(each) else []
+        if said and (column.many or column.across) and (".." in said or not found):
+            found = listed(headings, said) or found
+            if column.across and len(found) > 1:
+                self.across[role] = found
+                self.named.add(role_key(role))
+                return
         if found or said == "":
             self.named.add(role_key(role))
         if said and not found and self.choices.insists_on("columns", role_key(role)):
@@ -78,7 +84,7 @@ class _Matching:
             self.found |= {f"{role}.{part}".rstrip("."): [place] for part, place in parts.items()}
             self.misfits |= {role} if misfit else set()
             return
-        if column.across and len(wide := self._wide(column.across.pattern, taken)) > 1:
+        if column.across and len(wide := self._wide(column, column.across.pattern, taken)) > 1:
             self.across[role] = wide
             return
         first: list[int] = []
@@ -93,9 +99,12 @@ class _Matching:
             self.found[role] = first
             self.misfits.add(role)
 
-    def _wide(self, pattern: str, taken: set[int]) -> list[int]:
+    def _wide(self, column: Column, pattern: str, taken: set[int]) -> list[int]:
         headings = enumerate(self.header.headings)
-        return [i for i, h in headings if i not in taken and re.fullmatch(pattern, h, re.I)]
+        found = [i for i, h in headings if i not in taken and re.fullmatch(pattern, h, re.I)]
+        return [
+            i for i in found if not column.fits or values_fit(column, "", self.header.sample(i))
+        ]
 
     def lacking(self, any_of: Sequence[str]) -> list[str]:
         keys = {c.across.key for c in self.columns if c.across and c.role in self.across}
@@ -157,6 +166,33 @@ def roles_of(columns: Sequence[Column]) -> set[str]:
 def find_layout(
     path: Path, headers: Iterable[Header], columns: Sequence[Column], any_of: Sequence[str] = ()
 ) -> tuple[Header, Layout]:
+    best, seen = _search(path, headers, columns, any_of)
+    if best:
+        return best.header, best.layout(path)
+    raise _refusal(path, seen, columns, any_of)
+
+
+def nearest_kind(path: Path, part: Part, kinds: Mapping[K, Sequence[Column]]) -> tuple[K, bool]:
+    """The first kind whose columns are all there, and True; or else the nearest, and False."""
+    distances: dict[K, tuple[int, ...]] = {}
+    for kind, columns in kinds.items():
+        best, seen = _search(path, part.headers(), columns, ())
+        if best and not best.misfits:
+            return kind, True
+        needed = {column.role for column in columns if column.required}
+        near = [
+            (1, -held, abs(len(each.header.headings) - len(needed)))
+            for each in seen
+            if 2 * (held := len(needed - {*each.lacking(())})) >= len(needed) or not distances
+        ]
+        distances[kind] = (0,) if best else min(near, default=(2,))
+    kind = min(distances, key=distances.__getitem__)
+    return kind, distances[kind] == (0,)
+
+
+def _search(
+    path: Path, headers: Iterable[Header], columns: Sequence[Column], any_of: Sequence[str]
+) -> tuple[_Matching | None, list[_Matching]]:
     """The first row that names what is needed, unless one before the data names more."""
     choices, seen = choices_of(path), list[_Matching]()
     best: _Matching | None = None
@@ -169,9 +205,7 @@ def find_layout(
                 best = matching
         elif best and not best.misfits and header.line > best.header.line + 20:
             break
-    if best:
-        return best.header, best.layout(path)
-    raise _refusal(path, seen, columns, any_of)
+    return best, seen
 
 
 def _is_under_a_title(matching: _Matching, best: _Matching) -> bool:

@@ -112,8 +112,9 @@ def _stacked(
     """A wide table as a long one, in which each row's cells follow one another."""
     across, places, count = table.columns[role].across, table.layout.across[role], len(table)
     assert across is not None
-    matches = [re.fullmatch(across.pattern, table.layout.headings[i], re.I) for i in places]
-    names = [(m[1] if m.groups() and m[1] else m[0]) for m in matches if m]
+    headings = [table.layout.headings[i] for i in places]
+    matches = [(h, re.fullmatch(across.pattern, h, re.I)) for h in headings]
+    names = [m[1] if m and m.groups() and m[1] else heading for heading, m in matches]
     key = across.key
     if table.columns[key].kind == "time":
         key += ".clock" if any(re.search(r":|[ap]m", name, re.I) for name in names) else ".interval"

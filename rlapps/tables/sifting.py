@@ -24,7 +24,11 @@ _SUM = (
     r"(?:grand ?|sub[ -]?|overall )?totals?|sum|(?:gesamt|zwischen)?summe|gesamt(?:ergebnis)?"
     r"|total g[eé]n[eé]ral|totale|totaal"
 )
-_SUMMARY = rf"(?i)^(?:{_SUM}|(?:overall |group )?(?:average|mean)|all|overall)(?:\s*:|\s+\(|$)"
+_MEAN = (
+    r"(?:overall |group )?(?:average|mean)|(?:gesamt|gruppen)?durchschnitt"
+    r"|moyenne(?: globale| du groupe)?|(?:promedio|m[eé]dia) (?:ge(?:ne)?rale?|del grupo)"
+)
+_SUMMARY = rf"(?i)^(?:{_SUM}|{_MEAN}|all|overall)(?:\s*:|\s+\(|$)"
 _SUMMARY += rf"|^(?:{_SUM}) (?:for|of|-)\s|\s(?:{_SUM})$"
 _LAST_ROWS, _FOOTER_WITHIN, _LISTED = 3, 100, 30
 

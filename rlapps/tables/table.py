@@ -19,11 +19,22 @@ log = logging.getLogger(__name__)
 _MOST_IMPOSSIBLE = 0.02
 
 
+def _are_many(faulty: int, among: int) -> bool:
+    return faulty > max(1, _MOST_IMPOSSIBLE * among) or 2 * faulty >= among > 0
+
+
 class Texts(NamedTuple):
     """Row i holds `values[codes[i]]`. Values are trimmed, and in order of first appearance."""
 
     codes: NDArray[np.int32]
     values: list[str]
+
+    @property
+    def empty(self) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self.codes == (
+            self.values.index("") if "" in self.values else -1
+        )
+        return found
 
 
 @dataclass
@@ -101,11 +112,18 @@ class Table:
         self.notes.append(f"Left out {count:,} row(s) of {self.path.name} {why}, first on {first}.")
         return self.notes[-1]
 
+    def leave_out_few(self, wrong: NDArray[np.bool_], why: str, cause: str, role: str = "") -> None:
+        """Faulty rows, as `leave_out` if they are few. Many mean a misread file, as `refuse`."""
+        if _are_many(count := int(wrong.sum()), len(self)):
+            more = f" There are {count:,} such rows in {len(self):,}." * (count > 1)
+            self.refuse(wrong, cause + more, role)
+        self.leave_out(wrong, why)
+
     def drop_impossible(self, role: str, wrong: NDArray[np.bool_], advice: str = "") -> None:
         """A few impossible readings become NaN, and are counted. Many mean a misread file."""
         numbers, name = self.numbers[role], self.label(role)
         count, filled = int(wrong.sum()), int((wrong | ~np.isnan(numbers)).sum())
-        if count > max(1, _MOST_IMPOSSIBLE * filled) or count == filled > 0:
+        if _are_many(count, filled):
             value = numbers[wrong.argmax()]
             what = (
                 f"{name} {value:g} is impossible" if np.isfinite(value) else f"{name} is no number"
@@ -115,6 +133,12 @@ class Table:
         if count:
             numbers[wrong] = np.nan
             log.warning(self.leave_out(wrong, f"with an impossible {name}"))
+
+    def discard(self, role: str) -> None:
+        """For a column that turns out to be of no use, so that `rlapps inspect` says so."""
+        self.reading.uses.pop(self.place(role), None)
+        self.texts.pop(role, None)
+        self.numbers.pop(role, None)
 
     def describe(self, role: str, unit: str) -> None:
         """Record a unit that the caller has settled, for `rlapps inspect`."""

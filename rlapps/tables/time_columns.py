@@ -68,6 +68,7 @@ def time_columns(
     """
     headings = header.headings
     free = [i for i in range(len(headings)) if i not in taken]
+    free = [i for i in free if not has_word(headings[i], column.unless)]
     parts = {part: found[0] for part, found in named.items() if found}
 
     def holds(place: int) -> Holding:

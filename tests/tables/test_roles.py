@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rlapps.errors import UserError
+from rlapps.tables.batches import kind_of_table
 from rlapps.tables.columns import MISSING, Across, Column, Unit
 from rlapps.tables.timestamps import timestamps
 
@@ -162,3 +163,40 @@ def test_a_wide_table_is_read_as_a_long_one(table_of):
     assert table.texts["name"].codes.tolist() == [0, 0, 1, 1]
     with pytest.raises(UserError, match=r"line 3: mark 'x'.*column 'Q2 /1'"):
         table_of("Name,Q1 /1,Q2 /1\na,1,0\nb,0,x\n", quiz)
+
+
+@pytest.mark.parametrize("names", ["add..mul", "add,sub,mul", "add,sub..mul"])
+def test_the_columns_of_a_wide_table_can_be_named(table_of, names):
+    wanted = [Column("mark", "number", across=Across(r"q\d", "question")), Column("question")]
+    table = table_of("who,add,sub,mul,all\na,1,0,1,2\n", wanted, columns={"mark": names})
+    assert table.texts["question"].values == ["add", "sub", "mul"]
+    assert table.numbers["mark"].tolist() == [1, 0, 1]
+
+
+def test_a_heading_that_is_ruled_out_is_no_part_of_a_time(table_of):
+    table = table_of("date,time taken\n2024-03-01,1:45\n", [Column("time", "time", unless="taken")])
+    assert str(timestamps(table).clock[0]) == "2024-03-01T00:00:00.000"
+
+
+@pytest.mark.parametrize(
+    ("header", "found"),
+    [
+        ("a,b,c", ("long", True)),
+        ("a,x,y", ("pair", True)),
+        ("a,z", ("pair", False)),
+        ("a,z,w", ("long", False)),
+        ("y,z", ("long", False)),
+    ],
+)
+def test_a_table_is_of_the_kind_that_fits_or_else_of_the_nearest(tmp_path, header, found):
+    (tmp_path / "t.csv").write_text(f"{header}\n1,2\n")
+    kinds = {"long": [*map(Column, "abc")], "pair": [*map(Column, "ax")]}
+    assert kind_of_table(tmp_path / "t.csv", kinds) == found
+
+
+def test_a_few_faulty_rows_are_left_out_and_many_are_refused(table_of):
+    table = table_of("price\n" + "1\n" * 100, [PRICE])
+    table.leave_out_few(np.arange(100) >= 98, "that are odd", "it is odd.")
+    assert table.notes == ["Left out 2 row(s) of t.csv that are odd, first on line 100."]
+    with pytest.raises(UserError, match=r"line 99: it is odd\. There are 3 such rows in 100"):
+        table.leave_out_few(np.arange(100) >= 97, "that are odd", "it is odd.")
