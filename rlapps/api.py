@@ -101,9 +101,9 @@ if TYPE_CHECKING:
     )
     from rlapps.tables.batches import headings_of, kind_of_table, layout_of
     from rlapps.tables.cells import Line, parse_numbers, splittings
-    from rlapps.tables.choosing import table_options
-    from rlapps.tables.columns import MISSING, Across, Column, Unit, has_word, words
-    from rlapps.tables.reader import read_table
+    from rlapps.tables.choosing import flags_for, table_options
+    from rlapps.tables.columns import FLAGS, MISSING, Across, Column, Unit, has_word, words
+    from rlapps.tables.reader import read_table, require_single
     from rlapps.tables.series import choice_of_series
     from rlapps.tables.source import DateOrder
     from rlapps.tables.table import Table, Texts
@@ -163,9 +163,9 @@ _LAZY = {
     "tables.cells": "Line parse_numbers splittings",
     "tables.batches": "headings_of kind_of_table layout_of",
     "data": "data_files",
-    "tables.choosing": "table_options",
-    "tables.columns": "MISSING Across Column Unit has_word words",
-    "tables.reader": "read_table",
+    "tables.choosing": "flags_for table_options",
+    "tables.columns": "FLAGS MISSING Across Column Unit has_word words",
+    "tables.reader": "read_table require_single",
     "tables.series": "choice_of_series",
     "tables.source": "DateOrder",
     "tables.table": "Table Texts",

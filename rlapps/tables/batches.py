@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlapps.errors import UserError
 from rlapps.tables.columns import Column
 from rlapps.tables.formats import Part, Translate, in_memory, parts_of
-from rlapps.tables.layout import K, Layout, find_layout, nearest_kind, roles_of
+from rlapps.tables.layout import K, Layout, find_layout, has_columns, nearest_kind, roles_of
 from rlapps.tables.sifting import Sieve
 from rlapps.tables.source import Reading, choices_of
 from rlapps.tables.table import Table
@@ -33,8 +34,9 @@ def read_batches(
     """Less empty rows, repeated headers, totals, a footer, and what --where rules out."""
     choices, sieve = choices_of(path), None
     declared = {column.role: column for column in columns}
+    suits = partial(has_columns, path, columns, any_of)
     parts: Iterator[Part] = (
-        parts_of(path, translate) if rows is None else iter([in_memory(path, rows)])
+        parts_of(path, translate, suits) if rows is None else iter([in_memory(path, rows)])
     )
     for part in parts:
         header, layout = find_layout(path, part.headers(), columns, any_of)
@@ -60,7 +62,7 @@ def read_batches(
 
 def layout_of(path: Path, columns: Sequence[Column], any_of: Sequence[str] = ()) -> Layout:
     """What `read_table` would find, from the first rows alone. It raises as that would."""
-    for part in parts_of(path):
+    for part in parts_of(path, suits=partial(has_columns, path, columns, any_of)):
         return find_layout(path, part.headers(), columns, any_of)[1]
     raise UserError(f"{path} has no rows.")
 

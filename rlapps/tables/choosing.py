@@ -1,13 +1,15 @@
 """--column, --where and --date-order: as flags, as arguments, and as options of every task."""
 
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sized
 from functools import partial, reduce
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.source import Choices, DateOrder, role_key
+from rlapps.tables.source import Choices, DateOrder, choices_of, role_key
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -112,11 +114,26 @@ def split_options(
         for name, value in _mapping("where", given.get("where")).items()
     }
     about = {
-        "columns": {role_key(str(role)): str(name or "") for role, name in named.items()},
+        "columns": {role_key(str(role)): _names(name) for role, name in named.items()},
         "where": {k: [*filter(None, (str(v).strip() for v in vs))] for k, vs in where.items()},
         "date_order": given.get("date_order") or given.get("dates"),
     }
     return own, {name: value for name, value in about.items() if value}
+
+
+def _names(given: Any) -> str:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
+
+
+def flags_for(path: Path, columns: Mapping[str, str]) -> str:
+    """To copy into a shell: --data and the choices made so far, with these `columns` on top."""
+    choices = choices_of(path)
+    # A copy of a query or a frame does not last, and its address is never shown.
+    flags = [("--data", "DATA" if getattr(path, "lease", None) else str(path))]
+    flags += [("--column", f"{k}={v}") for k, v in {**choices.columns, **columns}.items()]
+    flags += [("--where", f"{k}={v}") for k, values in choices.where.items() for v in values]
+    flags += [("--date-order", choices.date_order)] if choices.date_order else []
+    return " ".join(map(shlex.join, flags))
 
 
 def _is_about_tables(name: str) -> bool:

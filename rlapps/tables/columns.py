@@ -57,8 +57,10 @@ class Column:
     heading: str = ""  # In place of all the others.
     occurrence: int | None = None  # Which of several equal headings, from 0.
     missing: tuple[str, ...] = ()  # Spellings of an empty cell, in lower case, such as `MISSING`.
+    marks: str = ""  # A pattern for words in the place of numbers, such as Low. See `Table.marks`.
     whole: bool = False  # It holds counts, so 4,303 and 4.303 both mean 4303.
     patterns: tuple[str, ...] = ()  # Each for all of a heading's `words`. The best comes first.
+    brackets: bool = False  # The `patterns` see the words in brackets too.
     unless: str = ""  # A pattern for a word that rules a heading out.
     fits: Callable[[list[str]], bool] | None = None  # A test of the first cells that are filled.
     many: bool = False  # Every heading of the best match has the role. See `Table.groups`.
@@ -66,6 +68,7 @@ class Column:
     across: Across | None = None
     # Patterns for the units that it may be in, or a function that finds one in a text.
     units: Mapping[str, Unit] | Callable[[str], Unit | None] | None = None
+    only_units: bool = False  # Anything else in its heading's brackets, or its rows, is refused.
     unit: str = ""  # As the user gave it.
     unit_option: str = ""  # How they can, such as "--option price_unit=UNIT".
     within: tuple[float, float] | None = None  # It holds readings. See `Table.drop_impossible`.
@@ -123,7 +126,7 @@ def ranked(headings: Sequence[str], column: Column) -> Iterator[list[int]]:
     """The columns whose headings suit a role, in groups of equals, the best first."""
     allowed = [i for i, heading in enumerate(headings) if not has_word(heading, column.unless)]
     for pattern in map(re.compile, column.patterns):
-        yield [i for i in allowed if pattern.fullmatch(words(headings[i]))]
+        yield [i for i in allowed if pattern.fullmatch(words(headings[i], column.brackets))]
     for names in ([column.role], column.also):
         wanted = {*map(plain_key, names)} - {""}
         yield [i for i in allowed if plain_key(headings[i]) in wanted]

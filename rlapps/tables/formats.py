@@ -83,7 +83,9 @@ class _Delimited:
         for start, line in enumerate(lines[:_HEADER_WITHIN]):
             present = [each for each in SEPARATORS[:-1] if each in line]
             # A title that mentions the columns in a sentence is not a header split by spaces.
-            for separator in present or [",", " "] * bool(line.strip()):
+            # Nor is one heading with its unit.
+            spaces = [] if re.search(r" [(\[]", line) else [" "]
+            for separator in present or [",", *spaces] * bool(line.strip()):
                 near = lines[start : start + _HEADER_LINES]
                 cells, used = record_at(near, 0, separator)
                 if used > len(near):
@@ -123,8 +125,13 @@ def as_text(column: Any) -> Any:
 class _Sheet:
     counted_in = "row"
 
-    def __init__(self, rows: list[list[str]]) -> None:
-        self.rows = rows
+    def __init__(self, sheet: Any, count: int | None = None) -> None:
+        """Of its first `count` rows."""
+        cells = sheet.to_python(skip_empty_area=False, nrows=count)
+        self.rows = rows = [[*map(cell_text, row)] for row in cells]
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:  # A cell merged downwards holds for each row.
+                row[left : left + 1] = rows[top][left : left + 1]
 
     def headers(self) -> Iterator[Header]:
         for line, row in enumerate(self.rows[:_HEADER_WITHIN], 1):
@@ -155,7 +162,8 @@ def _require_small_sheets(path: Path, contents: io.BytesIO) -> None:
     contents.seek(0)
 
 
-def _sheet(path: Path, contents: io.BytesIO) -> _Sheet:
+def _sheet(path: Path, contents: io.BytesIO, suits: Callable[[Part], bool] | None) -> _Sheet:
+    """The one that was named, or the only one that is filled, or the only one that `suits`."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     file, wanted = file_of(path)
@@ -169,14 +177,12 @@ def _sheet(path: Path, contents: io.BytesIO) -> _Sheet:
                 s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible
             )
             names = [name for name in visible if load(name).height]
-        sheet = load(chosen_part(file, "sheet", wanted, names))
-        rows = [[*map(cell_text, row)] for row in sheet.to_python(skip_empty_area=False)]
+        if not wanted and len(names) > 1 and suits:
+            top = _HEADER_WITHIN + _SAMPLE_ROWS
+            names = [name for name in names if suits(_Sheet(load(name), top))] or names
+        return _Sheet(load(chosen_part(file, "sheet", wanted, names)))
     except CalamineError as error:
         raise UserError(f"{file} cannot be read as a workbook: {error}") from None
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:  # A cell merged downwards holds for each row.
-            row[left : left + 1] = rows[top][left : left + 1]
-    return _Sheet(rows)
 
 
 def _plain(column: Any) -> Any:
@@ -355,7 +361,11 @@ def _json_column(values: list[Any]) -> Any:
     return _plain(pa.array([v if v is None else str(v) for v in values], pa.string()))
 
 
-def parts_of(path: Path, translate: Translate = lambda record: record) -> Iterator[Part]:
+def parts_of(
+    path: Path,
+    translate: Translate = lambda record: record,
+    suits: Callable[[Part], bool] | None = None,
+) -> Iterator[Part]:
     file, _ = file_of(path)
     if file.is_dir():
         yield _parquet_folder(file)
@@ -372,7 +382,7 @@ def parts_of(path: Path, translate: Translate = lambda record: record) -> Iterat
     if suffix in (*WORKBOOKS, ".parquet"):
         with open_bytes(path, _MOST_IN_MEMORY) as stream:
             contents = io.BytesIO(stream.read())
-        yield _parquet(path, contents) if suffix == ".parquet" else _sheet(path, contents)
+        yield _parquet(path, contents) if suffix == ".parquet" else _sheet(path, contents, suits)
         return
     encoding = encoding_of(path)
     with open_text_as(path, encoding) as text:

@@ -55,8 +55,8 @@ class _Matching:
         role, headings = column.role, self.header.headings
         said = self.choices.heading_for(role)
         found = headed(headings, said) if said else []
-        if said and (column.many or column.across) and (".." in said or not found):
-            found = listed(headings, said) or found
+        if said and (column.many or column.across) and re.search(r",|\.\.", said):
+            found = found if said in headings else listed(headings, said) or found
             if column.across and len(found) > 1:
                 self.across[role] = found
                 self.named.add(role_key(role))
@@ -66,7 +66,7 @@ class _Matching:
         if said and not found and self.choices.insists_on("columns", role_key(role)):
             self.absent.add(role)
         elif column.heading and not found:
-            found = headed(headings, column.heading)
+            found = (listed if column.many else headed)(headings, column.heading)
             self.absent |= set() if found else {role}
         if found := found if column.occurrence is None else found[column.occurrence :][:1]:
             self.found[role] = found
@@ -161,6 +161,12 @@ def roles_of(columns: Sequence[Column]) -> set[str]:
     """All that --column may name."""
     timed = any(column.kind == "time" for column in columns)
     return {role_key(column.role) for column in columns} | (set(PARTS) if timed else set())
+
+
+def has_columns(path: Path, columns: Sequence[Column], any_of: Sequence[str], part: Part) -> bool:
+    choices = choices_of(path)
+    matchings = (_Matching(header, columns, choices) for header in part.headers())
+    return any(not each.lacking(any_of) and not each.misfits for each in matchings)
 
 
 def find_layout(

@@ -46,6 +46,12 @@ def read_table(
     declared = {key: table.columns[_role_of(table, key)] for key in spelled}
     kinds = {key: _kind(column, spelled, key) for key, column in declared.items()}
     _record_uses(table, kinds)
+    for key in (key for key, column in declared.items() if column.marks):
+        codes, values = spelled[key]
+        marked = pc.match_substring_regex(values, f"(?i)^(?:{declared[key].marks})$")
+        words, distinct = encoded([pc.if_else(marked, pc.utf8_lower(values), "")])
+        table.marks[key] = Texts(words[codes], distinct.to_pylist())
+        spelled[key] = codes, pc.if_else(marked, "", values)
     readings = {key for key, column in declared.items() if column.within}
     read_numbers(table, {k: v for k, v in spelled.items() if kinds[k] == "number"}, readings)
     for key, (codes, values) in spelled.items():
@@ -55,7 +61,7 @@ def read_table(
             table.texts[key] = Texts(codes, values.to_pylist())
     for key, column in declared.items():
         if column.single and key in table.texts:
-            _require_single(table, key)
+            require_single(table, key)
         if column.units and key in table.numbers:
             convert(table, key, column)
         if column.within and key in table.numbers:
@@ -142,8 +148,9 @@ def _kind(column: Column, spelled: dict[str, Spelled], key: str) -> str:
     spelled[key] = codes, ungrouped(values) if column.whole else values
     if column.kind != "auto":
         return column.kind
-    sample = [*filter(None, values.take(codes[:: max(len(codes) // 2000, 1)]).to_pylist())]
-    odd = [cell for cell in sample if not is_number(cell) or re.fullmatch(r"0\d+|\d+[kKMB]", cell)]
+    filled = codes[np.asarray(pc.not_equal(values, ""))[codes]]
+    sample = values.take(filled[:: max(len(filled) // 2000, 1)]).to_pylist()
+    odd = [c for c in sample if not is_number(c) or re.fullmatch(r"0\d+|\d+([kKMB]|/\d+)", c)]
     # A band such as 65+ makes categories of all, and one typo does not.
     banded = pc.any(pc.match_substring_regex(values, r"^(\d+\s*\+|[<>≤≥]=?\s*\d+|\d+\s*-\s*\d+)$"))
     return "number" if len(odd) < 0.2 * len(sample) and not banded.as_py() else "text"
@@ -172,7 +179,8 @@ def _flags(table: Table, key: str, codes: Any, values: list[str]) -> Any:
     return np.array(meanings)[codes]
 
 
-def _require_single(table: Table, key: str) -> None:
+def require_single(table: Table, key: str) -> None:
+    """Refuse a column of text that has several values, and say how to choose one."""
     codes, values = table.texts[key]
     spellings = {value.casefold(): value for value in reversed(values) if value}
     if len(spellings) > 1:

@@ -59,6 +59,13 @@ def _rows(cells: list[Any], rows: NDArray[Any]) -> list[tuple[str, ...]]:
     return list(zip(*(as_text(column).to_pylist() for column in columns), strict=True))
 
 
+def _dividers(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
+    """A rule of dashes, perhaps with the next section's title, as Medtronic's CareLink writes."""
+    if not piece.cells or not _is_text(piece.cells[0]):
+        return []
+    return np.flatnonzero(pc.starts_with(piece.cells[0], "-----")).tolist()
+
+
 class Sieve:
     """For one file."""
 
@@ -75,6 +82,7 @@ class Sieve:
         self.reading.rows += int(kept.sum())
         self.mended += piece.mended
         for why, find in (
+            ("that divide sections", _dividers),
             ("in the footer", self._footer),
             ("that sum up others", self._summaries),
         ):
@@ -239,7 +247,7 @@ class Sieve:
                     f"{listing(sorted(self.values[name]))}."
                 )
         for why, line in self.firsts.items():
-            if not why.startswith("with another"):
+            if not why.startswith(("with another", "that divide")):
                 count, place = self.reading.left_out[why], f"{self.counted_in} {line}"
                 log.warning("Left out %d row(s) of %s %s, from %s.", count, path.name, why, place)
         if self.mended:

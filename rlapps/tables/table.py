@@ -53,11 +53,13 @@ class Table:
     texts: dict[str, Texts] = field(default_factory=dict)
     numbers: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     flags: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    marks: dict[str, Texts] = field(default_factory=dict)  # In lower case; empty by a number.
     units: dict[str, Unit] = field(default_factory=dict)  # Of those whose unit is stated.
     # For a role with `many` columns, the keys under which they are held, in the file's order.
     groups: dict[str, list[str]] = field(default_factory=dict)
     places: dict[str, NDArray[np.int32]] = field(default_factory=dict)  # If wide: by row.
     notes: list[str] = field(default_factory=list)  # What was left out since it was read.
+    gone: Any = np.False_  # By row, whether it has been left out. Each counts once.
     parsed: Any = None  # The Arrow table that stood for the file, if one did.
 
     def __len__(self) -> int:
@@ -105,6 +107,7 @@ class Table:
 
     def leave_out(self, rows: NDArray[np.bool_], why: str) -> str:
         """Count rows that the caller will not use, such as those "with no skill". Gives a note."""
+        rows, self.gone = rows & ~self.gone, rows | self.gone
         if not (count := int(np.count_nonzero(rows))):
             return ""
         self.reading.left_out[why] += count
@@ -124,15 +127,18 @@ class Table:
         numbers, name = self.numbers[role], self.label(role)
         count, filled = int(wrong.sum()), int((wrong | ~np.isnan(numbers)).sum())
         if _are_many(count, filled):
-            value = numbers[wrong.argmax()]
+            unit = self.units.get(role, Unit(""))
+            value = numbers[wrong.argmax()] / unit.factor
+            written = f"{value:g} {unit.name}".strip()
             what = (
-                f"{name} {value:g} is impossible" if np.isfinite(value) else f"{name} is no number"
+                f"{name} {written} is impossible" if np.isfinite(value) else f"{name} is no number"
             )
             cause = f"{what}, as {count:,} of {filled:,} readings are. {advice}"
             self.refuse(wrong, cause.strip(), role)
         if count:
             numbers[wrong] = np.nan
-            log.warning(self.leave_out(wrong, f"with an impossible {name}"))
+        if note := self.leave_out(wrong, f"with an impossible {name}"):
+            log.warning(note)
 
     def discard(self, role: str) -> None:
         """For a column that turns out to be of no use, so that `rlapps inspect` says so."""
@@ -140,7 +146,8 @@ class Table:
         self.texts.pop(role, None)
         self.numbers.pop(role, None)
 
-    def describe(self, role: str, unit: str) -> None:
-        """Record a unit that the caller has settled, for `rlapps inspect`."""
+    def describe(self, role: str, unit: str, taken_for: str = "") -> None:
+        """Record a unit, or a truer role, that the caller has settled, for `rlapps inspect`."""
         place = self.place(role)
-        self.reading.uses[place] = self.reading.uses.get(place, Use(role, ""))._replace(unit=unit)
+        use = self.reading.uses.get(place, Use(role, ""))
+        self.reading.uses[place] = use._replace(unit=unit, role=taken_for or use.role)

@@ -39,19 +39,34 @@ def _stated_by_rows(table: Table, role: str, column: Column) -> Unit | None:
             f"{table.path} gives {shown(table.heading(role))} in several units: {listing(names)}. "
             f"Keep the rows of one with --where {shown(f'{heading}=UNIT')}."
         )
+    if column.only_units and units == {None} and re.search(r"[^\W\d]", names[0]):
+        raise _foreign(table, role, column, names[0])
     return next(iter(units), None)
+
+
+def _usual(column: Column) -> str:
+    known = column.units.values() if isinstance(column.units, Mapping) else ()
+    return f" Use {' or '.join(dict.fromkeys(unit.name for unit in known))}." if known else ""
+
+
+def _foreign(table: Table, role: str, column: Column, unit: str) -> UserError:
+    return UserError(
+        f"In {table.path}, {shown(table.heading(role))} is the {column.role}, which cannot be in "
+        f"{shown(unit)}.{_usual(column)}"
+    )
 
 
 def convert(table: Table, role: str, column: Column) -> None:
     """A unit that nothing states is left to the caller, and is not among the table's `units`."""
     heading = table.heading(role)
-    known = column.units.values() if isinstance(column.units, Mapping) else ()
-    usual = f" Use {' or '.join(dict.fromkeys(unit.name for unit in known))}." if known else ""
+    usual = _usual(column)
     given = unit_in(column, column.unit)
     if column.unit and not given:
         raise UserError(f"The unit of the {column.role} cannot be {shown(column.unit)}.{usual}")
     own = unit_in(column, table.unit(role)) or unit_in(column, heading)
     own = own or _stated_by_rows(table, role, column)
+    if column.only_units and not (own or given) and table.unit(role):
+        raise _foreign(table, role, column, table.unit(role))
     if own and given and (own.factor, own.kind) != (given.factor, given.kind):
         way = f", or leave out {column.unit_option}" if column.unit_option else ""
         raise UserError(
