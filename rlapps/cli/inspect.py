@@ -57,8 +57,9 @@ def command(
         _print_file(file, result.task)
     click.echo("".join(f"{note}\n" for note in result.notes), nl=bool(result.notes))
     if task is None:
-        for name, refusal in result.refusals.items() if not result.tasks else ():
-            click.echo(f"For {name}: {refusal}")
+        for refusal in dict.fromkeys(result.refusals.values()):
+            names = ", ".join(name for name, its in result.refusals.items() if its == refusal)
+            click.echo(f"Not as it stands for {names}: {refusal}\n")
         able = ", ".join(result.tasks)
         click.echo(f"It could serve: {able}." if able else "No task can read it as it stands.")
         if not able and not result.refusals:

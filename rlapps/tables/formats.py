@@ -3,10 +3,10 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Protocol
@@ -18,6 +18,7 @@ import pyarrow as pa
 from rlapps.errors import UserError
 from rlapps.tables import delimited
 from rlapps.tables.delimited import Piece, columns_of, record_at, trimmed
+from rlapps.tables.shapes import are_units
 from rlapps.tables.source import WORKBOOKS, file_of
 from rlapps.tables.text import chosen_part, encoding_of, fault_at, open_bytes, open_text_as
 
@@ -52,15 +53,27 @@ class Part(Protocol):
     def pieces(self, header: Header) -> Iterator[Piece]: ...
 
 
-def _sampler(rows: Callable[[], Iterable[Sequence[str]]]) -> Callable[[int], list[str]]:
-    """Few rows are looked at as headers for long enough to need their sample."""
-    held: list[list[Sequence[str]]] = []
+def _header(
+    cells: list[str], line: int, separator: str, rows_from: Callable[[int], Iterator[list[str]]]
+) -> Header:
+    """It takes in the next row if that is a rule of dashes, or gives the columns' units."""
+    headings, below = [" ".join(cell.split()) for cell in cells], rows_from(line)
+    under = [cell.strip() for cell in next(below, [])]
+    if re.fullmatch(r"[-=+:|]{3,}", "".join(under)) and "---" in "".join(under[:3]):
+        line += 1
+    elif are_units(under, islice(below, 20)):
+        units = [re.sub(r"^[\[(]|[\])]$|^-$", "", cell) for cell in under] + [""] * len(headings)
+        pairs, line = zip(headings, units, strict=False), line + 1
+        headings = [f"{name} ({unit})" if unit and name else name for name, unit in pairs]
+
+    @cache  # Few rows are looked at as headers for long enough to need it.
+    def rows() -> list[list[str]]:
+        return list(islice(rows_from(line), _SAMPLE_ROWS))
 
     def sample(place: int) -> list[str]:
-        held[:] = held or [list(islice(rows(), _SAMPLE_ROWS))]
-        return [row[place].strip() if place < len(row) else "" for row in held[0]]
+        return [row[place].strip() if place < len(row) else "" for row in rows()]
 
-    return sample
+    return Header(line, separator, headings, sample)
 
 
 class _Delimited:
@@ -75,7 +88,7 @@ class _Delimited:
             lines = file.read(2**21).split("\n", _HEADER_WITHIN + _SAMPLE_ROWS)
             return lines[:-1] if len(lines) > _HEADER_WITHIN + _SAMPLE_ROWS else lines
 
-    def _rows_from(self, start: int, separator: str) -> Iterator[list[str]]:
+    def _rows_from(self, separator: str, start: int) -> Iterator[list[str]]:
         return (record_at([line], 0, separator)[0] for line in self._first_lines[start:])
 
     def headers(self) -> Iterator[Header]:
@@ -90,8 +103,8 @@ class _Delimited:
                 cells, used = record_at(near, 0, separator)
                 if used > len(near):
                     cells, used = record_at([line.replace('"', "")], 0, separator)
-                sample = _sampler(partial(self._rows_from, start + used, separator))
-                yield Header(start + used, separator, [" ".join(c.split()) for c in cells], sample)
+                rows = partial(self._rows_from, separator)
+                yield _header(cells, start + used, separator, rows)
 
     def pieces(self, header: Header) -> Iterator[Piece]:
         with open_text_as(self.path, self.encoding) as file:
@@ -135,9 +148,8 @@ class _Sheet:
 
     def headers(self) -> Iterator[Header]:
         for line, row in enumerate(self.rows[:_HEADER_WITHIN], 1):
-            sample = _sampler(partial(islice, self.rows, line, None))
             if any(row):
-                yield Header(line, ",", [" ".join(cell.split()) for cell in row], sample)
+                yield _header(row, line, ",", lambda start: islice(self.rows, start, None))
 
     def pieces(self, header: Header) -> Iterator[Piece]:
         if rows := self.rows[header.line :]:
@@ -391,7 +403,7 @@ def parts_of(
         yield from _objects(path, _json_lines(path, encoding), translate, "line")
     elif re.match(r"\s*\[\s*\{", opening):
         yield from _objects(path, _json_array(path, encoding), translate, "object")
-    elif "\0" in opening:
+    elif opening.count("\0") > len(opening) / 500:
         raise UserError(f"{path} is not text, Parquet or a workbook. Save it as CSV or .xlsx.")
     else:
         yield _Delimited(path, encoding)

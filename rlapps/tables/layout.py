@@ -28,6 +28,12 @@ class Layout:
     named: frozenset[str] = frozenset()  # The roles of --column that this header has.
 
 
+class MissingColumnsError(UserError):
+    """`nearly` means that the header has all that is needed but for one role."""
+
+    nearly = False
+
+
 class _Matching:
     """The roles that one row would give its columns, were it the header."""
 
@@ -248,4 +254,7 @@ def _refusal(
     has = ", ".join(shown(heading) for heading in [*filter(None, nearest.header.headings)][:20])
     flags = " ".join(f"--column {role_key(role.partition(' or ')[0])}=NAME" for role in lacking)
     cause = f"there is no column for {what}. The header has {has}. To name one, add {flags}."
-    return _fault(path, nearest.header, cause)
+    error = MissingColumnsError(*_fault(path, nearest.header, cause).args)
+    held = nearest.found.keys() - nearest.misfits
+    error.nearly = len(lacking) == 1 and any(c.required and c.role in held for c in columns)
+    return error

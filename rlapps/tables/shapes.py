@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from rlapps.tables.columns import MISSING
 
 _DATE = re.compile(r"\d+[-/.]\w+[-/.]\d|\d\d?:\d\d|\d{8}[:T]|[A-Za-z]{3,9} \d\d?,? \d{4}")
 _NUMBER = re.compile(r"[-+(\s$\u20ac\u00a3\u2212]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[%)kmb\u20ac\s]*")
 _TYPED = ("\0date", "\0number")
+_UNIT = re.compile(r"[\[(].*[\])]|.{0,9}[%$\u20ac\u00a3\u00b0/].{0,9}|[a-z\u00b5]{1,4}", re.I)
 _FEW = 30
 
 
@@ -52,3 +55,17 @@ class Shapes:
             )
             if cell.strip() and place != quoted
         )
+
+
+def are_units(cells: Sequence[str], below: Iterable[Sequence[str]]) -> bool:
+    """Whether the row under a header has units, above numbers, and no data."""
+    filled = {i: cell for i, cell in enumerate(cells) if cell not in ("", "-")}
+    if not any(_UNIT.fullmatch(cell) and cell.lower() not in MISSING for cell in filled.values()):
+        return False
+    if any(_shape(cell) in _TYPED for cell in filled.values()):
+        return False
+    rows = [row for row in below if len(row) >= len(cells) and any(row)]
+    types = Shapes([row[: len(cells)] for row in rows]).types
+    return bool(rows and {*map(_shape, rows[0])} & {*_TYPED}) and all(
+        types[i] or cell[0] in "[(" for i, cell in filled.items()
+    )

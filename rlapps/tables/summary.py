@@ -42,7 +42,7 @@ def _span(times: NDArray[np.datetime64]) -> dict[str, Any] | None:
             {
                 "after": _spelled(moments[i]),
                 "until": _spelled(moments[i + 1]),
-                "seconds": seconds[i],
+                "seconds": float(seconds[i]),
             }
             for i in longest.tolist()
         ],

@@ -12,6 +12,7 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import Code, DataFiles, Task, load
 from rlapps.plugin.host import host
 from rlapps.tables.choosing import choices_from, split_options, with_table_options
+from rlapps.tables.layout import MissingColumnsError
 from rlapps.tables.source import DateOrder, Reading
 from rlapps.tables.summary import summary, survey
 from rlapps.training.setup import checked_with_nones, require_count, require_data
@@ -25,7 +26,7 @@ class Inspection:
     files: list[dict[str, Any]]
     notes: list[str]
     tasks: list[str]  # Those that can read the files, and commands too.
-    refusals: dict[str, str] = field(default_factory=dict)  # By tasks that found their columns.
+    refusals: dict[str, str] = field(default_factory=dict)  # By tasks that nearly can.
 
     def as_json(self) -> dict[str, Any]:
         # Most inspections are of one file, whose facts then stand at the top as well.
@@ -111,6 +112,12 @@ def _roles_found(outcome: _Outcome) -> int:
     return len({use.role for reading in outcome.readings for use in reading.uses.values()})
 
 
+def _is_near_miss(outcome: _Outcome) -> bool:
+    if isinstance(outcome.refusal, MissingColumnsError):
+        return outcome.refusal.nearly
+    return bool(outcome.refusal and outcome.readings)
+
+
 def _for_any_task(options: Mapping[str, Any], paths: Sequence[Path]) -> Inspection:
     outcomes: dict[str, _Outcome] = {}
     known: dict[tuple[Any, ...], _Outcome] = {}
@@ -118,9 +125,7 @@ def _for_any_task(options: Mapping[str, Any], paths: Sequence[Path]) -> Inspecti
         key = (reader.read, reader.options, reader.data.at_least, reader.data.at_most)
         known[key] = outcomes[reader.id] = known.get(key) or _attempt(reader, options, paths)
     able = [id for id, outcome in outcomes.items() if not outcome.refusal]
-    refusals = {
-        id: str(each.refusal) for id, each in outcomes.items() if each.refusal and each.readings
-    }
+    refusals = {id: str(each.refusal) for id, each in outcomes.items() if _is_near_miss(each)}
     if able:
         best = max(able, key=lambda id: _roles_found(outcomes[id]))
         return _result(best, outcomes[best], able, refusals)

@@ -83,6 +83,19 @@ def test_a_unit_comes_from_the_heading_or_from_a_column(table_of, text):
     assert table_of(text, [POWER]).numbers["load"].tolist() == [2]
 
 
+@pytest.mark.parametrize("under", ["W,", "[W],[text]"])
+def test_a_row_of_units_belongs_to_the_header(table_of, under):
+    assert table_of(f"load,x\n{under}\n2000,a\n", [POWER]).numbers["load"].tolist() == [2]
+
+
+def test_a_table_may_be_pasted_from_a_terminal_or_from_markdown(table_of):
+    for text in (
+        " x | price\n---+------\n a | 5\n(1 row)\n",
+        "```\n|x|price|\n|---|---|\n|a|5|\n```",
+    ):
+        assert table_of(text, [PRICE]).numbers["price"].tolist() == [5]
+
+
 def test_several_units_need_a_choice(table_of):
     with pytest.raises(UserError, match=r"several units: 'W', 'kWh'.*--where"):
         table_of("load,unit\n1,W\n1,kWh\n", [POWER])
