@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from rlapps.evaluation.scores import TEST, VALIDATION, Measurement, Sample, measurement
     from rlapps.files import replacing
     from rlapps.loading import load_policy
+    from rlapps.logs.inspecting import inspect_log
     from rlapps.logs.options import LogOptions
     from rlapps.logs.personal import is_personal_heading
     from rlapps.logs.problem import log_problem
@@ -116,6 +117,7 @@ _LAZY = {
     "agents.deep.architecture": "Architecture",
     "agents.deep.dense": "adam_step backward_from forward new_adam new_dense",
     "agents.bandits.learner": "best_choice_policy",
+    "logs.inspecting": "inspect_log",
     "logs.options": "LogOptions",
     "logs.personal": "is_personal_heading",
     "logs.problem": "log_problem",

@@ -29,6 +29,8 @@ _SCHEMA = pa.schema(
         "spaces": pa.string(),
         "options": pa.string(),
         "unit": pa.string(),
+        "spaces_id": pa.string(),
+        "own_spaces": pa.string(),
     }
 )
 

@@ -100,7 +100,8 @@ def summaries(
 def in_order(locations: Locations, name: str) -> Iterator[dict[str, tuple[Any, ...]]]:
     """The export's columns, a few thousand rows at a time, as the log stood at the start.
 
-    The first row alone has `spaces`: those of the policy that made the last decision.
+    The first row alone has `spaces`: those of the policy that made the last decision. Each row's
+    own have an id, and are in `own_spaces` where that id first comes.
     """
     status = _status(datetime.now(UTC))
     query = sa.select(
@@ -111,18 +112,23 @@ def in_order(locations: Locations, name: str) -> Iterator[dict[str, tuple[Any, .
         _c.propensity,
         sa.case((status == "default", _c.default_reward), else_=_c.reward).label("reward"),
         status.label("reward_status"),
-        *_c["terminated", "truncated", "options", "unit"],
+        *_c["terminated", "truncated", "options", "unit", "spaces_id"],
     )
     query = query.where(_c.name == name).order_by(_c.time_us, _c.id)
     newest = sa.select(spaces.c.spaces).join(decisions, _c.spaces_id == spaces.c.id)
     newest = newest.where(_c.name == name).order_by(_c.time_us.desc()).limit(1)
+    its_own = spaces.c.id.in_(sa.select(_c.spaces_id).where(_c.name == name))
     with connected(locations.database) as connection:
         note = connection.scalar(newest)
+        untold = {
+            row.id: row.spaces for row in connection.execute(sa.select(spaces).where(its_own))
+        }
         result = connection.execution_options(stream_results=True).execute(query)
         names, count = list(result.keys()), 1
         while rows := result.fetchmany(count):
             columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-            yield columns | {"spaces": (note, *[None] * (len(rows) - 1))}
+            own = tuple(untold.pop(id, None) for id in columns["spaces_id"])
+            yield columns | {"spaces": (note, *[None] * (len(rows) - 1)), "own_spaces": own}
             note = None
             # One decision may hold an image, or thousands of candidates.
             width = sum(

@@ -13,10 +13,11 @@ EPISODES = Task(
     problem_from="rlapps.logs.problem:episodes_from",
     options="rlapps.logs.options:EpisodeOptions",
     data=DataFiles(
-        "a log (CSV, Parquet, JSON Lines, a Minari folder or log:NAME)",
+        "a log (a table, JSON Lines, DSJSON, a Minari folder or log:NAME)",
         1,
         1000,
         "rlapps.logs.example:random_walks",
+        read="rlapps.logs.problem:read_episodes",
     ),
     tuning="rlapps.logs.problem:tuning",
     baselines=(Baseline("logged", "What the logged decisions really earned"),),

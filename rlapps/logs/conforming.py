@@ -1,6 +1,7 @@
 """A log's named columns in the flat form of a space, with each fault traced to its row."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from rlapps.errors import UserError, shown
 from rlapps.logs import roles
 from rlapps.logs.gathering import Values
 from rlapps.problems.dataset import Coded, Packed
-from rlapps.problems.features import Features
+from rlapps.problems.features import TRUTHS, Features, flag_spellings
 from rlapps.problems.spaces import LARGEST, Box, Composite, Discrete, MultiDiscrete, Space
 from rlapps.problems.team_space import Team
+
+_MOST_RESPELLED = 1000
 
 Fault = Callable[[int, str], UserError]
 
@@ -21,6 +24,7 @@ class _Leaf(NamedTuple):
     choices: Discrete | None = None
     is_category: bool = False
     absent: float | None = None  # What an empty cell stands for, if it is allowed.
+    known: tuple[str, ...] = ()  # Some values of a category.
 
 
 def _leaves(space: Space, path: str = "") -> Iterator[_Leaf]:
@@ -33,7 +37,8 @@ def _leaves(space: Space, path: str = "") -> Iterator[_Leaf]:
     elif isinstance(space, Features):
         for name in space.names:
             is_category = name in space.categories
-            yield _Leaf(under(name), None, is_category, 0.0 if is_category else np.nan)
+            absent, known = 0.0 if is_category else np.nan, space.known.get(name, ())
+            yield _Leaf(under(name), None, is_category, absent, known)
     elif isinstance(space, Discrete):
         yield _Leaf(under(space.name, ""), space)
     elif isinstance(space, Box | MultiDiscrete):
@@ -56,6 +61,45 @@ def blanks_of(space: Space) -> list[float]:
     return [np.nan if leaf.absent is None else leaf.absent for leaf in _leaves(space)]
 
 
+def names_in(space: Space) -> list[str]:
+    """The columns whose values are names."""
+    return [
+        leaf.names[0]
+        for leaf in _leaves(space)
+        if leaf.is_category
+        or (leaf.choices and any(re.search(r"[^\d.,-]", str(v)) for v in leaf.choices.values))
+    ]
+
+
+def with_names(space: Space, columns: dict[str, Values]) -> dict[str, Values]:
+    """A log that states its `space` may hold by their places what a policy knows by name."""
+    places = ((leaf.names[0], name) for leaf in _leaves(space) for name in leaf.names[1:])
+    return {proper: columns[name] for proper, name in places if name in columns} | columns
+
+
+def respelled(column: Values, known: Collection[Any]) -> Values:
+    """With the `known` names' spelling of a flag, or of amounts such as 4.90 and 4.9."""
+    if not known or len(column.coded.values) > _MOST_RESPELLED or column.coded.codes is None:
+        return column
+    names = {str(column.plain(v)) for v in column.coded.values.tolist() if v == v}
+    theirs = {*map(str, known)}
+    if names <= theirs:
+        return column
+    if (flags := flag_spellings(theirs)) and {name.lower() for name in names} <= flags.keys():
+        return column.renamed(lambda name: flags[str(name).lower()])
+    if not all(re.fullmatch(r"\d+(\.\d+)?", name) for name in names | theirs):
+        return column
+    # Numbers have as many decimals as they need, or else all have the same. Versions do not.
+    widths = [{len(n.partition(".")[2]) for n in side} for side in (names, theirs)]
+    fixed = [len(own) == 1 and own != {0} for own in widths]
+    amounts = {float(name): name for name in theirs}
+    if not (fixed[0] != fixed[1] or (all(fixed) and widths[0] != widths[1])) or len(names) < 2:
+        return column
+    if len(amounts) < len(theirs) or len({*map(float, names)}) < len(names):
+        return column
+    return column.renamed(lambda name: amounts.get(float(name), name))
+
+
 def _position(choices: Discrete, value: Any) -> float:
     spellings = [value]
     if isinstance(value, str):
@@ -63,7 +107,7 @@ def _position(choices: Discrete, value: Any) -> float:
             v for v in (*choices.values, *choices.labels) if str(v).casefold() == value.casefold()
         ]
         spellings += [int(value)] if value.removeprefix("-").isdecimal() and len(value) < 20 else []
-        spellings += {"true": [True], "false": [False]}.get(value, [])
+        spellings += [TRUTHS[value.lower()]] if value.lower() in TRUTHS else []
     elif isinstance(value, int | float) and choices.values:
         spellings.append(str(value))
     for spelling in spellings:
@@ -99,6 +143,7 @@ def conform(
                 f"The log has no column for the {label}. For the {what}, it has: {has}."
             )
         column = found[0] if found else Values(Coded(np.full(1, np.nan), np.zeros(count, np.uint8)))
+        column = respelled(column, leaf.choices.values if leaf.choices else leaf.known)
         if leaf.is_category:
             packed.append(column.categories())
             continue
@@ -113,7 +158,7 @@ def conform(
         wrong = ~(
             (values >= low) & (values <= high) | (empty & (lenient or leaf.absent is not None))
         )
-        if (wrong := wrong if codes is None else wrong[codes]).any():
+        if wrong.any() and (wrong := wrong if codes is None else wrong[codes]).any():
             row = int(wrong.argmax())
             value = column.plain(float(column.coded.at(row)))
             raise fault(

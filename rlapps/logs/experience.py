@@ -13,7 +13,7 @@ from rlapps.errors import UserError
 from rlapps.evaluation.scores import mismatch
 from rlapps.logs.logged import Log, TableLog, open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.ordering import filled, pays_out
+from rlapps.logs.ordering import pays_out
 from rlapps.logs.study import spaces_of
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.problem import Problem
@@ -38,7 +38,7 @@ def _never_ends(source: Log) -> bool:
         isinstance(source, TableLog)
         and not source.tells_episodes
         and bool(source.sheets.finals)
-        and filled(source.sheets, "terminated") is not None
+        and source.sheets.filled("terminated") is not None
     )
 
 

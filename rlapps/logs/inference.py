@@ -9,8 +9,8 @@ import numpy as np
 from rlapps.errors import UserError
 from rlapps.logs import people, personal, roles
 from rlapps.logs.gathering import Values
-from rlapps.logs.ordering import filled
-from rlapps.logs.reading import Sheets
+from rlapps.logs.kinds import MOST_LEVELS, MOST_WHOLE_ACTIONS
+from rlapps.logs.sheets import Sheets
 from rlapps.problems.dataset import MANY_VALUES
 from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
 from rlapps.problems.outliers import sane_range
@@ -18,8 +18,6 @@ from rlapps.problems.spaces import Box, Composite, Discrete, Floats, Space
 from rlapps.tables.columns import plain_key
 
 _MOST_STATES = 100_000
-_MOST_WHOLE_ACTIONS = 1000
-_MOST_LEVELS = 50
 _SAMPLE = 200_000
 
 
@@ -99,6 +97,12 @@ def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Feat
     return Features(names=names, categories=tuple(known), known=known)
 
 
+def _has_blanks(column: Values) -> bool:
+    values, codes = column.coded
+    blank = np.isnan(values)
+    return bool(blank.any() and (codes is None or np.isin(codes, np.flatnonzero(blank)).any()))
+
+
 def observations_of(columns: dict[str, Values], raw: bool) -> Space:
     """If `raw`, named columns become Features whatever they hold."""
     raw = raw or any(is_hashed(*pair) or _has_stray_text(*pair) for pair in columns.items())
@@ -118,8 +122,7 @@ def observations_of(columns: dict[str, Values], raw: bool) -> Space:
             return Box(shape=tuple(shape))
     if "" in columns:
         raise UserError("The log's observations do not all have the same form.")
-    full = not any(np.isnan(column.coded.at(slice(None))).any() for column in columns.values())
-    if columns and full and not raw:
+    if columns and not raw and not any(map(_has_blanks, columns.values())):
         if numeric:
             return Box(shape=(len(columns),), names=tuple(columns))
         if all(
@@ -134,10 +137,10 @@ def is_choice(sheets: Sheets) -> bool:
     if column is None or len(sheets.actions) > 1:
         return False
     if column.is_whole:
-        return column.texts is not None or len(column.distinct().values) <= _MOST_WHOLE_ACTIONS
+        return column.texts is not None or len(column.distinct().values) <= MOST_WHOLE_ACTIONS
     # A few prices or doses, each of which had a chance of its own.
-    few = len(column.distinct().values) <= min(_MOST_LEVELS, sheets.count / 5)
-    return few and filled(sheets, "propensity") is not None
+    few = len(column.distinct().values) <= min(MOST_LEVELS, sheets.count / 5)
+    return few and sheets.filled("propensity") is not None
 
 
 def actions_of(sheets: Sheets) -> Space:
@@ -189,7 +192,7 @@ def candidates_of(sheets: Sheets, describing: dict[str, Values]) -> Candidates:
 def require_decisions(sheets: Sheets) -> None:
     """A report's clicks would pass for the reward of one decision."""
     rewards = sheets.plain["reward"].coded
-    for name, column in sheets.features.items():
+    for name, column in sheets.features.items() if not sheets.spaces else ():
         counts = plain_key(name) in ("impressions", "impr", "imps") and column.texts is None
         counts = counts and bool((rewards.values > 1).any())
         if counts and not (rewards.at(slice(None)) > column.coded.at(slice(None))).any():

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown, unknown
 from rlapps.logs import inference, people
-from rlapps.logs.conforming import absent_features, blanks_of, conform
-from rlapps.logs.gathering import MOST_NAMED_FEATURES, Values
+from rlapps.logs.conforming import absent_features, blanks_of, conform, respelled, with_names
+from rlapps.logs.gathering import Values
 from rlapps.logs.minari_sets import MinariLog, is_minari
-from rlapps.logs.options import JudgingOptions
-from rlapps.logs.ordering import filled, has_episodes, marks_endings, order_of
-from rlapps.logs.reading import Sheets, Spaces, read_sheets
+from rlapps.logs.options import JudgingOptions, Rows
+from rlapps.logs.ordering import Order, has_episodes, marks_endings, order_of
+from rlapps.logs.reading import read_sheets
 from rlapps.logs.roles import is_identifier, path_of, within_observation
+from rlapps.logs.sheets import Sheets, Spaces
 from rlapps.policy.runtime import Policy
 from rlapps.problems.chunks import chunks
 from rlapps.problems.dataset import Coded, Dataset, Offers, Packed
@@ -61,9 +62,19 @@ def open_log(
             raise UserError("A Minari data set has no other outcomes than its rewards.")
         return MinariLog(paths[0])
     first = next((user for user in users if isinstance(user, Policy)), None)
-    sheets = read_sheets(paths, options, headings_of(first), [u.observations for u in users])
+    job = options.rows or (_rows_of(users[0]) if users else "")
+    sheets = read_sheets(paths, options, headings_of(first), [u.observations for u in users], job)
     inference.require_decisions(sheets)
     return TableLog(sheets, options)
+
+
+def _rows_of(user: Policy | Problem) -> Rows:
+    if isinstance(user, Problem):
+        return "episodes" if user.max_steps > 1 else "decisions"
+    if (steps := user.manifest.facts.get("log_horizon", 0)) > 1:
+        return "episodes"
+    is_bandit = user.manifest.head.kind == "bandit" or isinstance(user.actions, Candidates)
+    return "decisions" if steps or is_bandit else ""
 
 
 def headings_of(policy: Policy | None) -> dict[str, str]:
@@ -77,12 +88,13 @@ def _among(name: str, names: Collection[str]) -> bool:
 
 class TableLog:
     def __init__(self, sheets: Sheets, options: JudgingOptions) -> None:
-        self.sheets, self.notes, self.left_out = sheets, list[str](), dict[str, int]()
+        self.sheets, self.notes, self.left_out = sheets, sheets.notes.copy(), dict[str, int]()
         self.tells_episodes, self.options = has_episodes(sheets), options
         self.is_own, self.outcomes = sheets.spaces is not None, sheets.outcomes
+        self.lost: dict[str, NDArray[np.int32]] = {}  # The rows among those, by the reason.
         self._columns = sheets.features | sheets.units
         units = [n for n in people.units_among(self._columns) if not _among(n, options.keep)]
-        if "status" in sheets.plain and people.count_of(sheets.units.get("unit", _NOTHING)):
+        if sheets.is_served and people.count_of(sheets.units.get("unit", _NOTHING)):
             units.insert(0, "unit")
         self.unit = sheets.unit if sheets.unit is not None else next(iter(units), "")
         named = self._columns.get(self.unit) or sheets.plain.get("episode")
@@ -122,7 +134,7 @@ class TableLog:
     def spaces(self, candidates: bool, without: Collection[str] = ()) -> Spaces:
         sheets, describing = self.sheets, self.describing
         self._require_mentioned()
-        self.notes = []
+        self.notes = sheets.notes.copy()
         if personal := [name for name in self.personal if name not in ("unit", self.unit)]:
             self.notes.append(f"Not features, since they identify people: {', '.join(personal)}.")
         if sheets.spaces:
@@ -153,8 +165,6 @@ class TableLog:
                 f"Stored hashed, and only the values that many units share: {', '.join(hashed)}. "
                 f"If one identifies people, add --option personal={hashed[0]}."
             )
-        if sheets.overflowed:
-            self.notes.append(f"Only the first {MOST_NAMED_FEATURES} features are used.")
         return Spaces(observations=observations, actions=actions)
 
     def _without_values(self, spaces: Spaces) -> Spaces:
@@ -173,7 +183,9 @@ class TableLog:
         return Spaces(observations=safe, actions=spaces.actions)
 
     def _conformed(self, space: Space, columns: dict[str, Values], what: str) -> Packed:
-        lenient = what == "next observation"
+        lenient, own = what == "next observation", self.sheets.spaces
+        if own and what.endswith("observation") and space != own.observations:
+            columns = with_names(own.observations, columns)
         return conform(space, columns, self.sheets.count, what, self.sheets.fault, lenient)
 
     def dataset(self, spaces: Spaces, default_reward: float | None) -> Dataset:
@@ -192,7 +204,8 @@ class TableLog:
             taken = self._conformed(actions, sheets.actions, "action")
         episodic, ended = self.tells_episodes and offers is None, "ended" in self.options.assume
         order = order_of(sheets, episodic, default_reward, ended, self._labels().get("unit"))
-        self.left_out, ends, terminated, finals = order.left_out, order.ends, order.terminated, None
+        self.lost, ends, terminated, finals = order.left_out, order.ends, order.terminated, None
+        self.left_out = sheets.left_out | {why: len(rows) for why, rows in self.lost.items()}
         if sheets.finals and ends is not None:
             finals = self._conformed(observations, sheets.finals, "next observation")
             ends = ends | _jumps(observations, seen, finals, order.rows)
@@ -212,7 +225,26 @@ class TableLog:
             finals,
             self._labels(),
             marks_endings(sheets),
+            sample_weights=self._sample_weights(actions, order, chances),
         )
+
+    def _sample_weights(
+        self, actions: Space, order: Order, chances: Floats | None
+    ) -> Floats | None:
+        sheets = self.sheets
+        if (weights := sheets.filled("sample_weight")) is None or (weights == weights[0]).all():
+            return None
+        heading = sheets.headings["sample_weight"]
+        cause = f"{heading} must be above 0, since it says how many decisions the row stands for."
+        way_out = "If it means something else, add --column sample_weight= with no name."
+        sheets.refuse(~((weights > 0) & (weights < 1e12)), f"{cause} {way_out}")
+        if order.ends is not None or chances is None or len(actions.columns.sizes) > 1:
+            sign = "pdrop" if "event" in sheets.plain else heading
+            raise UserError(
+                f"{sheets.places[0].path} was thinned, as {sign} shows. That can be made up for "
+                f"only with single choices and their propensities. {way_out}"
+            )
+        return weights[order.rows]
 
     def old_prints(self) -> Sequence[Coded]:
         sheets = self.sheets
@@ -234,15 +266,21 @@ class TableLog:
         }
 
     def _propensities(self) -> Floats | None:
-        chances = filled(self.sheets, "propensity")
-        if chances is not None and (wrong := ~((chances > 0) & (chances <= 1 + 1e-9))).any():
+        chances = self.sheets.filled("propensity")
+        if chances is None or self.sheets.is_served:
+            return chances
+        if (wrong := ~((chances > 0) & (chances <= 1 + 1e-9))).any():
             value = chances[row := int(wrong.argmax())]
             cause = f"is {value:g}, but must be above 0: an action that was taken had some chance"
             if value > 1:
                 cause = f"is {value:g}, but a probability is at most 1"
             elif np.isnan(value):
                 cause = "is empty, though other rows have one"
-            raise self.sheets.fault(row, f"propensity {cause}.")
+            raise self.sheets.fault(
+                row,
+                f"{self.sheets.headings['propensity']} {cause}. To do without the column, add "
+                "--column propensity= with no name.",
+            )
         return chances
 
     def _masks(self, actions: Space, taken: Packed) -> Packed | None:
@@ -253,6 +291,8 @@ class TableLog:
             raise UserError(f"The log's masks must each have {sizes.sum()} true/false values.")
         flags = (sheets.masks[str(i)].numbers() for i in range(sizes.sum()))
         masks = Packed([Coded((values != 0).astype(float), codes) for values, codes in flags])
+        if sheets.is_served:
+            return masks
         for first, column in zip(sizes.cumsum() - sizes, taken.columns, strict=True):
             chosen = first + column.at(slice(None))
             for action in np.unique(chosen).astype(int):
@@ -265,17 +305,20 @@ class TableLog:
         sheets, features = self.sheets, actions.features
         if set(sheets.actions) != {""}:
             raise UserError("The log's action must be one candidate's id.")
-        ids, which = sheets.actions[""].categories()
+        listed = sheets.candidates.get("id")
+        known = [*(listed.texts or {}).values()] if listed else [c["id"] for c in actions.usual]
+        named = respelled(sheets.actions[""], known)
+        ids, which = named.categories()
         assert which is not None
-        sheets.refuse((ids == 0)[which], "action is empty.")
-        codes = filled(sheets, "offer")
+        sheets.refuse((ids == 0)[which], f"{sheets.headings['action']} is empty. Fill it in.")
+        codes = sheets.filled("offer")
         if codes is None:  # Every action in the log was on offer, as its latest row describes it.
             numbers = np.unique(ids, return_inverse=True)[1]
             latest = np.full(len(ids), -1)
             for rows in chunks(sheets.count):
                 np.maximum.at(latest, numbers[which[rows]], np.arange(rows.start, rows.stop))
             places, latest = np.cumsum(latest >= 0) - 1, latest[latest >= 0]
-            columns = {**sheets.features, "id": sheets.actions[""]}
+            columns = {**sheets.features, "id": named}
             catalogue = self._conformed(features, columns, "candidate").at(latest)
             usual = tuple(_described(columns, features.names, row) for row in latest.tolist())
             entries, starts = np.arange(len(usual), dtype=np.int32), np.array([0, len(usual)])
@@ -294,9 +337,9 @@ class TableLog:
             count = int(entries.max()) + 1
             packed = conform(features, sheets.candidates, count, "candidate", fault, False)
             catalogue = packed.at(np.arange(count))
-            known, numbers = np.unique(np.append(catalogue[:, 0], ids), return_inverse=True)
-            keys, places = np.unique(owners * len(known) + numbers[entries], return_index=True)
-            wanted = offered.astype(np.int64) * len(known) + numbers[count:][which]
+            every, numbers = np.unique(np.append(catalogue[:, 0], ids), return_inverse=True)
+            keys, places = np.unique(owners * len(every) + numbers[entries], return_index=True)
+            wanted = offered.astype(np.int64) * len(every) + numbers[count:][which]
             found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             slots = np.where(keys[found] == wanted, places[found] - starts[offered], -1)
             for row in np.flatnonzero(slots < 0)[:1].tolist():

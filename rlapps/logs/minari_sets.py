@@ -10,7 +10,7 @@ import numpy as np
 from rlapps.agents.learner import require_memory
 from rlapps.errors import UserError, require_extra
 from rlapps.logs.gathering import Values
-from rlapps.logs.reading import Spaces
+from rlapps.logs.sheets import Spaces
 from rlapps.problems.dataset import Coded, Dataset, Packed
 from rlapps.problems.gym_spaces import from_gymnasium
 from rlapps.problems.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space
@@ -19,7 +19,10 @@ _MOST_NAMED = 128
 
 
 def is_minari(path: Path) -> bool:
-    return path.is_dir() or path.name == "main_data.hdf5"
+    """Any other folder may hold parts of a Parquet table."""
+    facts = (path / "metadata.json", path / "data" / "metadata.json")
+    is_set = any(each.is_file() and b"total_episodes" in each.read_bytes() for each in facts)
+    return is_set or path.name == "main_data.hdf5" or any(path.glob("**/main_data.hdf5"))
 
 
 def _flat(space: Space, values: Any) -> Any:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from rlapps.plugin.descriptors import Limit
 from rlapps.plugin.settings import Settings
 
+Rows = Literal["", "decisions", "episodes"]  # What a job takes a log's rows for, if it knows.
 Assumption = Literal["randomised", "no-confounding", "ended", "fresh"]
 
 
@@ -71,6 +72,10 @@ class JudgingOptions(Settings):
         return tuple(map(limit_of, self.limit))
 
     @property
+    def rows(self) -> Rows:
+        return ""
+
+    @property
     def outcomes(self) -> list[str]:
         return [*dict.fromkeys([*self.metrics, *(limit.metric for limit in self.limits())])]
 
@@ -91,3 +96,7 @@ class EpisodeOptions(LogOptions):
     discount: float = Field(1.0, gt=0, le=1, description="Of the score")
     one_step: bool = Field(False, description="Each row is an episode of its own")
     like: str = Field("", description="A task whose spaces to use, so that it can score the policy")
+
+    @property
+    def rows(self) -> Rows:
+        return "decisions" if self.one_step else "episodes"

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from rlapps.errors import UserError
 from rlapps.logs.endings import in_last_period
-from rlapps.logs.reading import NOT_A_STEP, STATUSES, Sheets
+from rlapps.logs.retries import logged_twice, retries
+from rlapps.logs.sheets import STATUSES, Sheets
 from rlapps.problems.dataset import Coded
 from rlapps.problems.spaces import Booleans, Floats
 
@@ -17,58 +18,29 @@ class Order(NamedTuple):
     rewards: Floats
     ends: Booleans | None
     terminated: Booleans | None
-    left_out: dict[str, int]  # Decisions, by the reason.
-
-
-def filled(sheets: Sheets, role: str) -> Floats | None:
-    """A role's column, unless there is none or it is all empty."""
-    if role not in sheets.plain or np.isnan(sheets.plain[role].coded.values).all():
-        return None
-    return sheets.plain[role].coded.at(slice(None))
-
-
-def _flags(sheets: Sheets, role: str) -> Booleans:
-    values = filled(sheets, role)
-    return np.zeros(sheets.count, bool) if values is None else values > 0
+    left_out: dict[str, NDArray[np.int32]]  # Rows, by the reason.
 
 
 def has_episodes(sheets: Sheets) -> bool:
     """Steps alone tell only if they start again, unlike a count of all rows."""
-    if filled(sheets, "episode") is not None:
+    if sheets.stand_alone:
+        return False
+    if sheets.filled("episode") is not None:
         return True
     if marks_endings(sheets):
         return True
-    steps = filled(sheets, "step")
+    steps = sheets.filled("step")
     return steps is not None and int((steps == np.nanmin(steps)).sum()) > 1
 
 
 def marks_endings(sheets: Sheets) -> bool:
-    return any(_flags(sheets, role).any() for role in ("terminated", "truncated"))
-
-
-def _repeats(sheets: Sheets) -> Booleans:
-    """A served decision that is in several exports counts once, with its most settled reward."""
-    repeats = np.zeros(sheets.count, bool)
-    if len(sheets.file_sizes) > 1 and (ids := filled(sheets, "decision")) is not None:
-        rows = np.lexsort([sheets.plain["status"].coded.at(slice(None)), ids])
-        repeats[rows[1:]] = ids[rows[1:]] == ids[rows[:-1]]
-    return repeats
-
-
-def _in_time(sheets: Sheets) -> NDArray[np.int32]:
-    times = filled(sheets, "time")
-    if times is None or (times[1:] >= times[:-1]).all():
-        return np.arange(sheets.count, dtype=np.int32)
-    sheets.refuse(np.isnan(times), "time is empty, so the row's place in the log is unknown.")
-    if (times[1:] <= times[:-1]).all():  # Newest first, ties included.
-        return np.arange(sheets.count, dtype=np.int32)[::-1]
-    return np.argsort(times, kind="stable").astype(np.int32)
+    return any(sheets.flags(role).any() for role in ("terminated", "truncated"))
 
 
 def _across_files(sheets: Sheets, ids: Floats, rows: NDArray[np.int32], over: Booleans) -> Floats:
     """An id in several files is one episode, unless such ids start, or end, in each of them."""
     apart = ids + np.repeat(np.arange(len(sheets.file_sizes)), sheets.file_sizes)
-    steps = filled(sheets, "step")
+    steps = sheets.filled("step")
     once = over if steps is None else steps == np.nanmin(steps)
     marked = rows[once[rows]] if once.any() else rows
     if len(np.unique(apart[marked])) == len(np.unique(ids[marked])):
@@ -84,15 +56,17 @@ def _across_files(sheets: Sheets, ids: Floats, rows: NDArray[np.int32], over: Bo
 
 
 def _episodes(
-    sheets: Sheets, rows: NDArray[np.int32], units: Coded | None
+    sheets: Sheets, rows: NDArray[np.int32], ids: Floats | None, units: Coded | None
 ) -> tuple[NDArray[np.int32], Booleans, Booleans]:
-    ids, steps = filled(sheets, "episode"), filled(sheets, "step")
-    ended, cut = _flags(sheets, "terminated"), _flags(sheets, "truncated")
+    steps = sheets.filled("step")
+    ended, cut = sheets.flags("terminated"), sheets.flags("truncated")
     changes = np.zeros(len(rows) - 1, bool)
     if ids is not None:
-        if "status" not in sheets.plain:
-            sheets.refuse(np.isnan(ids), "episode is empty.")
-        if len(sheets.file_sizes) > 1:
+        if not sheets.is_served:
+            sheets.refuse(np.isnan(ids), f"{sheets.headings['episode']} is empty. Fill it in.")
+        elif steps is not None and np.isnan(steps).any():  # Such an episode goes by time.
+            steps = np.where(np.isin(ids, ids[np.isnan(steps)]), np.nan, steps)
+        if len(sheets.file_sizes) > 1 and not sheets.is_served:
             ids = _across_files(sheets, ids, rows, ended | cut)
         _, firsts, which = np.unique(
             ids[rows], return_index=True, return_inverse=True, equal_nan=False
@@ -101,8 +75,11 @@ def _episodes(
         rows = rows[np.lexsort(keys)]
         changes = ids[rows][1:] != ids[rows][:-1]
         if steps is not None and (twice := ~changes & (np.diff(steps[rows]) == 0)).any():
-            row = int(rows[twice.argmax() + 1])
-            raise sheets.fault(row, f"its episode has this step twice. {NOT_A_STEP}")
+            raise sheets.fault(
+                int(rows[twice.argmax() + 1]),
+                f"its episode has this {sheets.headings['step']} twice. If that column does not "
+                "number the steps, add --column step= with no name.",
+            )
     else:
         if units is not None:  # No episode runs on from one unit into another.
             _, firsts, which = np.unique(units.at(rows), True, True)
@@ -143,25 +120,34 @@ def order_of(
     units: Coded | None,
 ) -> Order:
     rewards = sheets.plain["reward"].coded.at(slice(None))
-    sheets.refuse(np.isinf(rewards), "reward is not finite.")
-    status, absent = filled(sheets, "status"), np.isnan(rewards)
+    heading = sheets.headings["reward"]
+    sheets.refuse(np.isinf(rewards), f"{heading} is not finite. Mend or empty the cell.")
+    status, absent = sheets.filled("status"), np.isnan(rewards)
     if status is None and absent.any():
         if default_reward is not None:
             rewards = np.where(absent, default_reward, rewards)
         elif not absent.all() and (rewards[~absent] == 1).all():
             sheets.refuse(
-                absent, "reward is empty, and all others are 1. Write 0 if it means that."
+                absent, f"{heading} is empty, and all others are 1. Write 0 if it means that."
             )
     pending = (
         np.zeros(sheets.count, bool) if status is None else status == STATUSES.index("pending")
     )
     reasons = {"inside the reward window": pending, "without a reward": np.isnan(rewards)}
-    rows, ends, terminated, left_out = _in_time(sheets), None, None, {}
-    if (repeats := _repeats(sheets)).any():
-        rows, left_out["in another file too"] = rows[~repeats[rows]], int(repeats.sum())
+    if sheets.is_served and (chances := sheets.filled("propensity")) is not None:
+        reasons["without a propensity"] = np.isnan(chances)
+    rows, ends, terminated, left_out = sheets.in_time(), None, None, {}
+    if (twice := logged_twice(sheets)).any():
+        why = "in another file too" if sheets.is_served else "logged twice"
+        rows, left_out[why] = rows[~twice[rows]], rows[twice[rows]]
+    ids = sheets.filled("episode") if episodic else None
+    if sheets.is_served:
+        retried, ids = retries(sheets, rows, episodic)
+        if retried.any():
+            rows, left_out["repeated by a retry"] = rows[~retried[rows]], rows[retried[rows]]
     if episodic:
-        rows, ends, terminated = _episodes(sheets, rows, units)
-    reasons = {reason: flags[rows] for reason, flags in reasons.items()}
+        rows, ends, terminated = _episodes(sheets, rows, ids, units)
+    reasons = {reason: flags[rows] for reason, flags in reasons.items() if flags.any() or episodic}
     if ends is not None and terminated is not None:
         episode: Any = np.cumsum(ends) - ends
         # An open episode counts as far as its rewards are in. Any other needs them all.
@@ -170,23 +156,24 @@ def order_of(
         lacking = lacking & ~is_open & ~pending[rows]
         reasons["without a reward"] |= (np.bincount(episode, lacking) > 0)[episode]
         if status is not None and not ends.all():
-            broken = np.bincount(episode, _broken(sheets, rows, ends, terminated)) > 0
-            reasons["in an episode that is not whole"] = broken[episode]
-        times = filled(sheets, "time")
+            broken = _broken(sheets, rows, ids, ends, terminated)
+            reasons["in an episode that is not whole"] = _from_first(broken, ends)
+        times = sheets.filled("time")
         if times is not None and not (all_ended or marks_endings(sheets) or ends.all()):
             cut, reasons["too late to know their sequels"] = _open_by_time(times[rows], ends)
             terminated = terminated & ~cut
     kept = np.ones(len(rows), bool)
     for reason, flags in reasons.items():
-        if count := int((flags & kept).sum()):
-            left_out[reason], kept = count, kept & ~flags
+        if (flags & kept).any():
+            left_out[reason], kept = rows[flags & kept], kept & ~flags
     if not kept.any():
-        why = ", ".join(f"{count:,} are {reason}" for reason, count in left_out.items())
+        why = ", ".join(f"{len(its):,} are {reason}" for reason, its in left_out.items())
         raise UserError(f"The log has no decisions to learn from yet: {why}.")
     if ends is not None:
         ends = ends | np.append(~kept[1:], True)
     if ends is None or terminated is None or ends[kept].all():
-        return Order(rows[kept], rewards[rows[kept]], None, None, left_out)
+        rows = rows if kept.all() else rows[kept]
+        return Order(rows, rewards[rows], None, None, left_out)
     rows, ends, terminated = rows[kept], ends[kept], terminated[kept]
     if pays_out(abs(rewards[rows]), ends & ~terminated):
         terminated = ends
@@ -200,14 +187,27 @@ def pays_out(sizes: Floats, cut: Booleans) -> bool:
 
 
 def _broken(
-    sheets: Sheets, rows: NDArray[np.int32], ends: Booleans, terminated: Booleans
+    sheets: Sheets, rows: NDArray[np.int32], ids: Floats | None, ends: Booleans, ended: Booleans
 ) -> Booleans:
-    """In a served log: rows that name no episode, or whose episode lost steps to an outage."""
-    steps, ids = filled(sheets, "step"), filled(sheets, "episode")
-    broken = ends & ~terminated & (False if ids is None else np.isnan(ids[rows]))
-    if steps is not None:
-        expected = np.where(
-            np.append(True, ends[:-1]), np.nanmin(steps), np.roll(steps[rows], 1) + 1
-        )
-        broken |= abs(steps[rows] - expected) > 0
-    return broken
+    """In a served log, the rows from which on an episode is not whole.
+
+    A step may be lost to an outage, or come after the end. But clients number steps as they like,
+    so a gap or a late start tells only where most episodes have none.
+    """
+    steps, firsts = sheets.filled("step"), np.roll(ends, 1)
+    broken = np.zeros(len(rows), bool)
+    if ids is not None:
+        broken = firsts & ends & ~ended & np.isnan(ids[rows])
+        if sheets.partial:
+            broken |= np.isin(sheets.plain["episode"].coded.at(rows), np.hstack(sheets.partial))
+    if steps is None:
+        return broken
+    steps = steps[rows]
+    strides = np.diff(steps, prepend=np.nan)
+    numbered = ~firsts & ~np.isnan(strides)
+    if numbered.any() and np.mean(strides[numbered] == 1) > 0.5:
+        broken |= numbered & (strides != 1)
+    late = firsts & (steps > 1)
+    if ids is not None:
+        late |= firsts & (strides > 0) & (ids[rows] == np.roll(ids[rows], 1))
+    return broken | (late & (late.sum() < 0.4 * firsts.sum()))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from rlapps.logs import roles
 from rlapps.problems.dataset import MANY_VALUES
@@ -39,6 +40,7 @@ _THING = re.compile(
 FEW = 5  # Values, as of a customer who is new or returning, or of a flag for an e-mail.
 
 
+@lru_cache(2**16)
 def unit_rank(heading: str) -> tuple[int, int] | None:
     """Its place among headings that may be the unit, and how many values it then must exceed."""
     path = _path(heading)

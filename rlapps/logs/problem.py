@@ -12,10 +12,11 @@ from rlapps.errors import UserError
 from rlapps.evaluation.scores import TEST, Measurement, Sample
 from rlapps.logs.estimates import dominance
 from rlapps.logs.holding_out import held_out, records_of, seen_by, spoiled, unseen_rows
+from rlapps.logs.inspecting import inspect_log
 from rlapps.logs.judging import LOGGED, Judge
 from rlapps.logs.logged import headings_of
 from rlapps.logs.options import EpisodeOptions, LogOptions
-from rlapps.logs.reading import Spaces
+from rlapps.logs.sheets import Spaces
 from rlapps.logs.study import Study, spaces_of, unused_by
 from rlapps.plugin.descriptors import Recipe, Tuning, load
 from rlapps.plugin.host import host
@@ -147,14 +148,27 @@ def episodes(
     problem = log_problem(
         options, paths, scored=scored, origin=origin, spaces=spaces, discount=options.discount
     )
-    if "episodes" not in problem.offers and not options.one_step:
+    _require_fitting(options, "episodes" in problem.offers, problem.max_steps)
+    return problem
+
+
+def _require_fitting(options: EpisodeOptions, tells_episodes: bool, longest: int) -> None:
+    if not tells_episodes and not options.one_step:
         raise UserError(
             "The log does not say which rows make up an episode. Name that column with --column "
             "episode=NAME, or if each row stands alone, add --option one_step=true."
         )
-    if options.one_step and problem.max_steps > 1:
-        raise UserError("one_step is true, but the log's columns mark longer episodes.")
-    return problem
+    if options.one_step and longest > 1:
+        raise UserError(
+            "one_step is true, but the log's columns mark longer episodes. Leave it out, or if "
+            "those columns are features, say so as in --column episode= with no name."
+        )
+
+
+def read_episodes(options: EpisodeOptions, paths: Sequence[Path]) -> list[str]:
+    found = inspect_log(options, paths)
+    _require_fitting(options, found.tells_episodes, int(found.dataset.lengths.max()))
+    return found.notes
 
 
 def episodes_from(options: EpisodeOptions, paths: Sequence[Path], origin: Policy) -> Problem:

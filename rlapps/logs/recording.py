@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError
 from rlapps.evaluation.episodes import Step, steps_of
 from rlapps.files import replacing
-from rlapps.logs.reading import Spaces
+from rlapps.logs.sheets import Spaces
 from rlapps.policy.runtime import Policy
 from rlapps.problems.features import Candidates
 from rlapps.problems.problem import Problem

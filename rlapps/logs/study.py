@@ -11,8 +11,8 @@ from rlapps.logs import endings
 from rlapps.logs.assignment import Assignment
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.reading import Spaces
 from rlapps.logs.roles import path_of
+from rlapps.logs.sheets import Spaces
 from rlapps.policy.runtime import Policy
 from rlapps.problems.dataset import Coded, Dataset
 from rlapps.problems.features import Features

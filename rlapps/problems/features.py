@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Self
 from unicodedata import normalize
@@ -16,6 +16,8 @@ from rlapps.problems.columns import LARGEST, BaseSpace, Columns, Floats
 MAX_CANDIDATES = 10_000
 _MAX_SLOTS_AT_ONCE = 2_000_000
 _DEEPEST = 16
+FLAG_SPELLINGS = ("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("0", "1")
+TRUTHS = {word: bool(place) for pair in FLAG_SPELLINGS for place, word in enumerate(pair)}
 
 
 def category_text(value: Any) -> str:
@@ -36,6 +38,15 @@ def text_code(text: str) -> float:
 def category_code(value: Any) -> float:
     """A category's column, in which letter case does not count. None is 0."""
     return 0.0 if value is None else text_code(normalize("NFKC", category_text(value)).casefold())
+
+
+def flag_spellings(known: Iterable[Any]) -> dict[str, str]:
+    """If these categories are those of a flag: for any spelling in lower case, theirs."""
+    words = {str(name).lower() for name in known}
+    for pair in FLAG_SPELLINGS:
+        if words == {*pair} or (words and words <= {*pair} == {"true", "false"}):
+            return {word: pair[truth] for word, truth in TRUTHS.items()}
+    return {}
 
 
 def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -75,6 +86,10 @@ class Features(BaseSpace):
         return {name: (i, name in self.categories) for i, name in enumerate(self.names)}
 
     @cached_property
+    def _flags(self) -> dict[str, dict[str, str]]:
+        return {name: found for name, own in self.known.items() if (found := flag_spellings(own))}
+
+    @cached_property
     def _blank(self) -> list[float]:
         return [0.0 if name in self.categories else math.nan for name in self.names]
 
@@ -99,6 +114,8 @@ class Features(BaseSpace):
             if item is None:
                 continue
             if is_category and isinstance(item, str | int | float) and item == item:
+                if name in self._flags:
+                    item = self._flags[name].get(category_text(item).lower(), item)
                 row[place] = category_code(item)
             elif not is_category and isinstance(item, int | float) and abs(item) <= LARGEST:
                 row[place] = float(item)

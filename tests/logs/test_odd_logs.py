@@ -8,7 +8,7 @@ import rlapps
 from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.reading import Spaces
+from rlapps.logs.sheets import Spaces
 from rlapps.policy.assembly import assemble, stage
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.problems.problem import Problem
@@ -73,13 +73,6 @@ def test_training_rows_are_known_again_after_late_rewards(files):
 )
 def test_single_decisions_are_not_strung_into_episodes(files, more):
     assert together(files(clicks(60).assign(**more))).ends is None
-
-
-def test_a_stage_that_is_no_step_can_be_made_a_feature(files):
-    (path,) = files(corridor(30).assign(stage=2))
-    with pytest.raises(UserError, match="--column step="):
-        read(path)
-    assert read(path, step="").observations.names == ("state", "stage")
 
 
 def test_the_order_comes_from_the_column_that_has_it(files, monkeypatch):

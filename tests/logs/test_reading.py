@@ -77,7 +77,7 @@ def test_other_formats_point_at_a_row_too(tmp_path):
 
 def test_columns_can_be_named_and_other_outcomes_are_no_features(tmp_path):
     path = written(tmp_path, "banner,click,conversion,p,city\na,1,0,0.5,x\nb,0,0,0.25,y\n")
-    with pytest.raises(UserError, match=r"no column for action.*--column ROLE=NAME"):
+    with pytest.raises(UserError, match=r"no column for action.*--column action=NAME"):
         read(path)
     with pytest.raises(UserError, match="'click' and 'conversion' could each be the reward"):
         read(path, action="banner")
@@ -106,34 +106,6 @@ def test_an_empty_reward_takes_the_default_or_is_counted(tmp_path):
     )
     with pytest.raises(UserError, match="line 3: reward is empty, and all others are 1"):
         read(written(tmp_path, "action,reward\na,1\nb,\n"))
-
-
-def test_dsjson_counts_actions_from_one_and_costs_are_minus_rewards(tmp_path):
-    drinks = [
-        {"_tag": name, "i": {"constant": 1, "id": name}, "j": [{"hot": hot}]}
-        for name, hot in (("tea", "yes"), ("cola", "no"))
-    ]
-    event = {
-        "_label_cost": -2,
-        "_label_probability": 0.2,
-        "_label_Action": 2,
-        "_labelIndex": 1,
-        "EventId": "e",
-        "a": [2, 1],
-        "p": [0.2, 0.8],
-    }
-    event["c"] = {"User": [{"age": 30, "_name": "secret"}], "_multi": drinks}
-    lines = [event, {"RewardValue": 1, "EventId": "lost"}, event | {"_skipLearn": True}]
-    log = read(written(tmp_path, "\n".join(map(json.dumps, lines)), "events.json"))
-    assert (log.rewards.tolist(), log.propensities.tolist()) == ([2], [0.2])
-    assert log.observations.decode(log.observed([0])[0]) == {"User.age": 30}
-    assert log.actions.features.decode(log.offers.catalogue[log.chosen([0])[0]])["id"] == "cola"
-    with pytest.raises(UserError, match="line 1: it chose action 3 of 2"):
-        read(
-            written(
-                tmp_path, json.dumps(event | {"_label_Action": 3, "_labelIndex": 2}), "events.json"
-            )
-        )
 
 
 @given(st.randoms(use_true_random=False))

@@ -88,6 +88,7 @@ def test_a_decision_is_stored_as_it_was_asked_and_answered(client):
     before, row = logged("tiger")
     assert began <= before["time"] <= row.pop("time") <= pd.Timestamp.now("UTC")
     assert json.loads(row.pop("state")) == first["state"]
+    assert row.pop("spaces_id") == before["spaces_id"] and before["own_spaces"] == before["spaces"]
     assert row == {
         "decision_id": second["decision_id"],
         "policy": "tiger",
@@ -105,6 +106,7 @@ def test_a_decision_is_stored_as_it_was_asked_and_answered(client):
         "terminated": False,
         "truncated": True,
         "spaces": None,
+        "own_spaces": None,
         "options": None,
     }
     told = client.get("/v1/policies/tiger").json()

@@ -11,7 +11,9 @@ TASK = Task(
     problem_for=f"{_CODE}:problem",
     problem_from=f"{_CODE}:problem_from",
     options=f"{_CODE}:Options",
-    data=DataFiles("a click log (CSV, Parquet, JSON Lines, DSJSON or log:NAME)", at_most=1000),
+    data=DataFiles(
+        "a click log (a table, JSON Lines, DSJSON or log:NAME)", at_most=1000, read=f"{_CODE}:read"
+    ),
     tuning=f"{_CODE}:tuning",
     baselines=(
         Baseline("logged", "With a log, what its decisions really earned"),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -17,6 +18,7 @@ from rlapps.api import (
     Tuning,
     UserError,
     best_choice_policy,
+    inspect_log,
     log_problem,
     measurement,
     play,
@@ -26,12 +28,25 @@ from rlapps.api import (
 from rlapps_ads.targeting import market
 
 _VISITORS = 200_000
+_NOT_OF_ADS = "This log is not of single choices among ads. Try the task logs/episodes."
 
 
 class Options(LogOptions):
     reward_window: float = Field(
         600, ge=0, le=1e9, description=LogOptions.model_fields["reward_window"].description
     )
+
+    @property
+    def rows(self) -> Literal["decisions"]:
+        return "decisions"
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    log, _, notes = inspect_log(options, data, candidates=True, default_reward=0.0)
+    sizes = log.actions.columns.sizes
+    if log.ends is not None or len(sizes) > 1 or not sizes.all():
+        raise UserError(_NOT_OF_ADS)
+    return notes
 
 
 def problem(
@@ -45,9 +60,7 @@ def problem(
             options, data, scored=scored, origin=origin, candidates=True, default_reward=0.0
         )
         if logged.max_steps > 1 or logged.lacks("one discrete action"):
-            raise UserError(
-                "This log is not of single choices among ads. Try the task logs/episodes."
-            )
+            raise UserError(_NOT_OF_ADS)
         return logged
     simulated = Problem(
         market.VISITORS,
