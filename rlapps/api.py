@@ -104,9 +104,12 @@ if TYPE_CHECKING:
     from rlapps.tables.cells import Line, parse_numbers, splittings
     from rlapps.tables.choosing import flags_for, table_options
     from rlapps.tables.columns import FLAGS, MISSING, Across, Column, Unit, has_word, words
+    from rlapps.tables.formats import typed_rows
+    from rlapps.tables.names import is_integer, name_key
     from rlapps.tables.reader import read_table, require_single
     from rlapps.tables.series import choice_of_series
-    from rlapps.tables.source import DateOrder
+    from rlapps.tables.source import DateOrder, choices_of
+    from rlapps.tables.summary import kind_of
     from rlapps.tables.table import Table, Texts
     from rlapps.tables.text import fault_at, open_bytes, open_text
     from rlapps.tables.times import Times, read_times
@@ -167,9 +170,12 @@ _LAZY = {
     "data": "data_files",
     "tables.choosing": "flags_for table_options",
     "tables.columns": "FLAGS MISSING Across Column Unit has_word words",
+    "tables.formats": "typed_rows",
+    "tables.names": "is_integer name_key",
     "tables.reader": "read_table require_single",
     "tables.series": "choice_of_series",
-    "tables.source": "DateOrder",
+    "tables.source": "DateOrder choices_of",
+    "tables.summary": "kind_of",
     "tables.table": "Table Texts",
     "tables.text": "fault_at open_bytes open_text",
     "tables.times": "Times read_times",

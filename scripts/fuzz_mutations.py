@@ -1,8 +1,11 @@
 """Small, seeded changes to a text, to JSON or to a policy file, that keep most of its form."""
 
+import gzip
+import io
 import json
 import re
 import tempfile
+import zipfile
 from copy import deepcopy
 from pathlib import Path
 from random import Random
@@ -135,6 +138,30 @@ def mutated_json(contents: bytes, rng: Random) -> bytes:
         _mutate_value(root, rng)
     lines[place] = json.dumps(root[0] if root else None).encode()
     return b"\n".join(lines)
+
+
+def zipped(members: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(contents := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED)
+    return contents.getvalue()
+
+
+def mutated_file(contents: bytes, rng: Random) -> bytes:
+    """Mostly within its container or its encoding, if it has one."""
+    if contents.startswith(b"PAR1") or rng.random() < 0.2:
+        return mutated_bytes(contents, rng)
+    if contents.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        (name,) = rng.choices([*members], [*map(len, members.values())])
+        return zipped(members | {name: mutated_text(members[name], rng)})
+    if contents.startswith(b"\x1f\x8b"):
+        return gzip.compress(mutated_text(gzip.decompress(contents), rng), mtime=0)
+    if contents.startswith(b"\xff\xfe"):
+        text = mutated_text(contents.decode("utf-16").encode(), rng)
+        return text.decode(errors="replace").encode("utf-16")
+    return (mutated_json if contents[:1] in b"[{" else mutated_text)(contents, rng)
 
 
 def _mutated_array(array: NDArray[Any], rng: Random) -> NDArray[Any]:

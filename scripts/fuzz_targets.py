@@ -1,6 +1,10 @@
 """For each parser that is fuzzed: sound samples, how they change, and what a result must be."""
 
+import csv
+import gzip
+import io
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -11,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlapps.plugin.descriptors import load
-from scripts.fuzz_mutations import mutated_json, mutated_policy, mutated_text
+from scripts.fuzz_mutations import mutated_file, mutated_json, mutated_policy, mutated_text, zipped
 
 ROOT = Path(__file__).parents[1]
 
@@ -66,6 +70,12 @@ R: 0 : 1 : 2 3 4
 R: 1 : 0 1 2 3 4 5 6
 """
 _NUMBERED_MDP = "s;a;s';p;r;done\n0;1;1;0,5;1;0\n0;1;2;0,5;2,5;1\n1;0;0;1;-1;0\n2;;;;;\n"
+_TABLE = """time,name,sold,price,note
+2025-03-13 14:00,caf\u00e9,t,1.5,"two
+lines"
+2025-03-13 15:00,NA,f,2.5,"a ""b"" c"
+2025-03-13 16:00,1.10,t,3,
+"""
 _LISTED_GAME = "row,column,row payoff,column payoff\na,x,1,2\na,y,0,0\nb,x,0,0\nb,y,2,1\n"
 
 _GAMES: dict[str, tuple[Any, ...]] = {
@@ -181,6 +191,57 @@ def _read_feeder(path: Path) -> None:
     )
 
 
+def _table_samples() -> list[Sample]:
+    """One table in each kind of file."""
+    import pandas as pd
+
+    frame = pd.read_csv(io.StringIO(_TABLE))
+    wide = _TABLE.replace(",", ";").replace(".5", ",5")
+    samples = _samples(plain_csv=_TABLE, report_csv=f"Sales\n\n{wide}Total;;;7;\nSource: us\n")
+    return [
+        *samples,
+        Sample("unicode.txt", _TABLE.replace(",", "\t").encode("utf-16")),
+        Sample("packed.csv.gz", gzip.compress(_TABLE.encode(), mtime=0)),
+        Sample("lines.jsonl", frame.to_json(orient="records", lines=True).encode()),
+        Sample("array.json", frame.to_json(orient="records").encode()),
+        Sample("columns.parquet", frame.to_parquet(compression=None)),
+        Sample("packed.zip", zipped({"table.csv": _TABLE.encode()})),
+        Sample("book.xlsx", _workbook([*csv.reader(io.StringIO(_TABLE))])),
+    ]
+
+
+def _workbook(rows: list[list[str]]) -> bytes:
+    def cell(place: str, text: str) -> str:
+        if re.fullmatch(r"[\d.]+", text):
+            return f'<c r="{place}"><v>{text}</v></c>'
+        return f'<c r="{place}" t="inlineStr"><is><t>{text}</t></is></c>'
+
+    lines = ("".join(map(cell, (f"{c}{n}" for c in "ABCDE"), row)) for n, row in enumerate(rows, 1))
+    cells = "".join(f'<row r="{n}">{line}</row>' for n, line in enumerate(lines, 1))
+    related = '<Relationships><Relationship Id="a" Type="/{}" Target="{}"/></Relationships>'
+    members = {
+        "_rels/.rels": related.format("officeDocument", "xl/workbook.xml"),
+        "xl/_rels/workbook.xml.rels": related.format("worksheet", "worksheets/sheet1.xml"),
+        "xl/workbook.xml": '<workbook><sheets><sheet name="S" r:id="a"/></sheets></workbook>',
+        "xl/worksheets/sheet1.xml": f'<worksheet><dimension ref="A1:E{len(rows)}"/>'
+        f"<sheetData>{cells}</sheetData>"
+        '<mergeCells><mergeCell ref="B2:B3"/></mergeCells></worksheet>',
+    }
+    return zipped({name: text.encode() for name, text in members.items()})
+
+
+def _read_table(path: Path) -> None:
+    from rlapps.api import Column, read_table, timestamps
+
+    kinds: dict[str, Any] = {"time": "time", "name": "text", "sold": "flag", "price": "number"}
+    columns = [Column(role, kind) for role, kind in kinds.items()]
+    table = read_table(path, [*columns, Column("note", "auto", required=False)])
+    held = [table.texts["name"].codes, table.flags["sold"], table.numbers["price"]]
+    assert {len(each) for each in held} == {len(table)}
+    assert (np.diff(table.lines) > 0).all()
+    timestamps(table)
+
+
 def _read_policy(path: Path) -> None:
     """Load it, and ask for decisions as a server would."""
     from rlapps.policy.runtime import Policy
@@ -234,6 +295,7 @@ TARGETS = {
     "drug": _task(
         "therapy/titration", "plugins/*/data/heparin.toml", "examples/data/therapy/*.toml"
     ),
+    "table": Target(_table_samples, mutated_file, _read_table),
     "policy": Target(
         partial(_samples, "tests/formats/*/*.safetensors"), mutated_policy, _read_policy
     ),

@@ -127,7 +127,10 @@ def rlapps_tasks() -> list[Task]:
             summary="Find the exit of a random, slippery maze, or of one that you draw",
             problem="rlapps_classic.maze:problem",
             options="rlapps_classic.maze:Options",
-            data=DataFiles("a drawing, with # wall, . floor, S start, G exit and ? noise"),
+            data=DataFiles(
+                "a drawing, with # wall, . floor, S start, G exit and ? noise",
+                read="rlapps_classic.maze:read",
+            ),
             tuning="rlapps_classic.maze:tuning",
             baselines=(_RANDOM, _OPTIMUM),
             score=_DISCOUNTED,
@@ -148,7 +151,9 @@ def rlapps_tasks() -> list[Task]:
             problem="rlapps_classic.mdp_table:problem",
             options="rlapps_classic.mdp_table:Options",
             data=DataFiles(
-                "a table of state, action, next state, probability and reward", at_least=1
+                "a table of state, action, next state, probability and reward",
+                at_least=1,
+                read="rlapps_classic.mdp_table:read",
             ),
             tuning=Tuning("value-iteration", {"tabular": Recipe(10_000_000, _ANNEALED)}),
             baselines=(_RANDOM, _OPTIMUM),
@@ -164,7 +169,7 @@ def rlapps_tasks() -> list[Task]:
             "classic/pomdp",
             "Your own POMDP, from a file in Cassandra's format",
             "from_file",
-            DataFiles("a .pomdp file", at_least=1),
+            DataFiles("a .pomdp file", at_least=1, read="rlapps_classic.pomdp:read"),
         ),
         *hierarchical.TASKS,
         matrix_game.TASK,

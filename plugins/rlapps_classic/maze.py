@@ -117,6 +117,15 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     )
 
 
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    cells = _drawn_maze(data[0])
+    walls, starts, exits, noisy = ((cells == mark).sum() for mark in (WALL, START, EXIT, NOISE))
+    return [
+        f"A maze of {len(cells):,} rows and {cells.shape[1]:,} columns, with {walls:,} wall(s), "
+        f"{starts:,} start(s), {exits:,} exit(s) and {noisy:,} noisy cell(s)."
+    ]
+
+
 def tuning(problem: Problem) -> Tuning:
     cells = int(problem.observations.columns.sizes[0])
     annealed = {

@@ -1,12 +1,13 @@
 """Reading a maze from a text drawing."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import UserError, fault_at, open_text, shown
+from rlapps.api import UserError, fault_at, open_text, shown, typed_rows
 
 Cells = NDArray[np.uint8]
 
@@ -54,16 +55,23 @@ def _has_tab_cells(rows: dict[int, str]) -> bool:
     return any("\t" in row for row in rows.values()) and max(map(len, parts)) == 1
 
 
+def _lines(path: Path) -> Iterator[str]:
+    """A sheet gives those that it would have as CSV."""
+    if (cells := typed_rows(path, 4 * MAX_CELLS)) is not None:
+        yield from map(",".join, cells)
+        return
+    with open_text(path, 4 * MAX_CELLS) as file:
+        yield from (line.rstrip("\n") for line in file)
+
+
 def read_drawing(path: Path) -> tuple[Cells, list[int]]:
     """The cells, and the line of the file that each row is on."""
     rows: dict[int, str] = {}
-    with open_text(path, max_bytes=4 * MAX_CELLS) as file:
-        for number, line in enumerate(file, 1):
-            row = line.rstrip("\r\n")
-            if rows or number > _MOST_TITLE_LINES or (row.strip(" ") and not _is_title(row)):
-                rows[number] = row
-                if re.search(r"[^\W_sgeSGE]", row):
-                    break  # It will be refused, and may be a long file of another kind.
+    for number, row in enumerate(_lines(path), 1):
+        if rows or number > _MOST_TITLE_LINES or (row.strip(" ") and not _is_title(row)):
+            rows[number] = row
+            if re.search(r"[^\W_sgeSGE]", row):
+                break  # It will be refused, and may be a long file of another kind.
     if not "".join(rows.values()).strip():
         raise UserError(f"{path} has no maze in it. {_KEY}")
     rows = _cells_only(rows)

@@ -1,6 +1,5 @@
 """A user's MDP, from a table with a row for each outcome."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -21,7 +20,9 @@ from rlapps.api import (
     Texts,
     UserError,
     horizon,
+    is_integer,
     model_problem,
+    name_key,
     read_table,
     shown,
     unknown,
@@ -46,6 +47,7 @@ _COLUMNS = (
 )
 _ENDINGS = ("end", "terminal", "done", "exit", "goal")
 _ROUNDING = 1.001e-3  # Three times 0.333 is meant as 1.
+_LARGEST = 1e99
 _UNDISCOUNTED_MAX_STEPS = 10_000
 
 
@@ -70,23 +72,17 @@ class Options(Settings):
     )
 
 
-def _key(name: str) -> str:
-    """Letter case does not tell names apart, nor does a spreadsheet's 3.0 for 3."""
-    whole = re.fullmatch(r"(-?\d{1,15})(?:[.,]0{1,2})?", name)
-    return str(int(whole[1])) if whole else name.casefold()
-
-
 class _Numbering:
     """Numbers for the names in some columns: in numeric order, or else as they first appear."""
 
     def __init__(self, role: str, *columns: Texts) -> None:
         spellings: dict[str, str] = {}
-        keys = [[_key(name) for name in column.values] for column in columns]
+        keys = [[name_key(name) for name in column.values] for column in columns]
         for column, its_keys in zip(columns, keys, strict=True):
             for key, name in zip(its_keys, column.values, strict=True):
                 if key:
                     spellings.setdefault(key, name)
-        if all(re.fullmatch(r"-?\d{1,15}", key) for key in spellings):
+        if all(map(is_integer, spellings)):
             numbers = sorted(map(int, spellings))
             self.names = [str(number) for number in numbers]
             self.space = Discrete(n=len(numbers), name=role, start=numbers[0])
@@ -104,18 +100,19 @@ class _Numbering:
 
     def find(self, names: Sequence[str], option: str) -> list[int]:
         for name in names:
-            if _key(name) not in self.positions:
+            if name_key(name) not in self.positions:
                 raise unknown("state", name, self.names[:5000], f"It is in the option {option}.")
-        return [self.positions[_key(name)] for name in names]
+        return [self.positions[name_key(name)] for name in names]
 
 
 def _checked_probabilities(table: Table, real: Booleans, pairs: Integers) -> Floats:
     chances = table.numbers["probability"]
     for role in ("probability", "reward"):
-        table.refuse(real & np.isnan(table.numbers[role]), f"the {role} is empty.")
-    table.refuse(
-        real & ((chances < 0) | (chances > 1 + _ROUNDING)), "the probability is not from 0 to 1."
-    )
+        table.refuse(real & np.isnan(table.numbers[role]), f"the {role} is empty.", role)
+    wrong = (chances < 0) | (chances > 1 + _ROUNDING)
+    table.refuse(real & wrong, "the probability is not from 0 to 1.", "probability")
+    wrong = abs(table.numbers["reward"]) > _LARGEST
+    table.refuse(wrong, f"the reward is beyond the limit of {_LARGEST:g}.", "reward")
     pairs = np.unique(pairs, return_inverse=True)[1]
     totals = np.bincount(pairs, np.where(real, chances, 0))[pairs]
     for row in np.flatnonzero(real & (abs(totals - 1) > _ROUNDING))[:1]:
@@ -126,6 +123,7 @@ def _checked_probabilities(table: Table, real: Booleans, pairs: Integers) -> Flo
             row,
             f"the probabilities of {shown(action)} in state {shown(state)} "
             f"add up to {totals[row]:.6g}, not 1.",
+            "probability",
         )
     return chances / np.where(real, totals, 1)
 
@@ -134,7 +132,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     table = read_table(data[0], _COLUMNS)
     for role in ("state", "action"):
         if not any(table.texts[role].values):
-            raise table.fault(0, f"the {role} is empty.")
+            raise table.fault(0, f"the {role} is empty.", role)
     states = _Numbering("state", table.texts["state"], table.texts["next state"])
     actions = _Numbering("action", table.texts["action"])
     (sources, targets), (moves,) = states.columns, actions.columns
@@ -143,13 +141,19 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     # A row with nothing but a state declares that episodes end there.
     real = (moves >= 0) | (targets >= 0) | (np.nan_to_num(rewards) != 0)
     ends = table.flags.get("terminal", np.zeros(len(table), bool))
-    table.refuse(sources < 0, "the state is empty.")
-    table.refuse(real & (moves < 0), "the action is empty.")
-    table.refuse(real & (targets < 0) & ~ends, "the next state is empty.")
+    table.refuse(sources < 0, "the state is empty.", "state")
+    table.refuse(real & (moves < 0), "the action is empty.", "action")
+    table.refuse(
+        real & (targets < 0) & ~ends,
+        "the next state is empty, and the row is not marked terminal.",
+        "next state",
+    )
     targets = np.where(targets < 0, sources, targets)
     named = np.zeros(count, bool)
     named[sources[real]] = named[targets[real]] = True
-    table.refuse(~named[sources], "it has no action, and no other row names its state. A footnote?")
+    table.refuse(
+        ~named[sources], "it has no action, and no other row names its state. A footnote?", "state"
+    )
     chances = _checked_probabilities(
         table, real, sources.astype(np.int64) * actions.space.n + moves
     )
@@ -163,8 +167,11 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
             states.names[targets[row]],
             [states.names[i] for i in np.flatnonzero(described)[:5000]],
         )
-        way_out = "It has no rows of its own. If episodes end there, add a row with only its name."
-        raise table.fault(row, str(unknown("state", name, known, way_out)))
+        way_out = (
+            "It has no rows of its own. If episodes end there, add --option terminal=NAME, "
+            "or a row with only its name."
+        )
+        raise table.fault(row, str(unknown("state", name, known, way_out)), "next state")
 
     # A state that only ever stays put, for no reward, is the textbook way to write an ending.
     active = (
@@ -202,3 +209,17 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         max_steps=options.max_steps or natural,
         discount=options.discount,
     )
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    whole = problem(options, data)
+    assert whole.model is not None and isinstance(whole.observations, Discrete)
+    model, (states, actions) = whole.model, whole.model.pairs.shape
+    starts = np.flatnonzero(model.start)
+    others = f" and {len(starts) - 1:,} other state(s)" * (len(starts) > 1)
+    return [
+        f"An MDP of {states:,} states and {actions:,} actions, with rewards from "
+        f"{model.rewards.min():g} to {model.rewards.max():g}.",
+        f"Episodes start in {shown(whole.observations.decode(starts))}{others}, and "
+        f"{'can' if model.ends.any() else 'never'} end before the time limit.",
+    ]

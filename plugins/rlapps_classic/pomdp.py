@@ -44,6 +44,17 @@ def from_file(options: Settings, data: Sequence[Path]) -> Problem:
     return _problem(read_pomdp(data[0]))
 
 
+def read(options: Settings, data: Sequence[Path]) -> list[str]:
+    pomdp = read_pomdp(data[0])
+    actions, states, signals = pomdp.emissions.shape
+    return [
+        f"A POMDP of {states:,} states, {actions:,} actions and {signals:,} observations, "
+        f"with a discount of {pomdp.discount:g}.",
+        f"Episodes start in {np.count_nonzero(pomdp.start):,} of the states. Rewards go from "
+        f"{pomdp.rewards.min() + 0:g} to {pomdp.rewards.max() + 0:g}.",
+    ]
+
+
 def tiger(options: Settings, data: Sequence[Path]) -> Problem:
     """Kaelbling, Littman and Cassandra (1998). Opening a door hides the tiger anew."""
     even = np.full((2, 2), 0.5)

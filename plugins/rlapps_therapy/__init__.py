@@ -131,7 +131,10 @@ def rlapps_tasks() -> list[Task]:
         _task(
             "titration",
             "Keep any drug in its target range, from sparse lab values; heparin by default",
-            data=DataFiles("a drug's TOML file; see `rlapps therapy example heparin`"),
+            data=DataFiles(
+                "a drug's TOML file; see `rlapps therapy example heparin`",
+                read="rlapps_therapy.titration.drug:read",
+            ),
             tuning=_dosing_tuning(2_000_000, 0.9, population=1024),
             baselines=_baselines(
                 "titration",

@@ -3,15 +3,20 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from rlapps.errors import UserError
 from rlapps.tables.formats import typed_rows
 from rlapps.tables.numerals import could_be_either, decimal_mark, parse_number
 from rlapps.tables.text import open_text
 
 _SEPARATORS = "\t;|, "  # Those that may also stand inside a cell come last.
+_MOST_ROWS = 1000
 _RULED = re.compile(r"[-=+|:\s]*")
+
+_Row = TypeVar("_Row")
 
 
 class Line(NamedTuple):
@@ -38,12 +43,19 @@ def _trimmed(cells: Sequence[str]) -> list[str]:
     return whole
 
 
+def _few(path: Path, rows: Iterator[_Row]) -> list[_Row]:
+    if len(first := list(islice(rows, _MOST_ROWS + 1))) > _MOST_ROWS:
+        raise UserError(f"{path} has more than the limit of {_MOST_ROWS:,} rows for such a table.")
+    return first
+
+
 def _lines(path: Path, max_bytes: int) -> Iterator[tuple[str, list[Line]]]:
     if (rows := typed_rows(path, max_bytes)) is not None:
-        yield ",", [Line(n, cells) for n, row in enumerate(rows, 1) if (cells := _trimmed(row))]
+        yield ",", _few(path, (Line(n, c) for n, row in enumerate(rows, 1) if (c := _trimmed(row))))
         return
     with open_text(path, max_bytes) as file:
-        texts = [(n, t.rstrip("\n")) for n, t in enumerate(file, 1) if not _RULED.fullmatch(t)]
+        filled = ((n, t.rstrip("\n")) for n, t in enumerate(file, 1) if not _RULED.fullmatch(t))
+        texts = _few(path, (each for each in filled if each[1].strip(",;")))
     for separator in _SEPARATORS:
         yield separator, [Line(n, cells) for n, text in texts if (cells := _cells(text, separator))]
 

@@ -30,6 +30,7 @@ def read_table(
     *,
     any_of: Sequence[str] = (),
     rows: Any = None,
+    most_rows: int | None = None,
 ) -> Table:
     """From any file that docs/files.md lists, under the user's --column and --where.
 
@@ -40,7 +41,7 @@ def read_table(
     if any(column.units for column in columns):
         columns = [*columns, UNITS]
     table, spelled = _gathered(
-        path, read_batches(path, columns, any_of=any_of, footer=footer, rows=rows)
+        path, read_batches(path, columns, any_of=any_of, footer=footer, rows=rows), most_rows
     )
     table.parsed = rows
     declared = {key: table.columns[_role_of(table, key)] for key in spelled}
@@ -78,7 +79,9 @@ def _role_of(table: Table, key: str) -> str:
     return key if key in table.columns else re.sub(r"\.\w+$|\[\d+\]$", "", key)
 
 
-def _gathered(path: Path, batches: Iterator[Batch]) -> tuple[Table, dict[str, Spelled]]:
+def _gathered(
+    path: Path, batches: Iterator[Batch], most_rows: int | None
+) -> tuple[Table, dict[str, Spelled]]:
     pieces: dict[int, list[Any]] = {}
     lines, batch = list[Any](), None
     for batch in batches:
@@ -91,6 +94,8 @@ def _gathered(path: Path, batches: Iterator[Batch]) -> tuple[Table, dict[str, Sp
             earlier.append(as_text(batch.cells[place]))
         lines.append(batch.lines)
         batch.cells = []
+        if most_rows and sum(map(len, lines)) > most_rows:
+            raise UserError(f"{path} has more than the limit of {most_rows:,} rows.")
     if batch is None:
         kept = " that --where keeps" if choices_of(path).where else ""
         raise UserError(f"{path} has a header, but no rows{kept}.")

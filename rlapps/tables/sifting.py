@@ -66,6 +66,22 @@ def _dividers(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
     return np.flatnonzero(pc.starts_with(piece.cells[0], "-----")).tolist()
 
 
+def _unnamed(cells: list[Any], rows: list[int]) -> list[int]:
+    """Less rows with nothing but a name that another column has, such as a state with no exit."""
+
+    def is_name(row: tuple[str, ...]) -> bool:
+        filled = [*filter(None, row)]
+        others = (c for c, cell in zip(cells, row, strict=True) if not cell and _is_text(c))
+        return len(filled) == 1 and any(pc.index(c, filled[0]).as_py() >= 0 for c in others)
+
+    if not (last := rows[-_FOOTER_WITHIN:]):
+        return rows
+    names = {
+        i for i, row in zip(last, _rows(cells, np.array(last, int)), strict=True) if is_name(row)
+    }
+    return [row for row in rows if row not in names]
+
+
 class Sieve:
     """For one file."""
 
@@ -86,7 +102,7 @@ class Sieve:
             ("in the footer", self._footer),
             ("that sum up others", self._summaries),
         ):
-            self._leave_out(piece, kept, find(piece, kept), why)
+            self._leave_out(piece, kept, _unnamed(cells, find(piece, kept)), why)
         for row in (row for row in piece.too_wide if kept[row]):
             hint = " Is a decimal comma unquoted?" if layout.separator == "," else ""
             raise UserError(

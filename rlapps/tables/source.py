@@ -61,6 +61,7 @@ class Choices:
     remembered: frozenset[tuple[str, str]] = frozenset()
     several_files: bool = False
     inspecting: bool = False
+    guessing: bool = False  # No task was named, so a reader refuses what merely has its form.
     readings: list[Reading] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:

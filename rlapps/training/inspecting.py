@@ -65,10 +65,12 @@ class _Outcome(NamedTuple):
     refusal: UserError | None = None
 
 
-def _attempt(reader: _Reader, options: Mapping[str, Any], paths: Sequence[Path]) -> _Outcome:
+def _attempt(
+    reader: _Reader, options: Mapping[str, Any], paths: Sequence[Path], guessing: bool = False
+) -> _Outcome:
     model = load(reader.options)
     own, about = split_options(options, model.model_fields)
-    choices = replace(choices_from(about, paths), inspecting=True)
+    choices = replace(choices_from(about, paths), inspecting=True, guessing=guessing)
     try:
         require_count(reader.id, reader.data, paths)
         if reader.data.completed:
@@ -123,7 +125,7 @@ def _for_any_task(options: Mapping[str, Any], paths: Sequence[Path]) -> Inspecti
     known: dict[tuple[Any, ...], _Outcome] = {}
     for reader in _readers().values():
         key = (reader.read, reader.options, reader.data.at_least, reader.data.at_most)
-        known[key] = outcomes[reader.id] = known.get(key) or _attempt(reader, options, paths)
+        known[key] = outcomes[reader.id] = known.get(key) or _attempt(reader, options, paths, True)
     able = [id for id, outcome in outcomes.items() if not outcome.refusal]
     refusals = {id: str(each.refusal) for id, each in outcomes.items() if _is_near_miss(each)}
     if able:

@@ -91,7 +91,8 @@ def test_the_start_can_be_chosen(file):
         ("0.5,-3", "-0.5,-3", "line 6: the probability is not from 0 to 1"),
         ("wait,low,1,1", "wait,low,1,", "line 7: the reward is empty"),
         ("high,wait", "high,", "line 4: the action is empty"),
-        ("high,1,0\n", "high,1,0\nSource: a textbook\n", "line 9: it has no action"),
+        ("low,wait", "lwo,,,,\nlow,wait", "line 7: it has no action"),
+        ("high,1,0", "high,1,1e200", "line 8: the reward is beyond"),
         ("probability", "weight", "line 1: there is no column for probability"),
     ],
 )

@@ -10,7 +10,7 @@ TASK = Task(
     summary="Find an equilibrium of a two-player game, built in or from your payoff table",
     problem=f"{_HERE}.problem:problem",
     options=f"{_HERE}.problem:Options",
-    data=DataFiles("a payoff table: a number or a pair in each cell"),
+    data=DataFiles("a payoff table: a number or a pair in each cell", read=f"{_HERE}.problem:read"),
     tuning=Tuning("regret-matching", {"teams": Recipe(20_000)}),
     baselines=(
         Baseline("uniform", "Every action equally often", f"{_HERE}.problem:uniform_policy"),

@@ -15,8 +15,11 @@ from rlapps.api import (
     Line,
     Table,
     UserError,
+    choices_of,
     fault_at,
-    headings_of,
+    kind_of,
+    layout_of,
+    name_key,
     parse_numbers,
     read_table,
     shown,
@@ -31,25 +34,35 @@ _MOST_BYTES, _LARGEST = 4 * 2**20, 1e15
 _SHAPE = "It needs the column player's actions across the top, and the row player's down the side."
 
 
-def _spellings(side: str, number: int, *nouns: str) -> tuple[str, ...]:
-    owners = (side, side[:3], f"{side} player", f"player {number}", f"p{number}")
-    owned = [f"{owner} {noun}" for owner in owners for noun in nouns]
-    return (*owned, *(f"{noun} {end}" for noun in nouns for end in (number, *owners)))
+def _owned(owner: str, *nouns: str) -> tuple[str, ...]:
+    """Patterns such as `row player s move` and `payoff 2`."""
+    return tuple(rf"(?:{owner})(?: s)? ?{noun}|{noun} ?(?:{owner})" for noun in nouns)
 
 
-_MOVES, _GAINS = ("action", "strategy", "move"), ("payoff", "reward", "utility", "u")
+_ROW, _COLUMN = r"row(?: ?player)?|(?:player|p)? ?1", r"col(?:umn)?(?: ?player)?|(?:player|p)? ?2"
+_MOVE, _GAIN = "(?:action|strategy|move)", "(?:pay ?off|reward|utility|u)"
 _LISTED = (
-    Column("row", also=("player 1", "p1", "row player", *_spellings("row", 1, *_MOVES))),
+    Column("row", patterns=_owned(_ROW, _MOVE), also=("player 1", "p1", "row player")),
     Column(
-        "column", also=("col", "player 2", "p2", "column player", *_spellings("column", 2, *_MOVES))
+        "column", patterns=_owned(_COLUMN, _MOVE), also=("col", "player 2", "p2", "column player")
     ),
-    Column("row payoff", "number", also=(*_GAINS, "value", *_spellings("row", 1, *_GAINS))),
-    Column("column payoff", "number", also=_spellings("column", 2, *_GAINS), required=False),
+    Column("row payoff", "number", patterns=(*_owned(_ROW, _GAIN), f"{_GAIN}|value")),
+    Column("column payoff", "number", patterns=_owned(_COLUMN, _GAIN), required=False),
 )
 
 
+def _read(path: Path, cells: Cells) -> MatrixGame:
+    if choices_of(path).columns:
+        return _from_list(path)
+    try:
+        layout_of(path, _LISTED)
+    except UserError as error:
+        return _from_matrix(path, cells, error)
+    return _from_list(path)
+
+
 def read_game(path: Path, cells: Cells) -> MatrixGame:
-    game = _from_list(path) if headings_of(path, _is_list_header) else _from_matrix(path, cells)
+    game = _read(path, cells)
     if not (abs(game.payoffs) <= _LARGEST).all():
         raise UserError(f"{path} has a payoff beyond the limit of {_LARGEST:g}.")
     return game
@@ -67,40 +80,33 @@ def _require_sizes(path: Path, *counts: int) -> None:
 # A row for each pair of actions.
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading.casefold())
-
-
-_KEYS = [{*map(_key, (column.role, *column.also))} for column in _LISTED[:3]]
-
-
-def _is_list_header(cells: list[str]) -> bool:
-    return all(keys.intersection(map(_key, cells[:20])) for keys in _KEYS)
-
-
 def _require_no_other_payoffs(path: Path, table: Table) -> None:
     """A column of them that went unread would make the game zero-sum."""
+    if choices_of(path).heading_for("column payoff") == "":
+        return
     for place, heading in enumerate(table.layout.headings):
         unread = place not in table.layout.positions.values()
         if unread and re.search("pay|reward|utility|profit|gain", heading.casefold()):
-            advice = "Name it column payoff, or remove it if the game is zero-sum"
+            advice = "Add --column column_payoff=NAME or, for a zero-sum game, column_payoff="
             raise fault_at(path, table.layout.line, f"whose is {shown(heading)}? {advice}.")
 
 
 def _from_list(path: Path) -> MatrixGame:
-    table, actions, places = read_table(path, _LISTED), [], []
+    table, actions, places = read_table(path, _LISTED, most_rows=10 * MOST_ACTIONS**2), [], []
     if "column payoff" not in table.numbers:
         _require_no_other_payoffs(path, table)
     for player in PLAYERS:
         codes, values = table.texts[player]
-        table.refuse(np.array([not value for value in values])[codes], f"the {player} is empty.")
+        table.refuse(
+            np.array([not value for value in values])[codes], f"the {player} is empty.", player
+        )
         firsts: dict[str, tuple[int, str]] = {}
-        found = [firsts.setdefault(value.casefold(), (len(firsts), value))[0] for value in values]
+        found = [firsts.setdefault(name_key(value), (len(firsts), value))[0] for value in values]
         actions.append(tuple(value for _, value in firsts.values()))
         places.append(np.array(found)[codes])
     _require_sizes(path, *map(len, actions))
     for role, numbers in table.numbers.items():
-        table.refuse(np.isnan(numbers), f"the {role} is empty.")
+        table.refuse(np.isnan(numbers), f"the {role} is empty.", role)
     rows, columns = places
     first = table.numbers["row payoff"]
     given = np.array([first, table.numbers.get("column payoff", -first)])
@@ -151,7 +157,7 @@ def _tidied(separator: str, lines: list[Line]) -> tuple[str, list[Line]]:
     return separator, lines
 
 
-def _from_matrix(path: Path, cells: Cells) -> MatrixGame:
+def _from_matrix(path: Path, cells: Cells, as_list: UserError) -> MatrixGame:
     """Under the separator that gives the most rows of payoffs, and then the fewest odd rows."""
 
     def merit(splitting: tuple[str, list[Line]]) -> tuple[int, int]:
@@ -161,13 +167,21 @@ def _from_matrix(path: Path, cells: Cells) -> MatrixGame:
 
     readings = starmap(_tidied, splittings(path, _MOST_BYTES))
     separator, lines = max(readings, key=merit, default=("", []))
-    actions, body = _parts(path, lines)
+    try:
+        actions, body = _parts(path, lines)
+    except UserError:
+        firsts = [row[0] for _, row in lines if len(row) > 2 and _is_payoff(row[-1])]
+        if len(firsts) > 3 and 1 < len({*firsts}) <= len(firsts) / 2:
+            raise as_list from None  # Each action has several rows.
+        raise
     texts = [(line.number, cell) for line in body for cell in line.cells]
     for number, cell in texts:
         if not _is_payoff(cell):
             what = f"{shown(cell)} is neither a number nor a pair" if cell else "a payoff is empty"
             raise fault_at(path, number, f"{what}.")
     paired = cells == "pairs" or (cells == "auto" and _are_pairs(path, separator, texts))
+    if choices_of(path).guessing and not (paired or _looks_like_a_game(actions, lines)):
+        raise UserError(f"{path} has no sign of being a game. {_SHAPE}")
     pieces = []
     for number, cell in texts:
         if paired and not _halves(cell):
@@ -180,6 +194,14 @@ def _from_matrix(path: Path, cells: Cells) -> MatrixGame:
         raise fault_at(path, number, f"{shown(piece)} is not clearly one number. {advice}.")
     given = np.moveaxis(np.array(values).reshape(*map(len, actions), -1), 2, 0)
     return MatrixGame(actions, np.array([given[0], given[1] if paired else -given[0]]))
+
+
+def _looks_like_a_game(actions: tuple[tuple[str, ...], ...], lines: list[Line]) -> bool:
+    """Any table of numbers has a matrix's form. A game has the same names twice, or a corner."""
+    rows, columns = ({*map(name_key, names)} for names in actions)
+    headers = (cells for _, cells in lines if tuple(cells[-len(columns) :]) == actions[1])
+    cornered = any(len(cells) == len(columns) or _is_corner(cells[0]) for cells in headers)
+    return rows == columns or (cornered and kind_of([*actions[0]]) in ("text", "flag"))
 
 
 def _are_pairs(path: Path, separator: str, texts: Sequence[tuple[int, str]]) -> bool:

@@ -139,12 +139,28 @@ def _explain(game: MatrixGame, policy: Policy) -> str:
     return " ".join(sentences)
 
 
+def _described(game: MatrixGame) -> str:
+    rows, columns = map(len, game.actions)
+    return f"The game is {rows} by {columns} and {'zero' if game.is_zero_sum else 'general'}-sum."
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    game = read_game(data[0], options.cells)
+    return [
+        _described(game),
+        *(
+            f"The {player} player chooses {Discrete(n=len(names), values=names).describe()}, "
+            f"and gets from {payoffs.min() + 0:g} to {payoffs.max() + 0:g}."
+            for player, names, payoffs in zip(PLAYERS, game.actions, game.payoffs, strict=True)
+        ),
+    ]
+
+
 def problem(options: Options, data: Sequence[Path]) -> Problem:
     if data and options.game:
         raise UserError("Give a payoff table with --data, or a built-in game, but not both.")
     game = read_game(data[0], options.cells) if data else BUILT_IN[options.game or "uneven-rps"]
-    offer, shape = Offer(game, options.noise), " by ".join(map(str, game.payoffs.shape[1:]))
-    kind = "zero-sum" if game.is_zero_sum else "general-sum"
+    offer = Offer(game, options.noise)
     return team_problem(
         {
             player: Member(Discrete(n=1), Discrete(n=len(actions), values=actions))
@@ -155,5 +171,5 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         offers=dict.fromkeys([PAYOFFS, ZERO_SUM][: 1 + game.is_zero_sum], offer),
         judge=partial(_judge, game),
         explain=partial(_explain, game),
-        notes=(f"The game is {shape} and {kind}.",),
+        notes=(_described(game),),
     )

@@ -11,7 +11,9 @@ TASK = Task(
     problem=f"{_HERE}.problem:problem",
     options=f"{_HERE}.problem:Options",
     tuning=f"{_HERE}.problem:tuning",
-    data=DataFiles("An edge list: source, target and, if links differ, delay"),
+    data=DataFiles(
+        "An edge list: source, target and, if links differ, delay", read=f"{_HERE}.problem:read"
+    ),
     baselines=(
         Baseline(
             "shortest-path", "The least delay, ignoring queues", f"{_HERE}.baselines:shortest_path"

@@ -9,7 +9,20 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from rlapps.api import Booleans, Column, Integers, Table, UserError, fault_at, read_table, shown
+from rlapps.api import (
+    Booleans,
+    Column,
+    Integers,
+    Table,
+    UserError,
+    choices_of,
+    fault_at,
+    is_integer,
+    kind_of,
+    name_key,
+    read_table,
+    shown,
+)
 from rlapps_networks.routing.network import Network, network_of
 
 log = logging.getLogger(__name__)
@@ -25,12 +38,6 @@ _COLUMNS = (
 )
 
 
-def _key(name: str) -> str:
-    """Case, repeated spaces and Unicode's forms do not count, nor a spreadsheet's 7.0 for 7."""
-    name = normalize("NFKC", name)
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(name.casefold().split()))
-
-
 def _order(key: str) -> tuple[bool, int, str]:
     """Whole numbers by their value, and then other names by the alphabet."""
     return not key.isdecimal(), len(key) * key.isdecimal(), key
@@ -41,21 +48,28 @@ def _nodes(table: Table) -> tuple[tuple[str, ...], Integers]:
     spellings: dict[str, str] = {}
     for role in _ENDS:
         codes, values = table.texts[role]
-        table.refuse(np.array([not value for value in values])[codes], f"the {role} is empty.")
+        empty = np.array([not name_key(value) for value in values])[codes]
+        table.refuse(empty, f"the {role} is empty.", role)
+        if choices_of(table.path).guessing and kind_of(values[:100]) == "time":
+            raise table.fault(0, f"the {role} is a time, and so no node.", role)
     for row in range(len(table)):  # A node keeps the spelling that it first has.
         for codes, values in (table.texts[role] for role in _ENDS):
             name = normalize("NFC", " ".join(values[codes[row]].split()))
-            key = _key(name)
-            spellings.setdefault(key, key if key.isdecimal() else name)
-    headings = [_key(table.layout.headings[table.layout.positions[role]]) for role in _ENDS]
+            spellings.setdefault(name_key(name), name)
+    # A spreadsheet writes 7.0 for 7. Beside 7.1 or 7.10, it is a name like them.
+    if not any(re.fullmatch(r"\d+[.,]\d+", key) for key in spellings):
+        spellings |= {key: key for key in spellings if is_integer(key)}
+    headings = [name_key(table.heading(role)) for role in _ENDS if role not in table.layout.named]
     if any(len(heading) == 1 and heading in spellings for heading in headings):
-        advice = "Start the file with a row that names the columns: source, target"
+        advice = (
+            "Put a row source,target above it, or add --column source=NAME --column target=NAME"
+        )
         raise fault_at(table.path, table.layout.line, f"this may be a header or a link. {advice}.")
     if len(spellings) > MOST_NODES:
         raise UserError(f"{table.path} has {len(spellings):,} nodes. The most is {MOST_NODES:,}.")
     places = {key: place for place, key in enumerate(sorted(spellings, key=_order))}
     ends = [
-        np.array([places[_key(value)] for value in values])[codes]
+        np.array([places[name_key(value)] for value in values])[codes]
         for codes, values in (table.texts[role] for role in _ENDS)
     ]
     return tuple(spellings[key] for key in places), np.column_stack(ends)
@@ -65,12 +79,15 @@ def _delays(table: Table, loops: Booleans, step_length: float) -> Integers:
     if np.isnan(table.numbers.get("delay", np.nan)).all():
         return np.ones(len(table), np.int64)
     delays = np.where(loops, 0.0, table.numbers["delay"])
-    table.refuse(np.isnan(delays), "the delay is empty. Give one for every link, or for none.")
-    table.refuse(delays < 0, "the delay is negative.")
+    table.refuse(
+        np.isnan(delays), "the delay is empty. Give one for every link, or for none.", "delay"
+    )
+    table.refuse(delays < 0, "the delay is negative.", "delay")
     table.refuse(
         delays > LONGEST_DELAY * step_length,
         f"the delay is over {LONGEST_DELAY:,} steps. Say how long a step is in the delay's unit, "
         "with --option step_length=N.",
+        "delay",
     )
     exact = delays / step_length
     steps: Integers = np.maximum(exact.round(), 1).astype(np.int64)
@@ -98,15 +115,13 @@ def _require_paths(path: Path, names: tuple[str, ...], ends: Integers, directed:
 
 
 def read_network(path: Path, directed: bool, step_length: float) -> Network:
-    table = read_table(path, _COLUMNS)
-    if len(table) > MOST_ROWS:
-        raise UserError(f"{path} has {len(table):,} links. The most is {MOST_ROWS:,}.")
+    table = read_table(path, _COLUMNS, most_rows=MOST_ROWS)
     names, ends = _nodes(table)
     loops = ends[:, 0] == ends[:, 1]
     if loops.all():
         raise UserError(f"{path} has no link between two different nodes.")
     if loops.any():
-        log.warning("Left out of %s: %d link(s) from a node to itself.", path.name, loops.sum())
+        log.warning(table.leave_out(loops, "with a link from a node to itself"))
     delays = _delays(table, loops, step_length)[~loops]
     links: dict[tuple[int, int], int] = {}
     unequal = None

@@ -57,6 +57,18 @@ def _node_space(network: Network) -> Discrete:
     return Discrete(n=len(network), values=network.names)
 
 
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    from rlapps_networks.routing.edge_list import read_network
+
+    network = read_network(data[0], options.directed, options.step_length)
+    delays = network.delays[network.delays > 0]
+    links = f"{len(delays):,} one-way" if options.directed else f"{len(delays) // 2:,} two-way"
+    return [
+        f"A connected network of {len(network):,} nodes and {links} links, "
+        f"which take from {delays.min()} to {delays.max()} step(s)."
+    ]
+
+
 def problem(options: Options, data: Sequence[Path]) -> Problem:
     if options.load * options.episode_steps > _MOST_PACKETS:
         raise UserError(

@@ -16,6 +16,7 @@ TASKS = [
             "a .sumocfg, or a SUMO network with its route and additional files",
             at_most=200,
             completed=f"{_HERE}.sumo_files:completed",
+            read=f"{_HERE}.sumo_files:read",
         ),
         baselines=(
             Baseline(

@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from rlapps.api import UserError, shown
+from rlapps.api import Settings, UserError, shown
 
 _MOST_MB = 300
 _CONFIGURATION = "configuration"
@@ -151,6 +152,7 @@ class Scenario:
     first_departure_s: float = math.inf
     last_departure_s: float = -math.inf
     switches_plans: bool = False
+    signals: set[str] = field(default_factory=set)
 
     def number(self, name: str, default: float) -> float:
         value = seconds_of(self.settings[name]) if name in self.settings else default
@@ -189,6 +191,8 @@ def prepared(paths: Sequence[Path], folder: Path) -> Scenario:
                 _sort_by_departure(root)
             for element in root.iter():
                 scenario.switches_plans |= element.tag == "WAUT"
+                if element.tag == "tlLogic":
+                    scenario.signals.add(element.get("id", ""))
                 if element.tag in _TRAVELLERS:
                     time = seconds_of(element.get("depart") or element.get("begin") or "0")
                     scenario.first_departure_s = min(scenario.first_departure_s, time)
@@ -200,3 +204,16 @@ def prepared(paths: Sequence[Path], folder: Path) -> Scenario:
     if math.isinf(scenario.first_departure_s):
         raise UserError("These files hold no vehicles. Give a route file too, or a .sumocfg.")
     return scenario
+
+
+def read(options: Settings, paths: Sequence[Path]) -> list[str]:
+    with TemporaryDirectory() as folder:
+        scenario = prepared(paths, Path(folder))
+    first, last = scenario.first_departure_s, scenario.last_departure_s
+    until = f"until {last:,.0f} s" if math.isfinite(last) else "with no end"
+    unused = [f"These settings are not used: {', '.join(scenario.unused)}."] * bool(scenario.unused)
+    return [
+        f"A SUMO network with {len(scenario.signals):,} signal(s), "
+        f"and departures from {first:,.0f} s {until}.",
+        *unused,
+    ]

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rlapps.api import UserError, open_text, shown
+from rlapps.api import Settings, UserError, open_text, shown
 from rlapps_therapy.titration.unit_slips import slip_in
 
 MOST_VISITS = 2000
@@ -242,3 +243,14 @@ def read_drug(path: Path | None) -> Drug:
         "value_error": f"in [{key}], {reason}" if key else reason,
     }.get(fault["type"], f"{key} cannot be {shown(fault['input'])}: {reason}")
     raise UserError(f"{path}: {cause}. See `rlapps therapy example heparin`.")
+
+
+def read(options: Settings, data: Sequence[Path]) -> list[str]:
+    drug = read_drug(data[0])
+    unit, target = drug.dose_unit + "/h" * drug.infused, drug.target
+    return [
+        f"The drug {shown(drug.name)} ({drug.route}) starts at {drug.nomogram.start:g} {unit}, and "
+        f"may reach {drug.limits.max_dose:g}, in {drug.visits:,} visits {drug.every_h:g} h apart.",
+        f"Its target is {target.low:g} to {target.high:g} {drug.level_unit}"
+        f"{' at the trough' * (target.at == 'trough')}, and it is toxic above {target.toxic:g}.",
+    ]
