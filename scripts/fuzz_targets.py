@@ -218,11 +218,13 @@ def _workbook(rows: list[list[str]]) -> bytes:
 
     lines = ("".join(map(cell, (f"{c}{n}" for c in "ABCDE"), row)) for n, row in enumerate(rows, 1))
     cells = "".join(f'<row r="{n}">{line}</row>' for n, line in enumerate(lines, 1))
-    related = '<Relationships><Relationship Id="a" Type="/{}" Target="{}"/></Relationships>'
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    related = f'<Relationships><Relationship Id="a" Type="{kinds}/%s" Target="%s"/></Relationships>'
     members = {
-        "_rels/.rels": related.format("officeDocument", "xl/workbook.xml"),
-        "xl/_rels/workbook.xml.rels": related.format("worksheet", "worksheets/sheet1.xml"),
-        "xl/workbook.xml": '<workbook><sheets><sheet name="S" r:id="a"/></sheets></workbook>',
+        "_rels/.rels": related % ("officeDocument", "xl/workbook.xml"),
+        "xl/_rels/workbook.xml.rels": related % ("worksheet", "worksheets/sheet1.xml"),
+        "xl/workbook.xml": f'<workbook xmlns:r="{kinds}">'
+        '<sheets><sheet name="S" r:id="a"/></sheets></workbook>',
         "xl/worksheets/sheet1.xml": f'<worksheet><dimension ref="A1:E{len(rows)}"/>'
         f"<sheetData>{cells}</sheetData>"
         '<mergeCells><mergeCell ref="B2:B3"/></mergeCells></worksheet>',

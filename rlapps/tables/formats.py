@@ -237,6 +237,7 @@ def _numbered(path: Path, batches: Iterator[Any], count: int) -> Iterator[Piece]
     first = 1
     with _parquet_errors(path):
         for batch in filter(len, batches):
+            batch.validate(full=True)  # Nothing else checks that its text is UTF-8.
             rows, first = np.arange(first, first + len(batch), dtype=np.int32), first + len(batch)
             yield Piece(rows, [*map(_plain, batch.columns)], first > count)
 
@@ -250,7 +251,7 @@ def in_memory(path: Path, table: Any) -> Typed:
 def _parquet_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(f"{path} is damaged, or is not Parquet: {error}") from None
 
 

@@ -72,7 +72,7 @@ def open_bytes(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[io.BufferedRe
                 names = [n for n in archive.namelist() if _is_users(n)]
                 name = chosen_part(file, "file", member, names)
                 stream, size = archive.open(name), archive.getinfo(name).file_size
-            except (zipfile.BadZipFile, RuntimeError) as error:
+            except (zipfile.BadZipFile, RuntimeError, OSError, UnicodeError) as error:
                 raise UserError(f"{file} cannot be unpacked: {error}.") from None
         elif suffix in COMPRESSED:
             import pyarrow as pa
