@@ -20,7 +20,14 @@ from rlapps.tables import delimited
 from rlapps.tables.delimited import Piece, columns_of, record_at, trimmed
 from rlapps.tables.shapes import are_units
 from rlapps.tables.source import WORKBOOKS, file_of
-from rlapps.tables.text import chosen_part, encoding_of, fault_at, open_bytes, open_text_as
+from rlapps.tables.text import (
+    ZIP_FAULTS,
+    chosen_part,
+    encoding_of,
+    fault_at,
+    open_bytes,
+    open_text_as,
+)
 
 MOST_COLUMNS = 5000
 SEPARATORS = ",;\t| "
@@ -180,8 +187,8 @@ def _sheet(path: Path, contents: io.BytesIO, suits: Callable[[Part], bool] | Non
 
     file, wanted = file_of(path)
     wanted = wanted if file.suffix.lower() in WORKBOOKS else ""
-    _require_small_sheets(path, contents)
     try:
+        _require_small_sheets(path, contents)
         book = CalamineWorkbook.from_filelike(contents)
         names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=True)
         if not wanted and len(names) > 1:
@@ -193,7 +200,9 @@ def _sheet(path: Path, contents: io.BytesIO, suits: Callable[[Part], bool] | Non
             top = _HEADER_WITHIN + _SAMPLE_ROWS
             names = [name for name in names if suits(_Sheet(load(name), top))] or names
         return _Sheet(load(chosen_part(file, "sheet", wanted, names)))
-    except CalamineError as error:
+    except UserError:
+        raise
+    except (CalamineError, *ZIP_FAULTS) as error:
         raise UserError(f"{file} cannot be read as a workbook: {error}") from None
 
 

@@ -154,7 +154,7 @@ class Sieve:
             apart = row > 0 and not kept[row - 1] and kept[:row].any()
             if not (any(shapes.types) or apart) or (row not in found and shapes.is_row(cells)):
                 break
-            is_prose = any(re.search(r"\w\s+\S|:$|^[#*`=_-]", cell) for cell in filled)
+            is_prose = any(re.search(r"[\w:]\s+\S|:$|^[#*`=_-]", cell) for cell in filled)
             is_odd = len(filled) < width or row in piece.too_wide or filled[0].endswith(":")
             if not is_odd or shapes.agreeing(cells) or not (is_prose or len(filled) == 1):
                 break

@@ -13,6 +13,7 @@ from rlapps.tables.source import file_of
 
 MAX_BYTES = 16 * 2**30
 COMPRESSED = (".gz", ".bz2", ".zst")
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, EOFError, ValueError)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_BYTES = 2**16
 
@@ -72,7 +73,9 @@ def open_bytes(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[io.BufferedRe
                 names = [n for n in archive.namelist() if _is_users(n)]
                 name = chosen_part(file, "file", member, names)
                 stream, size = archive.open(name), archive.getinfo(name).file_size
-            except (zipfile.BadZipFile, RuntimeError, OSError, UnicodeError) as error:
+            except UserError:
+                raise
+            except ZIP_FAULTS as error:
                 raise UserError(f"{file} cannot be unpacked: {error}.") from None
         elif suffix in COMPRESSED:
             import pyarrow as pa
