@@ -6,11 +6,12 @@ never more. So every test here is for an excess, with variances by unit.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 from scipy.special import ndtri
 
 from rlapps.logs.choices import Choices
@@ -36,9 +37,10 @@ def bins_of(values: Floats, named: bool) -> list[Integers]:
     ]
 
 
-def _summed(groups: Integers, terms: Any) -> Any:
+def _summer(groups: Integers) -> Any:
+    """The matrix that sums rows by their groups."""
     count = len(groups)
-    return csr_array((np.ones(count, terms.dtype), (groups, np.arange(count)))) @ terms
+    return csc_array((np.ones(count, np.float32), groups, np.arange(count + 1)))
 
 
 class Balance:
@@ -64,15 +66,21 @@ class Balance:
 
     def scores(self, bins: Integers, terms: Any) -> Floats:
         """By bin and choice, the excess in standard errors."""
-        sizes = np.ones(len(bins), np.float32)
+        size = 1.0
         if self.units is not None:
             width = bins.max() + 1
-            keys, groups = np.unique(self.units * width + bins, return_inverse=True)
-            bins, terms, sizes = keys % width, _summed(groups, terms), _summed(groups, sizes)
+            keys, groups, sizes = np.unique(
+                self.units * width + bins, return_inverse=True, return_counts=True
+            )
+            bins, terms, size = keys % width, _summer(groups) @ terms, float(np.mean(sizes**2))
+        summer, squares = _summer(bins), self._squares if terms is self._terms else terms**2
         # A few more units that went the other way, since a likely choice's shortfalls are rare.
-        floor = 4 * float(np.mean(sizes**2))
-        result: Floats = _summed(bins, terms) / np.sqrt(_summed(bins, terms**2) + floor)
+        result: Floats = summer @ terms / np.sqrt(summer @ squares + 4 * size)
         return result
+
+    @cached_property
+    def _squares(self) -> Any:
+        return self._terms**2
 
     def misfit(self) -> float | None:
         """How many times too often some choice was made, if that is beyond chance."""

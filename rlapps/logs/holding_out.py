@@ -40,13 +40,18 @@ def _contexts(log: Dataset, rows: slice) -> Hashes:
     return reduce(hashes, observed.T, hashes(np.zeros(len(observed))))
 
 
+def _actions(log: Dataset, rows: slice) -> Hashes:
+    return hashes(log.offers.catalogue[log.chosen(rows), 0] if log.offers else log.taken(rows))
+
+
 def records_of(log: Dataset) -> Records:
-    contexts, every = by_chunks(partial(_contexts, log), len(log), np.uint64), slice(None)
-    actions = log.taken(every) if log.offers is None else log.offers.catalogue[log.chosen(every), 0]
+    contexts, actions = (
+        by_chunks(partial(part, log), len(log), np.uint64) for part in (_contexts, _actions)
+    )
     units, ids = _owner_names(log), log.label("decision")
     return Records(
         contexts,
-        hashes(actions),
+        actions,
         log.rewards,
         log.label("time"),
         *(None if column is None else hashes(column) for column in (units, ids)),

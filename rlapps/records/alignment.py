@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlapps.problems.chunks import by_chunks, chunks
 from rlapps.problems.spaces import Booleans, Integers
-from rlapps.records.digests import Groups, Hashes, Records, hashes
+from rlapps.records.digests import Groups, Hashes, Records, among, hashes, sharing
 
 _LONGEST_QUARTER, _LEAST_IN_CONTEXT = 1024, 16
 _MOST_TRACED, _MOST_SCANNED = 2000, 1_000_000
@@ -19,7 +20,9 @@ class Alignment(NamedTuple):
 
 
 def _doubled(runs: Hashes, length: int) -> Hashes:
-    return hashes(runs[: max(len(runs) - length, 0)], runs[length:])
+    """A polynomial hash, with another odd factor for each length."""
+    factor = hashes([length])[0] | np.uint64(3)
+    return runs[: max(len(runs) - length, 0)] * factor + runs[length:]
 
 
 def _seeds(signal: Hashes) -> tuple[Integers, int]:
@@ -81,21 +84,28 @@ def _following(partners: Integers, learned: Booleans) -> Booleans:
     return (partners < 0) & (anchor >= 0) & near
 
 
-def _aligned(old: Records, learned: Booleans, new: Records) -> Alignment | None:
+def _aligned(
+    old: Records, learned: Booleans, new: Records, order: slice | Integers
+) -> Alignment | None:
+    """With the `new` rows in this `order`."""
     token: tuple[str, ...] = _TOKEN
     starts, length = _seeds(old.key("actions"))
     if not len(starts):
         token, (starts, length) = (*_TOKEN, "outcomes"), _seeds(old.key("outcomes"))
     if not len(starts):
         return None
-    ours, theirs = old.key(*token), new.key(*token)
-    seeds, runs = _runs(ours, length)[starts], _runs(theirs, length)
-    order = np.argsort(seeds)
-    hits = np.flatnonzero(np.isin(runs, seeds))
-    if not len(hits):
+    ours, theirs = old.key(*token), new.key(*token)[order]
+    seeds = _runs(ours, length)[starts]
+    ranks, is_seed, hits, found = np.argsort(seeds), among(seeds), [], []
+    for rows in chunks(len(theirs)):
+        runs = _runs(theirs[rows.start : rows.stop + length - 1], length)
+        if len(places := np.flatnonzero(is_seed(runs))):
+            hits.append(rows.start + places)
+            found.append(starts[ranks[np.searchsorted(seeds, runs[places], sorter=ranks)]])
+    if not hits:
         return None
-    partners = np.full(len(new), -1)
-    partners[hits] = starts[order[np.searchsorted(seeds, runs[hits], sorter=order)]]
+    partners = np.full(len(theirs), -1)
+    partners[np.concatenate(hits)] = np.concatenate(found)
     partners = _mirrored(_extended(ours, theirs, partners), len(old))
     backwards = _extended(ours[::-1], theirs[::-1], partners)
     partners = _mirrored(backwards, len(old))
@@ -105,23 +115,30 @@ def _aligned(old: Records, learned: Booleans, new: Records) -> Alignment | None:
 
 def _by_context(old: Records, new: Records) -> tuple[Integers, Integers]:
     """Only contexts with many rows: a few would line up after a shuffle too, each with another."""
-    groups = Groups.of(old.contexts, new.contexts)
-    ours, theirs = (
-        order[groups.in_old[codes[order]] >= _LEAST_IN_CONTEXT]
-        for codes in (groups.old, groups.new)
-        for order in [np.argsort(codes, kind="stable")]
-    )
-    return ours, theirs
+    contexts, counts = np.unique(old.contexts, return_counts=True)
+    common = contexts[counts >= _LEAST_IN_CONTEXT]
+
+    def ordered(side: Records) -> Integers:
+        rows = np.flatnonzero(sharing(Records(common), side, "contexts"))
+        codes = by_chunks(
+            lambda part: np.searchsorted(common, side.contexts[rows[part]]),
+            len(rows),
+            np.min_scalar_type(len(common)),
+        )
+        return rows[np.argsort(codes, kind="stable")]
+
+    return ordered(old), ordered(new)
 
 
 def align(old: Records, learned: Booleans, new: Records) -> Alignment | None:
     """As the rows stand, or reversed, or context by context, which a sort or a filter keeps."""
     best, most = None, 0.0
+    theirs: slice | Integers
     for way in ("as they stand", "reversed", "by context"):
-        ours, theirs = np.arange(len(old)), np.arange(len(new))[:: -1 if way == "reversed" else 1]
+        ours, theirs = np.arange(len(old)), slice(None, None, -1 if way == "reversed" else 1)
         if way == "by context":
             ours, theirs = _by_context(old, new)
-        found = _aligned(old[ours], learned[ours], new[theirs])
+        found = _aligned(old[ours], learned[ours], new, theirs)
         if found and (count := np.count_nonzero(found.partners >= 0)) > 1.02 * most:
             best, most = Alignment(np.full(len(new), -1), np.ones(len(new), bool)), int(count)
             best.partners[theirs] = np.where(found.partners < 0, -1, ours[found.partners])

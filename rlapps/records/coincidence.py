@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from rlapps.problems.spaces import Floats, Integers
-from rlapps.records.digests import Groups, Hashes, Records, hashes
+from rlapps.records.digests import Groups, Hashes, Records, hashes, sharing
 
 # From a faint agreement in many cells to an exact one in a few.
 _SHARPNESS = np.array([0.01, 0.04, 0.15, 0.5, 2.0, 15.0, 1e4])
@@ -116,10 +116,12 @@ def overlap(old: Records, new: Records) -> bool:
     if not len(old) or not len(new):
         return False
     cells = ("contexts", "outcomes" if old.actions is None else "actions")
-    if _are_copies(old, new) and is_enough(evidence(old, new, ("times",), cells)):
+    # Rows whose time and context no old one has are in no pair, nor in any telling stratum.
+    alike = new if (rows := sharing(old, new, "times", "contexts")).all() else new[rows]
+    if _are_copies(old, alike) and is_enough(evidence(old, new, ("times",), cells)):
         return True
-    outcomes = evidence(old, new, ("times", "contexts", "actions"), ("outcomes",))
+    outcomes = evidence(old, alike, ("times", "contexts", "actions"), ("outcomes",))
     if is_enough(outcomes):
         return True
-    actions = evidence(old, new, ("times", "contexts"), ("actions",))
+    actions = evidence(old, alike, ("times", "contexts"), ("actions",))
     return is_enough(actions + np.maximum(outcomes, 0)) and not _is_blocked(old)

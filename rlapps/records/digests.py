@@ -1,6 +1,6 @@
 """Records as hashes, and the grouping and pairing of those. Stored digests rest on `hashes`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from hashlib import blake2b
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rlapps.problems.chunks import chunks
+from rlapps.problems.chunks import by_chunks, chunks
 from rlapps.problems.spaces import Booleans, Floats, Integers
 
 Hashes = NDArray[np.uint64]
@@ -100,6 +100,27 @@ class Records:
 def joined(parts: Sequence[Records]) -> Records:
     names = parts[0].columns
     return Records(**{name: np.concatenate([p.columns[name] for p in parts]) for name in names})
+
+
+def among(known: Hashes) -> Callable[[Hashes], Booleans]:
+    """As `np.isin`, which would sort all that it is asked about. A table of bits rules most out."""
+    known, bits = np.unique(known), min(len(known).bit_length() + 4, 24)
+    taken, shift = np.zeros(2**bits, bool), np.uint64(64 - bits)
+    taken[known >> shift] = True
+
+    def found(keys: Hashes) -> Booleans:
+        rows: Booleans = taken[(keys >> shift).view(np.int64)]
+        likely = keys[rows]
+        rows[rows] = known.take(np.searchsorted(known, likely), mode="clip") == likely
+        return rows
+
+    return found
+
+
+def sharing(old: Records, new: Records, *names: str) -> Booleans:
+    """The new rows that equal some old one in the named columns."""
+    found = among(old.key(*names))
+    return by_chunks(lambda rows: found(new[rows].key(*names)), len(new), bool)
 
 
 def is_clock(time: float) -> bool:

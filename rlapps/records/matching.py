@@ -13,7 +13,7 @@ import numpy as np
 from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records.alignment import align, is_thinned
 from rlapps.records.coincidence import collision_rate, evidence, is_enough, kappa, overlap
-from rlapps.records.digests import Groups, Records, is_clock, span
+from rlapps.records.digests import Groups, Records, is_clock, sharing, span
 
 _SLACK_MS = 26 * 3600e3  # By which another time zone, or a date in place of a time, moves a row.
 _PLACE, _ROW = ("times", "contexts"), ("times", "contexts", "actions", "outcomes")
@@ -34,7 +34,7 @@ class Match:
     def of(cls, partners: Integers, learned: Booleans) -> "Match":
         return cls((partners >= 0) & learned[partners], partners)
 
-    def add(self, found: "Match | None", new: Integers, old: Integers | None = None) -> None:
+    def add(self, found: "Match | None", new: Integers | slice, old: Integers | None = None) -> None:
         """Take in what was found among some of the rows."""
         if found:
             self.rows[new] |= found.rows
@@ -48,7 +48,7 @@ def _comparable(old: Records, new: Records) -> tuple[Records, Records]:
     ours, theirs = span(old.times), span(new.times)
     if not (ours and theirs and is_clock(ours[1]) == is_clock(theirs[1])):
         names -= {"times"}
-    if "units" in names and not np.isin(new.key("units"), old.key("units")).any():
+    if "units" in names and not sharing(old, new, "units").any():
         names -= {"units"}  # They may have been given new pseudonyms.
     first, second = (Records(**{name: s.columns[name] for name in names}) for s in (old, new))
     return first, second
@@ -192,8 +192,9 @@ def _by_first_copies(old: Records, learned: Booleans, new: Records) -> Match | N
 def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -> Match | None:
     if old.ids is not None and (found := _by_ids(old, learned, new)):
         return found
-    new_ids = old.ids is not None and not np.isin(new.key("ids"), old.key("ids")).any()
-    match, ours, theirs = Match.none(len(new)), _near(old, new), _near(new, old)
+    new_ids = old.ids is not None and not sharing(old, new, "ids").any()
+    count, ours = len(new), _near(old, new)
+    theirs = slice(None) if new.times is None else _near(new, old)
     old, learned, new, found = old[ours], learned[ours], new[theirs], None
     if not learned.any() or not len(new):
         return None
@@ -207,22 +208,24 @@ def _searched(old: Records, learned: Booleans, new: Records, same_clock: bool) -
         if not (found or same_clock or new_ids):
             found = _recognised(_strict(old), learned, _strict(new))
     if not (found or new_ids) and is_thinned(old, new):
-        dated = np.isin(new.key("times"), old.key("times")).any()
+        dated = sharing(old, new, "times").any()
         found = _resolved(old, learned, new, _PLACE if dated else ("contexts",))
+    match = Match.none(count)
     match.add(found, theirs, ours)
     return match
 
 
 def match(old: Records, learned: Booleans, new: Records) -> Match:
     """The old rows that were not `learned` from were held out."""
-    found = Match.none(len(new))
     if not learned.any() or not len(new):
-        return found
+        return Match.none(len(new))
     old, new = _comparable(old, new)
     start = new[: len(old)].columns
     grown = all(np.array_equal(its, start[k], equal_nan=True) for k, its in old.columns.items())
+    first = len(old) * grown
+    rest = _searched(old, learned, new[first:], same_clock=grown) if first < len(new) else None
+    found = Match.none(len(new))
     if grown:
-        found.add(Match.of(np.arange(len(old)), learned), np.arange(len(old)))
-    if len(rest := np.arange(len(old) * grown, len(new))):
-        found.add(_searched(old, learned, new[rest[0] :], same_clock=grown), rest)
+        found.add(Match.of(np.arange(len(old)), learned), slice(first))
+    found.add(rest, slice(first, None))
     return found
