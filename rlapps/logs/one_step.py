@@ -30,7 +30,7 @@ from rlapps.problems.spaces import Floats
 _UNLIKELY = 0.005
 # More rows would hardly improve the model, and dr does not depend on it.
 _MOST_FITTED, _MOST_FITTED_CELLS = 500_000, 25_000_000
-_MOST_EFFORT = 400_000_000  # For each pass of tuning the priors.
+_MOST_COLUMNS = 1000  # The time to fit grows with their cube.
 
 
 class OneStep:
@@ -59,15 +59,18 @@ class OneStep:
 
     def _fitted(self) -> Iterator[HybridLinear]:
         """For each fold, a model that was fitted to the others. Each may be large."""
-        whole = RewardModel.empty(self.log.observations, self.log.actions).prepared_for(self.log)
+        log, width = self.log, len(self.log.observations.columns.sizes)
+        narrowed = replace(log, withheld=(*log.withheld, *range(_MOST_COLUMNS, width)))
+        whole = RewardModel.empty(log.observations, log.actions).prepared_for(
+            narrowed if width > _MOST_COLUMNS else log
+        )
         for fold in range(FOLDS):
             self._sums(whole, fold, whole.sums)
         for fold in range(FOLDS):
             others = self._sums(whole, fold, whole.no_sums())
             for total, part in zip(whole.sums, others, strict=True):
                 np.subtract(total, part, out=part)
-            model = replace(whole, sums=others)
-            yield replace(model, ridges=model.within(_MOST_EFFORT).tuned(6).ridges).operation()
+            yield replace(whole, sums=others).tuned(6, exact=0).operation()
 
     @cached_property
     def models(self) -> list[tuple[Means, HybridLinear | None]]:

@@ -34,7 +34,9 @@ class Match:
     def of(cls, partners: Integers, learned: Booleans) -> "Match":
         return cls((partners >= 0) & learned[partners], partners)
 
-    def add(self, found: "Match | None", new: Integers | slice, old: Integers | None = None) -> None:
+    def add(
+        self, found: "Match | None", new: Integers | slice, old: Integers | None = None
+    ) -> None:
         """Take in what was found among some of the rows."""
         if found:
             self.rows[new] |= found.rows

@@ -119,7 +119,7 @@ class LogBandit(Bandit):
         return Progress(self.steps, {}, finished=self.steps == len(self.log))
 
     def fitted(self) -> RewardModel:
-        return self.model.tuned(10 if self.steps == len(self.log) else 2)
+        return self.model.tuned(10) if self.steps == len(self.log) else self.model.tuned(2, exact=0)
 
     def state(self) -> State:
         return self.model.arrays() | {"steps": np.array([self.steps])}

@@ -17,7 +17,7 @@ MOST_CATEGORIES = 128  # Of the observation, and again of the candidates.
 _MOST_PRODUCTS = 512
 _MOST_OWN_NUMBERS = 8_000_000
 _CENSUS_ROWS = 200_000
-_LEAST_IDS = 3
+_COSTLY, _BLOCK_WIDTH = 400_000_000, 64
 _CELLS_AT_ONCE = 2_000_000
 # A weight's prior variance is the noise's, over its group's ridge. The groups are: the intercept,
 # the observation's effects, the candidate's, their products, each id's level, and its slopes.
@@ -47,6 +47,25 @@ def _no_sums(ids: int, own: int, products: int) -> Sums:
     shapes = (own, own), (own, products), (own,)
     by_id = (np.zeros((ids + 1, *shape)) for shape in shapes)
     return Sums._make([*by_id, np.zeros((products, products)), np.zeros(products), np.zeros(1)])
+
+
+class _Block(NamedTuple):
+    sums: Sums
+    own: Integers  # Each weight's group.
+    shared: Integers
+
+
+def _evidence(block: _Block, ridges: Floats) -> Floats:
+    """By group, how many weights the data settle, and the weights' squares over the noise."""
+    sums, own, shared = block
+    fit, tried = solve(sums, ridges[own], ridges[shared]), sums.own[:, 0, 0] > 0
+    groups, pull = np.append(np.tile(own, tried.sum()), shared), fit.pull[tried]
+    variances = fit.own_covariance.diagonal(0, 1, 2)[tried]
+    variances = variances + np.einsum("idk,idk->id", pull @ fit.covariance, pull)
+    variances = np.append(variances, fit.covariance.diagonal())
+    weights = np.append(fit.base[tried] - pull @ fit.beta, fit.beta)
+    terms = 1 - ridges[groups] * variances, weights**2 / fit.noise
+    return np.array([np.bincount(groups, term, len(ridges)) for term in terms])
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,15 +139,6 @@ class RewardModel:
         ids, own, shared = self.sums.cross.shape
         return int(ids * own * (own + shared) ** 2 + shared**3)
 
-    def within(self, effort: int) -> Self:
-        """As if only so many of the commonest ids had weights of their own."""
-        count = max(len(self.ids) * effort // self.effort, _LEAST_IDS)
-        if count >= len(self.ids):
-            return self
-        kept = np.sort(np.argsort(-self.sums.own[:-1, 0, 0], kind="stable")[:count])
-        by_id = [part[np.append(kept, -1)] for part in self.sums[:3]]
-        return replace(self, ids=self.ids[kept], sums=Sums._make([*by_id, *self.sums[3:]]))
-
     @property
     def rows_at_once(self) -> int:
         return max(_CELLS_AT_ONCE // (len(self.x.sources) + self.pairs.shape[1]), 1024)
@@ -170,20 +180,38 @@ class RewardModel:
         own = 4 + (np.arange(self.sums.own.shape[1]) > 0)
         return own, 2 * (self.pairs[0] > 0) + (self.pairs[1] > 0)
 
-    def tuned(self, passes: int = 10, afresh: bool = True) -> Self:
-        """The ridges that the data make likeliest, by MacKay's (1992) fixed point."""
-        first, (own, shared) = np.array(_FIRST_RIDGES), self._groups
-        ridges, tried = first if afresh else self.ridges, self.sums.own[:, 0, 0] > 0
-        groups = np.append(np.tile(own, tried.sum()), shared)
-        for _ in range(passes):
-            fit = solve(self.sums, ridges[own], ridges[shared])
-            pull = fit.pull[tried]
-            variances = fit.own_covariance[tried].diagonal(0, 1, 2)
-            variances = variances + (pull @ fit.covariance * pull).sum(axis=2)
-            variances = np.append(variances, fit.covariance.diagonal())
-            weights = np.append(fit.base[tried] - pull @ fit.beta, fit.beta)
-            settled = np.bincount(groups, 1 - ridges[groups] * variances, len(first))
-            squares = np.bincount(groups, weights**2, len(first)) / fit.noise
+    def _blocks(self) -> list[_Block]:
+        """Narrow models, among which the observation's features are dealt out."""
+        count, blocks = 1 + len(self.x.sources) // _BLOCK_WIDTH, []
+        for number in range(count):
+            own, shared = (
+                np.flatnonzero((features % count == number) | (features == 0))
+                for features in (np.arange(self.sums.own.shape[1]), self.pairs[1])
+            )
+            sums = Sums(
+                self.sums.own[:, own[:, None], own],
+                self.sums.cross[:, own[:, None], shared],
+                self.sums.own_rewards[:, own],
+                self.sums.shared[shared[:, None], shared],
+                self.sums.shared_rewards[shared],
+                self.sums.squares,
+            )
+            blocks.append(_Block(sums, self._groups[0][own], self._groups[1][shared]))
+        return blocks
+
+    def tuned(self, passes: int = 10, afresh: bool = True, exact: int = 2) -> Self:
+        """The ridges that the data make likeliest, by MacKay's (1992) fixed point.
+
+        In a costly model, all but the last `exact` passes pool the evidence of narrow ones.
+        """
+        first, whole = np.array(_FIRST_RIDGES), [_Block(self.sums, *self._groups)]
+        ridges = first if afresh else self.ridges
+        narrow = self._blocks() if self.effort > _COSTLY and passes > exact else whole
+        for left in range(passes, 0, -1):
+            blocks = narrow if left > exact else whole
+            evidence: Any = sum(_evidence(block, ridges) for block in blocks)
+            evidence[:, ::2] /= len(blocks)  # Those without the observation are in every block.
+            settled, squares = evidence
             likeliest = (settled.clip(0) + 1e-9) / (squares + 1e-9 / first)
             ridges = first * (likeliest / first) ** (settled / (settled + _TRUST_IN_THOSE))
             ridges = np.append(first[0], ridges[1:].clip(0.01, 1e9))
