@@ -1,5 +1,6 @@
 """A log's columns as they are read: numbers or names, before any space gives them meaning."""
 
+import mmap
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -31,6 +32,7 @@ _NUMERAL = (
 # As a number it would lose digits, or else it is a telephone's.
 _CODE = r"^(0\d+|\d{16,}|\+\d[\d ()-]{9,})$"
 _FEW_DISTINCT, _MOST_DISTINCT = 2000, 2**15
+_LEAST_MAPPED = 2**15  # Bytes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,10 @@ class Values:
             (np.isnan(part) | (part == part.round())).all()
             for part in (self.coded.values[:100], self.coded.values)
         )
+
+    @property
+    def is_empty(self) -> bool:
+        return all(np.isnan(part).all() for part in (self.coded.values[:100], self.coded.values))
 
     def distinct(self) -> Coded:
         if self.coded.codes is not None:
@@ -105,11 +111,15 @@ def _small(codes: NDArray[Any], count: int) -> NDArray[Any]:
     return codes.astype(np.min_scalar_type(max(count - 1, 0)))
 
 
-def _pooled(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
-    """A copy in Arrow's memory, which unlike the heap's can be handed back between other pieces."""
-    copy = np.frombuffer(pa.allocate_buffer(len(array) * np.dtype(dtype).itemsize), dtype)
-    with np.errstate(over="ignore"):
-        copy[:] = array
+def _kept(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """A copy on pages of its own. On the heap, a column's pieces would lie among the others', and
+    their memory could not be handed back while those are joined.
+    """
+    size = len(array) * np.dtype(dtype).itemsize
+    if size < _LEAST_MAPPED:
+        return array.astype(dtype)
+    copy = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
+    copy[:] = array
     return copy
 
 
@@ -240,14 +250,16 @@ class Raw:
         first, codes, numbers, words = piece
         count = len(words if numbers is None else numbers)
         if codes is not None and numbers is not None:
-            many = count > min(max(len(codes) // 4, _FEW_DISTINCT), _MOST_DISTINCT)
+            many = count > min(max(len(codes) // 16, _FEW_DISTINCT), _MOST_DISTINCT)
             if many and (words is None or not (self.has_codes or np.isinf(numbers).any())):
                 codes, numbers, words, self.is_dense = None, numbers[codes], None, True
         if codes is not None:
-            codes = _pooled(codes, np.min_scalar_type(max(count - 1, 0)))
+            codes = _kept(codes, np.min_scalar_type(max(count - 1, 0)))
+            numbers = None if numbers is None else numbers.copy()  # Arrow's has room to spare.
+            words = None if words is None else pa.concat_arrays([words])
         elif numbers is not None:
             rounded = self.may_round and _survives_rounding(numbers)
-            numbers = _pooled(numbers, np.float32 if rounded else np.float64)
+            numbers = _kept(numbers, np.float32 if rounded else np.float64)
         self.pieces.append(Piece(first, codes, numbers, words))
 
     def words(self) -> tuple[Any, Floats]:
@@ -335,6 +347,4 @@ def _joined(parts: list[tuple[int, Coded]], count: int) -> Coded:
             own = part.values if part.codes is None else part.values[part.codes]
             whole.values[first : first + len(own)] = own
     parts.clear()
-    if count > 1_000_000:
-        pa.default_memory_pool().release_unused()
     return whole

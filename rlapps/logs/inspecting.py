@@ -1,15 +1,17 @@
 """What was understood of a log, for `rlapps inspect`. Nothing is fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rlapps.logs import roles
+from rlapps.logs.choices import sampled
 from rlapps.logs.gathering import Values
 from rlapps.logs.logged import TableLog, open_log
 from rlapps.logs.options import JudgingOptions
+from rlapps.logs.screening import screen
 from rlapps.logs.sheets import Spaces
 from rlapps.problems.dataset import Dataset
 from rlapps.problems.features import TRUTHS, Candidates
@@ -22,6 +24,7 @@ _KINDS = {
     **dict.fromkeys(("candidates", "mask", "spaces", "own_spaces"), "JSON"),
     **dict.fromkeys(("episode", "unit", "decision", "event"), "text"),
 }
+_SCREENED = 50_000
 _MILLISECONDS = (1e8, 1e10, 1000), (1e11, 1e13, 1), (1e14, 1e16, 1e-3), (1e17, 1e19, 1e-6)
 
 
@@ -38,9 +41,15 @@ def _kind(column: Values) -> str:
     return "flag" if is_flag else "text"
 
 
-def _uses(log: TableLog, spaces: Spaces) -> dict[str, Use]:
+def _evident_outcomes(log: TableLog, dataset: Dataset) -> list[str]:
+    columns, said = log.known_before(), {*map(roles.path_of, log.options.keep)}
+    kept = [name for name in columns if roles.path_of(name) in said]
+    return screen(dataset, sampled(len(dataset), _SCREENED), columns, None, kept).evident
+
+
+def _uses(log: TableLog, spaces: Spaces, outcomes: Collection[str]) -> dict[str, Use]:
     """By path, for the columns with no role of their own."""
-    sheets, known = log.sheets, log.known_before()
+    sheets, known = log.sheets, log.known_before().keys() - {*outcomes}
     described = spaces.actions.features.names if isinstance(spaces.actions, Candidates) else ()
     uses = {name: Use("outcome", "") for name in sheets.unused if roles.is_outcome(name)}
     for name, column in sheets.features.items():
@@ -76,8 +85,8 @@ def _record_uses(log: TableLog, file: Batch, others: dict[str, Use]) -> None:
             uses[place] = Use(role, _KINDS.get(role, ""))
 
 
-def _record(log: TableLog, spaces: Spaces) -> None:
-    sheets, uses = log.sheets, _uses(log, spaces)
+def _record(log: TableLog, spaces: Spaces, outcomes: Collection[str]) -> None:
+    sheets, uses = log.sheets, _uses(log, spaces, outcomes)
     times = sheets.filled("moment") if "moment" in sheets.plain else sheets.filled("time")
     ends = np.cumsum([*map(len, sheets.places)])
     files = {
@@ -108,7 +117,9 @@ def inspect_log(
     spaces = log.spaces(candidates)
     dataset = log.dataset(spaces, default_reward)
     if isinstance(log, TableLog):
-        _record(log, spaces)
+        if outcomes := [] if log.is_own else _evident_outcomes(log, dataset):
+            spaces = log.spaces(candidates, outcomes)
+        _record(log, spaces, outcomes)
     size = f"It has {len(dataset):,} decisions"
     if dataset.ends is not None:
         size += f" in {len(dataset.starts):,} episodes of up to {dataset.lengths.max():,} steps"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from rlapps.errors import UserError, unknown
 from rlapps.logs import kinds, roles
@@ -70,7 +71,12 @@ def _finish_features(read: Collector, job: Rows) -> None:
     for name in doubtful & raws.keys():
         if name not in cast or roles.path_of(name) in read.wanted:
             sheets.features[name] = kinds.feature(sheets, raws[name], name)
-    sheets.features = {name: sheets.features[name] for name in raws if name in sheets.features}
+    sheets.features = {
+        name: column
+        for name in raws
+        if (column := sheets.features.get(name))
+        and (sheets.nested or roles.path_of(name) in read.wanted or not column.is_empty)
+    }
     sheets.unused = [n for n, used in read.verdicts.items() if n and not used and n not in cast]
     if read.features.overflowed or read.offers.described.overflowed:
         sheets.notes.append(f"Only the first {MOST_NAMED_FEATURES} features are used.")
@@ -105,6 +111,7 @@ def read_sheets(
             f"{count:,} are {reason}" for reason, count in reader.sheets.left_out.items()
         )
         raise UserError(f"{paths[0]} holds no decisions{f' to learn from: {why}' * bool(why)}.")
+    pa.default_memory_pool().release_unused()
     _finish_roles(reader)
     _finish_choices(reader)
     _finish_features(reader, job)
