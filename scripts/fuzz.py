@@ -123,7 +123,7 @@ class Child:
             self._start()
         if sample.name not in self.warmed:
             if (outcome := self._ask(sample, capped=False)).kind != READ:
-                return Outcome(CRASH, f"the sound {sample.name} is not read: {outcome.detail}")
+                sys.exit(f"Even the sound {sample.name} is not read: {outcome.detail}")
             self.warmed.add(sample.name)
         return self._ask(mutant, capped=True)
 
