@@ -32,7 +32,7 @@ def _gap_to_fsrs_package(path: Path) -> float:
     from rlapps_tutoring.memory_fit import fit_fsrs, predict_fsrs
     from rlapps_tutoring.review_log import read_reviews
 
-    log = read_reviews([path], {})
+    log = read_reviews([path])
     weights, theirs = fit_fsrs(log), []
     scheduler, card = fsrs.Scheduler(weights.tolist(), enable_fuzzing=False), None
     for rating, days, ms in zip(*log.reviews, log.times.tolist(), strict=True):
@@ -94,7 +94,7 @@ def speed() -> None:
         reading, fitting = [], []
         for _ in range(6):  # The first compiles.
             began = time.process_time()
-            log = read_answers([PATHS["cognitive_tutor"]], {})[0]
+            log = read_answers([PATHS["cognitive_tutor"]])[0]
             reading.append(time.process_time() - began)
             fit_bkt(log.only(~every_fifth_learner(log)))
             fitting.append(time.process_time() - began - reading[-1])

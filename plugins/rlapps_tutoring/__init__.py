@@ -36,7 +36,11 @@ def rlapps_tasks() -> list[Task]:
             problem="rlapps_tutoring.next_skill:problem",
             problem_for="rlapps_tutoring.next_skill:problem",
             options="rlapps_tutoring.next_skill:Options",
-            data=DataFiles("logs of answers, and a table of prerequisites", at_most=_MOST_FILES),
+            data=DataFiles(
+                "logs of answers, and a table of prerequisites",
+                at_most=_MOST_FILES,
+                read="rlapps_tutoring.next_skill:read",
+            ),
             tuning="rlapps_tutoring.next_skill:tuning",
             baselines=_baselines(
                 "next_skill",
@@ -57,7 +61,9 @@ def rlapps_tasks() -> list[Task]:
             problem="rlapps_tutoring.mastery:problem",
             problem_for="rlapps_tutoring.mastery:problem",
             options="rlapps_tutoring.mastery:Options",
-            data=DataFiles("logs of answers", at_most=_MOST_FILES),
+            data=DataFiles(
+                "logs of answers", at_most=_MOST_FILES, read="rlapps_tutoring.course:read_logs"
+            ),
             tuning=Tuning("mastery-planner"),
             baselines=_baselines(
                 "mastery",
@@ -89,7 +95,11 @@ def rlapps_tasks() -> list[Task]:
             summary="Choose when to show a flashcard again, within a budget of study time",
             problem="rlapps_tutoring.review:problem",
             options="rlapps_tutoring.review:Options",
-            data=DataFiles("logs of flashcard reviews", at_most=_MOST_FILES),
+            data=DataFiles(
+                "logs of flashcard reviews",
+                at_most=_MOST_FILES,
+                read="rlapps_tutoring.review_log:read",
+            ),
             tuning=Tuning("review-planner"),
             baselines=_baselines(
                 "review",
@@ -184,4 +194,7 @@ def rlapps_operations() -> list[Operation]:
 @hookimpl
 def rlapps_commands() -> list[Command]:
     summary = "Fit a model of your learners to a log, and score it"
-    return [Command("tutoring", summary, "rlapps_tutoring.command:command")]
+    logs = DataFiles(
+        "logs of answers or of reviews", 1, _MOST_FILES, read="rlapps_tutoring.command:read"
+    )
+    return [Command("tutoring", summary, "rlapps_tutoring.command:command", {"fit": logs})]

@@ -10,13 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, DateOrder, Integers, UserError
-from rlapps_tutoring.answer_rows import Rows, read_rows
-from rlapps_tutoring.headings import Named, folded
+from rlapps.api import Booleans, Integers, UserError
+from rlapps_tutoring.answer_rows import read_rows
+from rlapps_tutoring.headings import folded, one_of
+from rlapps_tutoring.quiz_rows import SkillPer, read_quiz, with_skills
+from rlapps_tutoring.rows import Codes, Rows
 
 MAX_SKILLS = 20_000
-
-Codes = NDArray[np.int32]
+_NO_LEARNING = (
+    "Hardly anyone answered a skill twice. So the log shows how hard each is, but not how it is "
+    "learned: learn, guess and slip are little more than the fit's priors."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,19 @@ class AnswerLog:
     @property
     def learner_count(self) -> int:
         return int(np.count_nonzero(np.diff(self.learners, prepend=-1)))
+
+    @property
+    def shows_learning(self) -> bool:
+        """Whether a skill is tried again after one in ten first tries, or else 25 times a skill."""
+        firsts = int(np.count_nonzero(self.firsts))
+        return len(self.tagged) - firsts >= min(firsts / 10, 25 * len(self.skills))
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{len(self.correct):,} answers by {self.learner_count:,} learners on "
+            f"{len(self.skills):,} skills"
+        )
 
     def per_skill(self, values: NDArray[Any]) -> NDArray[Any]:
         """Sums of a value that each tag has."""
@@ -73,14 +90,14 @@ def _names(files: list[Rows]) -> dict[str, str]:
     names = {folded(name): name for name in reversed(spellings)}
     if len(names) > MAX_SKILLS:
         raise UserError(
-            f"The log has {len(names):,} skills, and the limit is {MAX_SKILLS:,}. "
-            "Does its skill column hold problems or steps?"
+            f"{files[0].table.path} has {len(names):,} skills, and the limit is {MAX_SKILLS:,}. "
+            "If that column holds problems or steps, name another with --column skill=NAME."
         )
     return dict(sorted(names.items(), key=lambda pair: _naturally(pair[0])))
 
 
 def _joined(files: list[Rows]) -> tuple[Codes, Codes, Booleans, Codes, Integers]:
-    """Each row's learner, cell of skills, result, answer and file; by learner, then time."""
+    """Each row's learner, cell of skills, result, answer and place; by learner, then time."""
     ids = sorted({id for rows in files for id in rows.learners.values})
     numbers, first = {id: number for number, id in enumerate(ids)}, 0
     learners, cells = [], []
@@ -100,17 +117,23 @@ def _joined(files: list[Rows]) -> tuple[Codes, Codes, Booleans, Codes, Integers]
             identities[sources == index] = rows.identity + np.uint64(0 if together else index)
     answers = pd.factorize(identities[order])[0].astype(np.int32)
     correct = np.concatenate([rows.correct for rows in files])
-    return who[order], np.concatenate(cells)[order], correct[order], answers, sources[order]
+    return who[order], np.concatenate(cells)[order], correct[order], answers, order
+
+
+def _read(path: Path) -> Rows:
+    is_wide = one_of(path, "answers", "quiz marks") == "quiz marks"
+    return read_quiz(path) if is_wide else read_rows(path)
 
 
 def read_answers(
-    paths: Sequence[Path], named: Named, dates: DateOrder | None = None
+    paths: Sequence[Path], skill_per: SkillPer = "question"
 ) -> tuple[AnswerLog, Integers]:
     """The files as one log, and the file that each answer came from."""
-    files = [read_rows(path, named, dates) for path in paths]
+    files, notes = with_skills([*map(_read, paths)], skill_per)
     names = _names(files)
-    learners, cells, correct, answers, sources = _joined(files)
-    notes = [note for rows in files for note in rows.notes]
+    learners, cells, correct, answers, order = _joined(files)
+    tables = [(rows.table, rows.places) for rows in files]
+    ends = np.cumsum([len(rows.places) for rows in files])
     numbers = {name: number for number, name in enumerate(names)}
     contents = [
         sorted({numbers[n] for n in map(folded, cell) if n in numbers})
@@ -128,8 +151,11 @@ def read_answers(
         tags.append(flat[starts[cells[having]] + place] * count + answers[having])
         rows_of.append(having)
     unique, places = np.unique(np.concatenate(tags), return_index=True)
-    if repeats := len(cells) - np.count_nonzero(np.bincount(np.concatenate(rows_of)[places])):
-        notes.append(f"Left out {repeats:,} row(s) that repeat an answer.")
+    is_new = np.zeros(len(cells), bool)
+    is_new[order[np.concatenate(rows_of)[places]]] = True
+    for (table, its), new in zip(tables, np.split(is_new, ends[:-1]), strict=True):
+        table.leave_out(np.bincount(its[~new], minlength=len(table)) > 0, "that repeat an answer")
+    notes[:0] = [note for table, _ in tables for note in table.notes]
     tagged = (unique % count).astype(np.int32)
     if shared := np.count_nonzero(np.bincount(tagged) > 1):
         notes.append(
@@ -140,7 +166,9 @@ def read_answers(
     offsets = np.searchsorted(unique, np.arange(len(names) + 1) * count)
     skills = tuple(names.values())
     log = AnswerLog(skills, learners[first], correct[first], tagged, offsets, tuple(notes))
-    return log, sources[first]
+    if not log.shows_learning:
+        log = replace(log, notes=(*notes, _NO_LEARNING))
+    return log, ends.searchsorted(order[first], "right")
 
 
 def every_fifth_learner(log: AnswerLog) -> Booleans:

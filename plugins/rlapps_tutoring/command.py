@@ -3,33 +3,24 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from rlapps.api import (
     DateOrder,
     UserError,
+    data_files,
     json_option,
     print_json,
     print_table,
     printable,
-    shown,
-    unknown,
+    table_options,
 )
-from rlapps_tutoring.headings import Named, header_of
 from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _BOUND = click.FloatRange(0.01, 0.5)
 _MEASURES = ("auc", "rmse", "log_loss", "calibration_error")
-
-
-def _named(pairs: Sequence[str]) -> Named:
-    for pair in pairs:
-        if not all(part.strip() for part in pair.partition("=")):
-            raise UserError(f"Write --column as ROLE=NAME, not {shown(pair)}.")
-    return {role.strip().lower(): name for role, _, name in (p.partition("=") for p in pairs)}
 
 
 def _cell(value: Any) -> Any:
@@ -74,62 +65,81 @@ def _print_accuracy(report: dict[str, Any]) -> None:
     print_table(["chance", *names], rows, indent="  ")
 
 
+def read(options: object, paths: Sequence[Path]) -> list[str]:
+    """For `rlapps inspect`."""
+    from rlapps_tutoring import course, review_log
+    from rlapps_tutoring.headings import kind_of
+
+    if kind_of(paths[0]) == "reviews":
+        return review_log.read(options, paths)
+    return course.read_logs(course.CourseOptions(), paths)
+
+
 @click.group("tutoring")
 def command() -> None:
     """Fit a model of your learners, and see how well it predicts."""
 
 
 @command.command()
-@click.argument("files", nargs=-1, required=True, type=_FILE, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option(
     "--model",
     type=click.Choice(["bkt", "pfa", "fsrs"], case_sensitive=False),
     help="Whose parameters to print. By default bkt for answers, and fsrs for reviews.",
 )
-@click.option("--test", type=_FILE, help="Score on this log, in place of every fifth learner.")
+@click.option("--test", metavar="FILE", help="Score on this log, in place of every fifth learner.")
 @click.option("--forgetting", is_flag=True, help="Let bkt fit a rate of forgetting.")
 @click.option("--max-guess", type=_BOUND, default=MAX_GUESS, show_default=True, help="For bkt.")
 @click.option("--max-slip", type=_BOUND, default=MAX_SLIP, show_default=True, help="For bkt.")
 @click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="ROLE=NAME",
-    help="The heading of learner, skill, correct, order or time; or of card, rating or duration.",
+    "--skill-per",
+    type=click.Choice(["question", "quiz"]),
+    default="question",
+    show_default=True,
+    help="For quiz marks that name no skills.",
 )
-@click.option(
-    "--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024."
-)
+@table_options()
+@click.option("--dates", type=click.Choice(["day-first", "month-first"]), hidden=True)
 @json_option
 def fit(
-    files: tuple[Path, ...],
+    files: tuple[str, ...],
     model: str | None,
-    test: Path | None,
-    columns: tuple[str, ...],
+    test: str | None,
+    skill_per: Literal["question", "quiz"],
+    columns: dict[str, str],
+    where: dict[str, list[str]],
+    date_order: DateOrder | None,
     dates: DateOrder | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Fit learner models to a log of answers or of flashcard reviews, and score them.
 
-    FILE is an ASSISTments, DataShop or Anki export, or any table of learner, skill and correct.
+    FILE is an ASSISTments, DataShop, Moodle or Anki export, or any table of learner, skill and
+    correct, in any form that --data takes. The other roles are order and time, and for reviews
+    card, rating and duration.
     """
-    from rlapps_tutoring import answer_log, answer_rows, reports, review_log
+    from rlapps_tutoring import answer_log, reports, review_log
+    from rlapps_tutoring.headings import kind_of
 
-    named = _named(columns)
-    reviews = model == "fsrs" or (model is None and header_of(files[0], named)[0] == "reviews")
-    roles = review_log.ROLES if reviews else answer_rows.ROLES
-    for role in named.keys() - roles:
-        raise unknown("column role", role, roles)
-    if reviews:
-        if test or settings != {"forgetting": False, "max_guess": MAX_GUESS, "max_slip": MAX_SLIP}:
+    with data_files([*files, *filter(None, [test])], columns, where, date_order or dates) as paths:
+        reviews = model == "fsrs" or (model is None and kind_of(paths[0]) == "reviews")
+        if not reviews:
+            log, sources = answer_log.read_answers(paths, skill_per)
+        elif test or settings != {
+            "forgetting": False,
+            "max_guess": MAX_GUESS,
+            "max_slip": MAX_SLIP,
+        }:
             raise UserError(
                 "--test, --forgetting, --max-guess and --max-slip are for logs of answers. "
                 "A log of reviews is scored on its last fifth."
             )
-        report = reports.reviews_report(review_log.read_reviews(files, named, dates))
+        else:
+            history = review_log.read_reviews(paths)
+    if reviews:
+        report = reports.reviews_report(history)
     else:
-        log, sources = answer_log.read_answers([*files, *filter(None, [test])], named, dates)
         log, held = answer_log.with_test_file(log, sources == len(files)) if test else (log, None)
         report = reports.answers_report(log, held, model or "bkt", **settings)
     if as_json:

@@ -12,6 +12,7 @@ from rlapps.api import (
     Discrete,
     Integers,
     Policy,
+    Settings,
     UserError,
     shown,
     unknown,
@@ -20,8 +21,9 @@ from rlapps_tutoring import built_in
 from rlapps_tutoring.accuracy import accuracy
 from rlapps_tutoring.answer_log import AnswerLog, every_fifth_learner, read_answers
 from rlapps_tutoring.bkt import fit_bkt
-from rlapps_tutoring.headings import LogOptions, folded
+from rlapps_tutoring.headings import folded
 from rlapps_tutoring.pfa import Factors, fit_pfa
+from rlapps_tutoring.quiz_rows import SkillPer
 from rlapps_tutoring.reports import held_out_chances, shortages
 from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP, Rates
 
@@ -39,13 +41,11 @@ def _listed(skills: Sequence[str]) -> str:
     return ", ".join(map(shown, skills[:5])) + (" and more" if len(skills) > 5 else "")
 
 
-class CourseOptions(LogOptions):
-    skill_column: str = ""
-    correct_column: str = ""
-    order_column: str = ""
+class CourseOptions(Settings):
     skills: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         (), description="Teach only these, in this order"
     )
+    skill_per: SkillPer = Field("question", description="For quiz marks that name no skills")
     max_guess: float = Field(MAX_GUESS, ge=0.01, le=0.5, description="For the fit to a log")
     max_slip: float = Field(MAX_SLIP, ge=0.01, le=0.5, description="For the fit to a log")
 
@@ -59,6 +59,7 @@ class Course:
     thin: frozenset[str] = frozenset()  # The skills with too little data.
     findings: Mapping[str, float] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # Why no score on its learners can give a verdict.
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -107,7 +108,7 @@ def _order_met(log: AnswerLog) -> Integers:
 
 
 def _fitted(options: CourseOptions, paths: Sequence[Path], forgetting: bool) -> Course:
-    log = read_answers(paths, options.named, options.dates)[0]
+    log = read_answers(paths, options.skill_per)[0]
     settings: dict[str, Any] = {"max_guess": options.max_guess, "max_slip": options.max_slip}
     settings["forgetting"], held = forgetting, every_fifth_learner(log)
     scores = accuracy(held_out_chances(log, held, "bkt", **settings), log.correct[held])
@@ -123,7 +124,14 @@ def _fitted(options: CourseOptions, paths: Sequence[Path], forgetting: bool) -> 
         frozenset(skill for skill, why in zip(log.skills, shortages(log), strict=True) if why),
         {name: scores[name] for name in ("auc", "rmse") if np.isfinite(scores[name])},
         (source, *log.notes),
+        () if log.shows_learning else ("the log does not show how fast its skills are learned",),
     )
+
+
+def read_logs(options: CourseOptions, paths: Sequence[Path]) -> list[str]:
+    """For `rlapps inspect`."""
+    log = read_answers(paths, options.skill_per)[0]
+    return [f"There are {log.summary}.", *log.notes]
 
 
 def course_of(options: CourseOptions, paths: Sequence[Path], forgetting: bool = False) -> Course:

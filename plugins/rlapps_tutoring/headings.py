@@ -1,50 +1,15 @@
-"""What learning platforms call their columns, and which kind of file a header belongs to."""
+"""What learning platforms call their columns, in each kind of file."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from rlapps.api import MISSING, Across, Column, Unit, UserError, kind_of_table
+from rlapps_tutoring.grades import are_grades, are_marks
 
-from rlapps.api import DateOrder, Settings, Table, UserError, headings_of, shown
-
-Kind = Literal["answers", "reviews", "prerequisites"]
-Named = Mapping[str, str]  # The headings that the user gave, by role.
-
-# Exports hold several of a role's names at once, so each list is in order of preference.
-_NAMES = {
-    "learner": "learner, learner id, anon student id, student id, user id, student, user, uid, "
-    "username, pupil, itest id",
-    "skill": "skill, skill name, kc, knowledge component, kc name, skills, skill id, kc id, "
-    "concept, concept id, topic, topic id",
-    "skill number": "skill id",
-    "correct": "correct, correct first attempt, first attempt, is correct, answered correctly, "
-    "correctness, outcome, success, result, score",
-    "order": "order id, problem log id, log id, action num, order, row",
-    "time": "timestamp, first transaction time, start time, answered at, attempted at, "
-    "submitted at, completed at, created at, created, datetime, date, time",
-    "time of day": "time",
-    "problem": "problem, problem id, problem name, item id, item, question id, question",
-    "step": "step name",
-    "attempt": "attempt at step",
-    "original": "original",
-    "card": "card, card id, cid",
-    "rating": "rating, review rating, ease, button",
-    "reviewed": "review time, reviewed at, timestamp, datetime, date, time, id",
-    "duration": "review duration, duration, taken millis, time taken",
-    "state": "review state",
-    "prerequisite": "prerequisite, prerequisites, prerequisite skill, prerequisite id, prereq, "
-    "prereqs, requires, needs, depends on",
-}
-_NEEDED: dict[Kind, tuple[str, ...]] = {
-    "answers": ("learner", "skill", "correct"),
-    "reviews": ("card", "rating"),
-    "prerequisites": ("skill", "prerequisite"),
-}
-_AUTOMATIC_MODELS = ("single-kc", "unique-step")  # DataShop adds these to every data set.
+Kind = Literal["answers", "quiz marks", "reviews", "prerequisites"]
 
 
 def folded(name: str) -> str:
@@ -52,78 +17,155 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def key(heading: str) -> str:
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", folded(heading))
+def _best_first(names: str) -> tuple[str, ...]:
+    """Exports hold several of a role's names at once. A name's words may be run together."""
+    return tuple(name.replace(" ", " ?") for name in names.split(", "))
 
 
-def _candidates(headings: Sequence[str], role: str, named: Named) -> list[str]:
-    if role in named and named[role].strip() in headings:
-        return [named[role].strip()]
-    keys = [key(heading) for heading in headings]
-    for name in [named[role]] if role in named else _NAMES[role].split(", "):
-        if key(name) in keys:
-            return [h for h, its in zip(headings, keys, strict=True) if its == key(name)]
-    return []
+_LEARNERS = _best_first(
+    "learner, learner id, anon student id, student id, user id, student, user, uid, username, "
+    "pupil, itest id"
+)
+_SKILLS = _best_first(
+    "skill, skill name, kc, knowledge component, kc name, skills, skill id, kc id, concept, "
+    "concept id, topic, topic id"
+)
+_TIMES = _best_first(
+    "timestamp, first transaction time, start time, answered at, attempted at, submitted at, "
+    "completed at, created at, created, date time, date, time"
+)
+_EMAIL = r"e ?mail( address| adresse)?|(adresse de )?courriel|dirección de correo|\w+ (de )?e ?mail"
+_TIME = Column(
+    "time",
+    "time",
+    required=False,
+    missing=MISSING,
+    patterns=_TIMES,
+    unless=r"taken|spent|elapsed|response|duration|limit|period|interval|min\w*",
+)
+
+# ASSISTments' own numbers, which follow time. Its export of 2012 has the second in two spellings.
+NUMBERED = ("order ?id", "problem log id", "problem ?log ?id", "action ?num")
+_ORDERS = (*NUMBERED[:3], "log ?id", NUMBERED[3], "order", "row")
+
+ANSWERS = (
+    Column("learner", patterns=(*_LEARNERS, _EMAIL)),
+    # DataShop's export of transactions repeats the heading for each further skill of a step.
+    Column("skill", patterns=_SKILLS, many=True),
+    Column(
+        "correct",
+        missing=MISSING,
+        fits=are_grades,
+        patterns=_best_first(
+            "correct, correct first attempt, first attempt, is correct, answered correctly, "
+            "correctness, outcome, success, result, score"
+        ),
+    ),
+    Column("skill id", required=False, missing=MISSING),
+    Column("order", "number", required=False, missing=MISSING, patterns=_ORDERS),
+    Column(
+        "problem",
+        required=False,
+        patterns=_best_first(
+            "problem, problem id, problem name, item id, item, question id, question"
+        ),
+    ),
+    Column("step name", required=False),
+    Column("attempt at step", "number", required=False, missing=MISSING),
+    Column("original", "number", required=False, missing=MISSING),
+    _TIME,
+)
+
+# Full marks, as in Moodle's `Q. 1 /2.00` and `F 1 /2,00`, or in `Q1 (2 points)`.
+FULL_MARKS = re.compile(r"\s*(?:/\s*|\((?=.*(?:pts?|points?|marks?)\)))([\d.,]+)(?:\s*\w+\))?$")
+_QUESTION = (
+    r"(?:q|qn|question|item|task|problem|exercise|frage|aufgabe|pregunta)[\s._#-]*\d+(?:[._]\d+)?"
+    r"[a-z]?(?:[\s_](?:correct|score)|\s*\([\d.,]+ ?(?:pts?|points?|marks?)\))?"
+    r"|[^\W\d]{1,10}[\s._]*\d+[a-z]?\s*/\s*\d+(?:[.,]\d+)?"
+)
+QUIZ = (
+    Column("correct", across=Across(_QUESTION, "question heading"), fits=are_marks),
+    Column("question heading"),
+    Column("learner", required=False, many=True, patterns=(*_LEARNERS, "id ?(number|nummer)?")),
+    Column("email", required=False, patterns=(_EMAIL,), unless="teacher|tutor|instructor|parent"),
+    Column(
+        "name",
+        required=False,
+        many=True,
+        patterns=(
+            r"((sur|first|last|given|family|full|student|learner|pupil|fore|vor|nach) ?)?name"
+            r"|nom( de famille)?|prénom|apellidos?|nombre|(sobre|cog)?nome|(voor|achter)naam",
+        ),
+    ),
+    Column("skill", required=False, patterns=_SKILLS),
+    replace(
+        _TIME,
+        patterns=(
+            r"started( on| at)?|begonnen( am)?|commencé( le)?|comenzado( el)?|iniciado( em)?"
+            r"|iniziato|gestart( op)?",
+            *_TIMES,
+            "completed|submitted",
+        ),
+    ),
+)
+
+REVIEWS = (
+    Column("card", patterns=_best_first("card, card id, cid")),
+    Column("rating", patterns=_best_first("rating, review rating, ease, button")),
+    Column(
+        "duration",
+        "number",
+        required=False,
+        missing=MISSING,
+        patterns=_best_first(
+            r"review duration, duration( ms| s| sec\w*)?, taken millis, time taken"
+        ),
+        units={
+            "ms|millis(econds)?": Unit("ms", 1e-3),
+            "s|secs?|seconds": Unit("s"),
+            "mins?|minutes": Unit("min", 60),
+        },
+    ),
+    Column("learner", required=False, patterns=_LEARNERS),
+    Column("review state", required=False),
+    replace(
+        _TIME,
+        required=True,
+        patterns=_best_first("review time, reviewed at, timestamp, date time, date, time, id"),
+    ),
+)
+
+PREREQUISITES = (
+    Column("skill", patterns=_SKILLS),
+    Column(
+        "prerequisite",
+        patterns=_best_first(
+            "prerequisite, prerequisites, prerequisite skill, prerequisite id, prereq, prereqs, "
+            "requires, needs, depends on"
+        ),
+    ),
+)
+
+_KINDS: dict[Kind, tuple[Column, ...]] = {
+    "answers": ANSWERS,
+    "reviews": REVIEWS,
+    "prerequisites": PREREQUISITES,
+    "quiz marks": QUIZ,
+}
 
 
-def heading_for(path: Path, headings: Sequence[str], role: str, named: Named) -> str:
-    """The heading that plays `role`; empty if there is none."""
-    found = list(dict.fromkeys(_candidates(headings, role, named)))
-    if role == "skill" and len(found) > 1:
-        made = [h for h in found if not any(model in h.lower() for model in _AUTOMATIC_MODELS)]
-        found = [h for h in made if "(default)" in h.lower()] or made or found
-    if len(found) > 1 and key(found[0]) != "problemlogid":  # ASSISTments 2012 has that twice.
+def kind_of(path: Path) -> Kind:
+    """One that fits no kind counts as the nearest."""
+    return kind_of_table(path, _KINDS)[0]
+
+
+def one_of(path: Path, *wanted: Kind) -> Kind:
+    """One that fits no kind counts as the first that is wanted."""
+    kind, fits = kind_of_table(path, {wanted[0]: _KINDS[wanted[0]]} | _KINDS)
+    if fits and kind not in wanted:
         raise UserError(
-            f"{path}: {', '.join(map(shown, found))} could each be the {role}. {naming(role)}"
+            f"{path} holds {kind}, where a log of {wanted[0]} is needed. Answers and quiz marks "
+            "are for bkt, pfa, tutoring/next-skill and tutoring/mastery; reviews for fsrs and "
+            "tutoring/review; and prerequisites for tutoring/next-skill."
         )
-    return found[0] if found else named.get(role, "")
-
-
-def heading_in(table: Table, role: str) -> str:
-    return table.layout.headings[table.layout.positions[role]]
-
-
-def naming(role: str) -> str:
-    return f"Name it with --column {role}=NAME in a fit, or --option {role}_column=NAME in a task."
-
-
-def _fits(kind: Kind, named: Named, may_lack: int, row: list[str]) -> bool:
-    if kind == "prerequisites":
-        named = {}
-        if len(row) > 2 and not any("prereq" in key(heading) for heading in row):
-            may_lack = 0  # A column of skills alone is no sign.
-    lacking = sum(not _candidates(row, role, named) for role in _NEEDED[kind])
-    return len(row) > 1 and lacking <= may_lack
-
-
-def header_of(path: Path, named: Named, likeliest: Kind = "answers") -> tuple[Kind, list[str]]:
-    """The file's kind and its headings. One that fits no kind counts as the nearest."""
-    for may_lack in (0, 1):
-        for kind in sorted(_NEEDED, key=lambda kind: kind != likeliest):
-            if headings := headings_of(path, partial(_fits, kind, named, may_lack)):
-                return kind, headings
-    return likeliest, []
-
-
-def headings_as(wanted: Kind, path: Path, named: Named) -> list[str]:
-    kind, headings = header_of(path, named, wanted)
-    if kind != wanted:
-        raise UserError(
-            f"{path} holds {kind}, where a log of {wanted} is needed. Answers are for bkt, pfa, "
-            "tutoring/next-skill and tutoring/mastery; reviews for fsrs and tutoring/review; and "
-            "prerequisites for tutoring/next-skill."
-        )
-    return headings
-
-
-class LogOptions(Settings):
-    """How a task reads its logs. It adds a ROLE_column for each further role."""
-
-    dates: DateOrder | None = Field(None, description="How to read 01/02/2024")
-    learner_column: str = Field("", description="Its heading, if that is not recognised")
-    time_column: str = ""
-
-    @property
-    def named(self) -> Named:
-        given = self.model_dump().items()
-        return {k.removesuffix("_column"): v for k, v in given if k.endswith("_column") and v}
+    return kind if fits else wanted[0]

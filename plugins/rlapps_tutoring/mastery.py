@@ -80,7 +80,7 @@ def three_in_a_row(problem: Problem) -> Policy:
     return _rule(problem, STREAK, 3)
 
 
-def _judged(problem: Problem) -> Problem:
+def _judged(problem: Problem, doubts: tuple[str, ...]) -> Problem:
     def outcomes(world: Problem, policy: Policy, sample: Sample) -> dict[str, Floats]:
         return play(world, policy, seeds(sample.episodes, sample.stream, sample.seed)).measures
 
@@ -96,7 +96,7 @@ def _judged(problem: Problem) -> Problem:
         for name, kind in _UNLIKE.items() if sample.stream == TEST else ():
             unlike = outcomes(with_learners(problem, kind=kind), policy, fewer)
             metrics |= {f"{name}_{what}": values.mean() for what, values in unlike.items()}
-        return measurement(own["minutes"], metrics)
+        return replace(measurement(own["minutes"], metrics), doubts=doubts)
 
     return replace(problem, judge=judge)
 
@@ -151,4 +151,6 @@ def problem(options: Options, data: Sequence[Path], scored: Policy | None = None
     features = Composite(
         parts=(Discrete(n=count), Box(shape=(3,), low=(0, -1, 0), high=(1, most, most)))
     )
-    return with_view(_judged(real), before=[beliefs], features=features, choices=_CHOICES)
+    return with_view(
+        _judged(real, course.doubts), before=[beliefs], features=features, choices=_CHOICES
+    )

@@ -31,9 +31,10 @@ from rlapps.api import (
     stage,
     with_view,
 )
-from rlapps_tutoring import skill_simulator
+from rlapps_tutoring import built_in, skill_simulator
+from rlapps_tutoring.answer_log import read_answers
 from rlapps_tutoring.course import Course, CourseOptions, course_of, taught
-from rlapps_tutoring.headings import header_of
+from rlapps_tutoring.headings import kind_of
 from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, table_of, with_learners
 from rlapps_tutoring.prerequisites import edges_of, read_prerequisites, teaching_order
 from rlapps_tutoring.tracing import MASTERED
@@ -69,12 +70,28 @@ def _judge(problem: Problem, policy: Policy, sample: Sample) -> Measurement:
     for name, kind in _UNLIKE.items() if sample.stream == TEST else ():
         unlike = with_learners(problem, kind=kind)
         metrics[name] = play(unlike, policy, learners[:_UNLIKE_EPISODES]).returns.mean()
-    return measurement(play(problem, policy, learners).returns, metrics)
+    measured = measurement(play(problem, policy, learners).returns, metrics)
+    return replace(measured, doubts=problem.offers[TRAIT].course.doubts)
+
+
+def _logs_and_tables(data: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    tables = [path for path in data if kind_of(path) == "prerequisites"]
+    return [path for path in data if path not in tables], tables
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    """For `rlapps inspect`."""
+    logs, tables = _logs_and_tables(data)
+    log = read_answers(logs, options.skill_per)[0] if logs else None
+    skills = log.skills if log else built_in.SKILLS
+    pairs = {pair for path in tables for pair in read_prerequisites(path, skills)}
+    found = log.summary if log else "no answers, so the course is the built-in one"
+    return [f"There are {found}, with {len(pairs):,} prerequisite(s).", *(log.notes if log else ())]
 
 
 def problem(options: Options, data: Sequence[Path], scored: Policy | None = None) -> Problem:
-    tables = [path for path in data if header_of(path, options.named)[0] == "prerequisites"]
-    whole = course_of(options, [path for path in data if path not in tables], options.forgetting)
+    logs, tables = _logs_and_tables(data)
+    whole = course_of(options, logs, options.forgetting)
     pairs = [pair for path in tables for pair in read_prerequisites(path, whole.skills)]
     if scored and not tables:
         pairs = scored.manifest.facts.get("prerequisites", [])

@@ -8,26 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import Column, Integers, UserError, read_table, shown, unknown
+from rlapps.api import MISSING, Integers, UserError, read_table, shown, unknown
 from rlapps_tutoring.course import Course
-from rlapps_tutoring.headings import folded, header_of, heading_for
+from rlapps_tutoring.headings import PREREQUISITES, folded
 
 Pair = tuple[str, str]  # A skill, and one that it needs.
 
 
 def read_prerequisites(path: Path, skills: Sequence[str]) -> list[Pair]:
     """A row names a skill, and what it needs: nothing, one skill, or a list."""
-    headings, roles = header_of(path, {})[1], ("skill", "prerequisite")
-    table = read_table(path, [Column(r, heading=heading_for(path, headings, r, {})) for r in roles])
+    table, roles = read_table(path, PREREQUISITES), ("skill", "prerequisite")
     known = {folded(skill): skill for skill in skills}
 
-    def spelled(name: str, row: int) -> str:
+    def spelled(name: str, row: int, role: str) -> str:
         if folded(name) not in known:
-            raise table.fault(row, str(unknown("skill", name, skills)))
+            raise table.fault(row, str(unknown("skill", name, skills)), role)
         return known[folded(name)]
 
     def empty(name: str) -> bool:
-        return name.lower() in ("", "-", "none", "n/a") and folded(name) not in known
+        return name.lower() in ("", *MISSING) and folded(name) not in known
 
     def split(cell: str, marks: str) -> list[str]:
         return [cell] if folded(cell) in known else [part.strip() for part in re.split(marks, cell)]
@@ -38,10 +37,10 @@ def read_prerequisites(path: Path, skills: Sequence[str]) -> list[Pair]:
     )
     for row, (skill, needs) in enumerate(zip(*cells, strict=True)):
         if not skill:
-            raise table.fault(row, "the skill is empty. Name it on each of its rows.")
-        skill = spelled(skill, row)
+            raise table.fault(row, "the skill is empty. Name it on each of its rows.", "skill")
+        skill = spelled(skill, row, "skill")
         names = [name for part in split(needs, "~~|[;|]") for name in split(part, ",")]
-        pairs += [(skill, spelled(name, row)) for name in names if not empty(name)]
+        pairs += [(skill, spelled(name, row, "prerequisite")) for name in names if not empty(name)]
     return pairs
 
 

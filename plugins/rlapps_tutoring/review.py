@@ -20,6 +20,7 @@ from rlapps.api import (
     Policy,
     Problem,
     Sample,
+    Settings,
     Stage,
     assemble,
     measurement,
@@ -30,7 +31,6 @@ from rlapps.api import (
 )
 from rlapps_tutoring import review_simulator as simulator
 from rlapps_tutoring.deck import BUILT_IN, Deck, deck_of
-from rlapps_tutoring.headings import LogOptions
 from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, with_learners
 from rlapps_tutoring.memory import GOOD, MAX_DAYS, RATINGS, stabilities_until
 from rlapps_tutoring.reports import reviews_report
@@ -44,10 +44,7 @@ _UNLIKE = {"shifted": SHIFTED, "half_life": OTHER_FAMILY}
 _UNLIKE_EPISODES = 10_000
 
 
-class Options(LogOptions):
-    card_column: str = ""
-    rating_column: str = ""
-    duration_column: str = ""
+class Options(Settings):
     days: int = Field(365, ge=7, le=3650, description="How long a card is followed")
     retention: float = Field(0.9, ge=0.7, le=0.99, description="That of the fsrs baseline")
     budget_seconds: float | None = Field(
@@ -102,8 +99,8 @@ def leitner(problem: Problem) -> Policy:
     return study.fixed(LEITNER)
 
 
-def _fitted(options: Options, data: Sequence[Path]) -> tuple[Deck, dict[str, float], list[str]]:
-    log = read_reviews(data, options.named, options.dates)
+def _fitted(data: Sequence[Path]) -> tuple[Deck, dict[str, float], list[str]]:
+    log = read_reviews(data)
     report = reviews_report(log)
     notes = [
         f"The cards are simulated by FSRS, fitted to {report['reviews']:,} reviews. auc and rmse "
@@ -118,7 +115,7 @@ def _fitted(options: Options, data: Sequence[Path]) -> tuple[Deck, dict[str, flo
 
 def problem(options: Options, data: Sequence[Path]) -> Problem:
     source = "The cards are simulated with FSRS's default weights. Give --data to fit your own."
-    deck, findings, notes = _fitted(options, data) if data else (BUILT_IN, {}, [source])
+    deck, findings, notes = _fitted(data) if data else (BUILT_IN, {}, [source])
     world = simulator.World(deck, options.days, options.minute_price / 60, OWN)
     elapsed = Box(shape=(), low=(0,), high=(MAX_DAYS,), units=("days",))
     real = Problem(

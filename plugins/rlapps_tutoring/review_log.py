@@ -1,7 +1,7 @@
 """Reading flashcard reviews: Anki's export, its revlog table, or any table like them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,31 +11,34 @@ import pandas as pd
 from rlapps.api import (
     Booleans,
     Column,
-    DateOrder,
     Floats,
     Integers,
     Table,
     UserError,
+    layout_of,
     read_table,
-    read_times,
     shown,
+    timestamps,
+    words,
 )
-from rlapps_tutoring.answer_rows import UNREADABLE, coded
-from rlapps_tutoring.headings import Named, heading_for, heading_in, headings_as, key, naming
+from rlapps_tutoring.grades import UNREADABLE, coded
+from rlapps_tutoring.headings import REVIEWS, one_of
 from rlapps_tutoring.memory import RATINGS
-from rlapps_tutoring.timeline import DATE_ADVICE, hashed
+from rlapps_tutoring.rows import Sifted
+from rlapps_tutoring.timeline import hashed
 
-ROLES = ("card", "rating", "time", "duration", "learner")
 LEAST_REVIEWS = 50
 
 _DAY_MS = 86_400_000
 _UNRATED = 0  # Anki logs a change of due date as a review with this rating.
-_ANKI_RATINGS = ("ease", "reviewrating")  # Under another heading, 0 may well be a lapse.
+_ANKI_RATINGS = (
+    "ease",
+    "review rating",
+    "reviewrating",
+)  # Under another heading, 0 may well be a lapse.
 _LEARNING, _FILTERED, _MANUAL = 0, 3, 4  # Types of row in Anki's own table.
 _LATER_STATES = ("2", "3", "review", "relearning")  # No card's first review has such a state.
-_NUMBERS = ("duration", "type", "factor")
 _WORDS = {word: rating for rating, word in enumerate(RATINGS, 1)}
-_SECONDS = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "seconds": 1.0, "min": 60.0}
 _LONGEST_SECONDS = 300  # A longer review was a break.
 
 
@@ -60,82 +63,81 @@ class ReviewLog:
         return result
 
 
-def _table(path: Path, named: Named) -> Table:
-    headings = headings_as("reviews", path, named)
-    found = {role: heading_for(path, headings, role, named) for role in ROLES if role != "time"}
-    found["state"] = heading_for(path, headings, "state", {})
-    found["time"] = named.get("time") or heading_for(path, headings, "reviewed", {})
-    by_key = {key(heading): heading for heading in headings}
-    if "time" not in named and {"id", "cid", "time"} <= by_key.keys():  # Anki's own table.
-        found |= {"time": by_key["id"], "duration": by_key["time"]}
-        found |= {role: by_key.get(role, "") for role in ("type", "factor")}
-    columns = [
-        Column(role, "number" if role in _NUMBERS else "text", heading=heading)
-        for role, heading in found.items()
-        if heading or role in ROLES[:3]
-    ]
-    try:
-        return read_table(path, columns)
-    except UserError as error:
-        for role in (role for role in ROLES[:3] if not found[role]):
-            raise UserError(f"{error} {naming(role)}") from None
-        raise
+def _table(path: Path) -> Table:
+    one_of(path, "reviews")
+    layout = layout_of(path, REVIEWS)
+    if "time" in layout.named or not {"id", "cid", "time"} <= {*map(words, layout.headings)}:
+        return read_table(path, REVIEWS)
+    # In Anki's own table, a review's id is when it was, and its time is how long it took.
+    own = {"time": "id", "duration": "time"}
+    columns = [replace(column, heading=own.get(column.role, "")) for column in REVIEWS]
+    kinds = [Column(role, "number", required=False) for role in ("type", "factor")]
+    return read_table(path, columns + kinds)
 
 
-def _seconds(table: Table) -> Floats:
-    if "duration" not in table.numbers:
+def _seconds(rows: Sifted) -> Floats:
+    table = rows.table
+    if "duration" not in table:
         return np.full(len(table), np.nan)
-    given, unit = table.numbers["duration"], table.unit("duration").lower()
-    table.refuse(given < 0, "the duration is negative.")
-    if unit and unit not in _SECONDS:
-        raise UserError(f"{table.path}: duration cannot be in {shown(unit)}. Use ms, s or min.")
-    timed = given[given > 0]
-    # Anki writes milliseconds. No usual review takes under 0.3 seconds, or over 300.
-    usual = "ms" if len(timed) and np.median(timed) > _LONGEST_SECONDS else "s"
-    seconds = np.minimum(given * _SECONDS[unit or usual], _LONGEST_SECONDS)
-    return np.where(given > 0, seconds, np.nan)
+    given = table.numbers["duration"]
+    cause = "the duration is negative. To do without durations, add --column duration=."
+    rows.leave_out_few(given < 0, "with a negative duration", cause, "duration")
+    if "duration" not in table.units:
+        if unit := table.unit("duration"):
+            raise UserError(
+                f"{table.path}: {shown(table.heading('duration'))} cannot be in {shown(unit)}. "
+                "Use ms, s or min, or do without it by --column duration=."
+            )
+        # Anki writes milliseconds. No usual review takes under 0.3 seconds, or over 300.
+        in_ms = len(timed := given[given > 0]) and np.median(timed) > _LONGEST_SECONDS
+        given = given * 1e-3 if in_ms else given
+        table.describe("duration", "ms" if in_ms else "s")
+    return np.where(given > 0, np.minimum(given, _LONGEST_SECONDS), np.nan)
 
 
-def _frame(path: Path, named: Named, dates: DateOrder | None) -> Any:
-    table = _table(path, named)
-    codes, values = table.texts["rating"]
+def _frame(table: Table) -> Any:
+    rows, (codes, values) = Sifted(table), table.texts["rating"]
     ratings = np.array([coded(value, _WORDS, 5) for value in values])[codes]
-    if key(heading_in(table, "rating")) not in _ANKI_RATINGS:
+    if words(table.heading("rating")) not in _ANKI_RATINGS:
         ratings[ratings == _UNRATED] = UNREADABLE
-    for row in np.flatnonzero(ratings == UNREADABLE)[:1]:
-        cell = values[codes[row]]
-        cause = f"is {shown(cell) if cell else 'empty'}, but must be 1 (again) to 4 (easy)."
-        raise table.fault(row, f"rating {cause}")
-    times = read_times(table, "time", dates, DATE_ADVICE).utc
-    table.refuse(np.isnat(times), "the time is empty.")
-    codes, values = table.texts["card"]
-    if "" in values:
-        table.refuse(codes == values.index(""), "the card is empty.")
-    cards = hashed(*(table.texts[role] for role in ("card", "learner") if role in table.texts))
+    rule = "1 (again) to 4 (easy). If another column is, add --column rating=NAME."
+    rows.require_readable("rating", ratings == UNREADABLE, rule)
+    times = timestamps(table).utc
+    rows.require("time", np.isnat(times))
+    rows.require("card")
+    cards = hashed(*(table.texts[role] for role in ("card", "learner") if role in table))
     columns = {"card": cards, "time": times.astype(np.int64), "rating": ratings}
     unknown = np.full(len(table), np.nan)
     kind, factor = (table.numbers.get(role, unknown) for role in ("type", "factor"))
     underway = kind > _LEARNING
-    if "state" in table.texts:
-        codes, values = table.texts["state"]
+    if "review state" in table:
+        codes, values = table.texts["review state"]
         underway = np.array([value.lower() in _LATER_STATES for value in values])[codes]
-    return pd.DataFrame(columns).assign(
-        seconds=_seconds(table),
+    frame = pd.DataFrame(columns).assign(
+        row=np.arange(len(table)),
+        seconds=_seconds(rows),
         crammed=(kind == _FILTERED) & (factor == 0),
         reset=(kind == _MANUAL) & (factor == 0),
         underway=underway,
     )
+    table.texts, table.numbers = {}, {}
+    return frame[rows.used]
 
 
-def read_reviews(paths: Sequence[Path], named: Named, dates: DateOrder | None = None) -> ReviewLog:
-    frame, notes = pd.concat([_frame(path, named, dates) for path in paths]), []
+def read_reviews(paths: Sequence[Path]) -> ReviewLog:
+    tables, frames = [], []
+    for number, path in enumerate(paths):
+        tables.append(_table(path))
+        frames.append(_frame(tables[-1]).assign(file=np.int16(number)))
+    frame = pd.concat(frames)
+    del frames
     frame = frame.sort_values(["card", "time"], kind="stable", ignore_index=True)
     # A card that was reset starts again as a new one.
     frame["card"] = (~frame["card"].duplicated() | frame["reset"]).cumsum()
 
     def without(rows: Any, why: str) -> Any:
-        if count := np.count_nonzero(rows):
-            notes.append(f"Left out {count:,} row(s) {why}.")
+        for number, places in frame[rows].groupby("file")["row"]:
+            tables[number].leave_out(np.bincount(places, minlength=len(tables[number])) > 0, why)
         return frame[~rows]
 
     frame = without(frame["rating"] == _UNRATED, "rated 0, which Anki writes for a rescheduling")
@@ -143,7 +145,8 @@ def read_reviews(paths: Sequence[Path], named: Named, dates: DateOrder | None = 
     frame = without(frame.duplicated(["card", "time", "rating"]), "that repeat a review")
     # Its first row would pass for a new card's, and new cards would seem to be known already.
     cut_off = frame.groupby("card")["underway"].transform("first").astype(bool)
-    frame = without(cut_off, "of cards whose first reviews the log lacks")
+    frame = without(cut_off, "for cards whose first reviews the log lacks")
+    notes = [note for table in tables for note in table.notes]
     cards, times, ratings, seconds = (
         frame[name].to_numpy(copy=True) for name in ("card", "time", "rating", "seconds")
     )
@@ -151,7 +154,16 @@ def read_reviews(paths: Sequence[Path], named: Named, dates: DateOrder | None = 
     days[:1], days[1:][cards[1:] != cards[:-1]] = -1, -1
     if (count := np.count_nonzero(days >= 1)) < LEAST_REVIEWS:
         raise UserError(
-            f"The log has {count} review(s) that came a day or more after the card's last one, "
+            f"{paths[0] if len(paths) == 1 else 'The log'} has {count} review(s) "
+            "that came a day or more after the card's last one, "
             f"and a fit needs at least {LEAST_REVIEWS}. {' '.join(notes)}".strip()
         )
     return ReviewLog(Reviews(ratings, days), times, seconds, tuple(notes))
+
+
+def read(options: object, paths: Sequence[Path]) -> list[str]:
+    """For `rlapps inspect`."""
+    log = read_reviews(paths)
+    cards, tests = np.count_nonzero(log.reviews.days < 0), np.count_nonzero(log.reviews.days >= 1)
+    found = f"There are {len(log.times):,} reviews of {cards:,} cards."
+    return [f"{found} {tests:,} came a day or more after the last, and test recall.", *log.notes]

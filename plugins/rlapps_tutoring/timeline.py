@@ -1,5 +1,6 @@
 """In which order a file's answers were given, and which of its rows are one answer."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,24 +9,22 @@ from numpy.typing import NDArray
 
 from rlapps.api import (
     Booleans,
-    DateOrder,
     Floats,
     Integers,
     Table,
     Texts,
+    Timestamps,
     UserError,
-    read_times,
     shown,
+    timestamps,
+    words,
 )
-from rlapps_tutoring.headings import Named, heading_in, key, naming
+from rlapps_tutoring.rows import Hashes, Sifted
 
-DATE_ADVICE = "Say which with --dates in a fit, or --option dates= in a task."
 # These may follow something other than time, and count from 1 in each file or assignment.
 POSITIONS = ("row", "order")
 _EPOCH_FROM = 1e8  # A smaller number is no Unix time.
 _SERIAL_DAYS = (36_526, 54_789)  # As a spreadsheet counts the years 2000 to 2049.
-
-Hashes = NDArray[np.uint64]
 
 
 class Timeline(NamedTuple):
@@ -36,25 +35,21 @@ class Timeline(NamedTuple):
     identity: Hashes | None
 
 
-def _times(table: Table, dates: DateOrder | None, used: Booleans) -> Floats:
-    """Seconds, or whatever plain numbers the column holds."""
+def seconds_of(times: Timestamps) -> Floats:
+    result: Floats = (times.utc - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return result
+
+
+def _times(table: Table, used: Booleans) -> Floats:
+    """Seconds; or plain numbers, from a clock that starts with the log or with each learner."""
     codes, values = table.texts["time"]
-    more, hours = table.texts.get("time of day", (codes, []))
-    if any(":" in hour for hour in hours):
-        codes, pairs = pd.factorize(codes.astype(np.int64) * len(hours) + more)
-        values = [f"{values[p // len(hours)]} {hours[p % len(hours)]}".strip() for p in pairs]
-    try:
-        times = np.fromiter((float(v or "nan") for v in values), float, len(values))[codes]
-        counted = not _SERIAL_DAYS[0] < times[used].min() <= times[used].max() < _SERIAL_DAYS[1]
-    except ValueError:
-        counted = False
-    if not counted:
-        moments = read_times(table, "time", dates, DATE_ADVICE, Texts(codes, values)).utc
-        times = (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    table.refuse(used & ~np.isfinite(times), "the time is empty, so the answer has no place.")
-    while times[used].max() > 1e11:  # Milliseconds or finer, which another file may not use.
-        times /= 1000
-    return times
+    with suppress(ValueError):
+        counts = np.fromiter((float(v or "nan") for v in values), float, len(values))[codes]
+        low, high = np.fmin.reduce(counts[used]), np.fmax.reduce(counts[used])
+        is_dated = low >= _EPOCH_FROM or _SERIAL_DAYS[0] < low <= high < _SERIAL_DAYS[1]
+        if not is_dated and not any(key.startswith("time.") for key in table.texts):
+            return counts
+    return seconds_of(timestamps(table, rows=None if used.all() else used))
 
 
 def _one_answer_each(moments: Hashes, identity: Hashes) -> bool:
@@ -86,56 +81,59 @@ def hashed(*columns: Texts | NDArray[Any]) -> Hashes:
     return result
 
 
-def _usable_times(
-    table: Table, named: Named, dates: DateOrder | None, used: Booleans, notes: list[str]
-) -> Floats | None:
-    if "time" not in table.texts:
+def _usable_times(rows: Sifted) -> Floats | None:
+    table, name = rows.table, rows.table.path.name
+    if "time" not in table:
         return None
     try:
-        times = _times(table, dates, used)
+        times = _times(table, rows.used)
+        lacking = rows.used & ~np.isfinite(times)
     except UserError:
-        if "order" not in table.numbers:
+        if "order" not in table or "time" in table.layout.named:
             raise
-        instead = shown(heading_in(table, "order"))
-        notes.append(f"The times in {table.path.name} cannot all be read, so {instead} orders it.")
+        lacking = rows.used
+    if lacking.any() and "order" in table:
+        instead = shown(table.heading("order"))
+        table.notes.append(f"The times in {name} cannot all be read, so {instead} orders it.")
+        table.discard("time")
         return None
-    finally:
-        del table.texts["time"]  # It is most of the table's memory.
-    vague = "time" not in named and key(heading_in(table, "time")) == "time"
-    if vague and times[used].max() < _EPOCH_FROM:
-        notes.append(
-            f"The time in {table.path.name} may be how long an answer took, so it does not order "
-            "the rows. If it should, name it as the time column."
+    vague = "time" not in table.layout.named and words(table.heading("time")) == "time"
+    if vague and not (times[rows.used] >= _EPOCH_FROM).any():
+        table.notes.append(
+            f"The time in {name} may be how long an answer took, so it does not order the rows. "
+            "If it should, add --column time=time."
         )
+        table.discard("time")
         return None
+    rows.require("time", lacking)
+    del table.texts["time"]  # It is most of the table's memory.
     return times
 
 
-def timeline(
-    table: Table,
-    named: Named,
-    dates: DateOrder | None,
-    used: Booleans,
-    grades: NDArray[np.int8],
-    notes: list[str],
-) -> Timeline:
-    """It adds to `notes` wherever it cannot take a column at its word."""
-    name, numbers, identity = table.path.name, table.numbers.get("order"), None
-    if numbers is None and "time" not in table.texts:
-        notes.append(f"No time was found in {name}, so its rows count in order. {naming('time')}")
-    times = _usable_times(table, named, dates, used, notes)
+def timeline(rows: Sifted, grades: NDArray[np.int8]) -> Timeline:
+    """It adds to the table's notes wherever it cannot take a column at its word."""
+    table, used, identity = rows.table, rows.used, None
+    name, numbers, notes = table.path.name, table.numbers.get("order"), table.notes
+    if numbers is None and "time" not in table:
+        notes.append(
+            f"No time was found in {name}, so its rows count in order. "
+            "If it has one, add --column time=NAME."
+        )
+    times = _usable_times(rows)
+    if numbers is not None:
+        rows.require("order", np.isnan(numbers))
+    rows.require_answers()
     when: list[Any] = [table.texts["learner"], *([] if times is None else [times])]
-    what = [table.texts[role] for role in ("problem", "step") if role in table.texts]
+    what = [table.texts[role] for role in ("problem", "step name") if role in table.texts]
     if times is not None:
         identity = _by_time(times[used], hashed(*when, *what)[used], grades[used])
-    if numbers is not None:
-        table.refuse(used & np.isnan(numbers), "the order is empty, so the answer has no place.")
     if numbers is not None and identity is None:
         identity = hashed(*when, numbers, *what, grades)[used]
         if not _one_answer_each(hashed(*when, numbers)[used], identity):
             identity = None
-            if "order" not in named:
-                numbers, heading = None, shown(heading_in(table, "order"))
+            if "order" not in table.layout.named:
+                numbers, heading = None, shown(table.heading("order"))
+                table.discard("order")
                 notes.append(f"Different answers in {name} share one {heading}, so it is ignored.")
     keys = [column[used] for column in (numbers, times) if column is not None]
     order = np.arange(np.count_nonzero(used))
@@ -144,5 +142,5 @@ def timeline(
     steps = np.diff(keys[-1])
     newest_first = np.count_nonzero(steps < 0) > 2 * np.count_nonzero(steps > 0)
     order = np.lexsort([-order if newest_first else order, *keys])
-    local = times is None and key(heading_in(table, "order")) in POSITIONS
+    local = times is None and words(table.heading("order")) in POSITIONS
     return Timeline(order, None if local else keys[-1], identity)

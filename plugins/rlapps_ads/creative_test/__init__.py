@@ -11,7 +11,9 @@ TASK = Task(
     problem_for=f"{_HERE}.problem:problem_for",
     problem_from=f"{_HERE}.problem:problem",
     options=f"{_HERE}.options:Options",
-    data=DataFiles("past tests, with the columns test, impressions and clicks"),
+    data=DataFiles(
+        "past tests, with the columns test, impressions and clicks", read=f"{_HERE}.problem:read"
+    ),
     tuning=f"{_HERE}.problem:tuning",
     baselines=(
         Baseline(

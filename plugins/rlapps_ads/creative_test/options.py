@@ -1,6 +1,6 @@
 """The options of ads/creative-test."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -20,11 +20,6 @@ class Options(Settings):
     )
     held_out: int | None = Field(
         None, ge=1, description="How many of the latest tests to score on; else 20%, up to 500"
-    )
-    test_column: str = Field("", description="The column that names each test")
-    creative_column: str = Field("", description="Rows of a test that agree here are added up")
-    date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="For dates such as 01/02/2024"
     )
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlapps.api import (
+    MISSING,
     Booleans,
     Column,
     Floats,
@@ -17,11 +18,11 @@ from rlapps.api import (
     UserError,
     hashes,
     read_table,
-    read_times,
     shown,
+    timestamps,
+    words,
 )
 from rlapps_ads.creative_test.operations import MAX_CREATIVES, Prior
-from rlapps_ads.creative_test.options import Options
 
 MAX_TESTS = 100_000
 
@@ -29,15 +30,39 @@ MAX_TESTS = 100_000
 _TYPICAL = Prior(rate=0.014, between_tests=0.65, within_test=0.24)
 _CREATIVES = {2: 0.02, 3: 0.04, 4: 0.44, 5: 0.22, 6: 0.22, 7: 0.04, 8: 0.02}
 
-_TEST = (
-    "test id", "test name", "clickability test id", "experiment", "experiment id",
-    "experiment name", "ad set", "ad set id", "ad set name", "ad group", "ad group id",
-)  # fmt: skip
-_CREATIVE = (
-    "creative id", "creative name", "variant", "variant id", "variation", "arm", "ad", "ad id",
-    "ad name",
-)  # fmt: skip
-_DATE = ("day", "time", "timestamp", "start", "start date", "created at", "reporting starts")
+_WEEK = re.compile(r"(?i)(\d{4})?[-\s]*w?(\d\d?)(?:[.,]0+)?")  # 201446, or 2014-W46.
+_DATES = ("date", "day|time ?(stamp)?|start( ?date)?|created ?at|reporting ?starts")
+
+
+def _named(*things: str) -> tuple[str, ...]:
+    """The best first. An id is better than a name, which two things may share."""
+    return tuple(thing + ending for thing in things for ending in (" ?id", "", " ?name"))
+
+
+def _are_weeks(cells: list[str]) -> bool:
+    return all(_WEEK.fullmatch(cell) for cell in cells if cell)
+
+
+def _counts(role: str, *patterns: str) -> Column:
+    return Column(role, "number", patterns=(role, *patterns), missing=MISSING, whole=True)
+
+
+_COLUMNS = (
+    Column(
+        "test", patterns=("test", *_named("(clickability ?)?test", "experiment", "ad ?(set|group)"))
+    ),
+    _counts("impressions", "impr|imps", "views|visitors"),
+    _counts("clicks", "link ?clicks", "conversions"),
+    Column(
+        "creative",
+        required=False,
+        patterns=("creative", *_named("creative", "variant", "variation", "arm", "ad")),
+    ),
+    Column(
+        "time", "time", required=False, missing=MISSING, patterns=(*_DATES, "(test )?week|by day")
+    ),
+    Column("week", required=False, patterns=(*_DATES, "(test ?)?week"), fits=_are_weeks),
+)
 _NO_RECORDS = Records(np.zeros(0, np.uint64))
 
 
@@ -105,56 +130,70 @@ def made_up(count: int, *entropy: int) -> Tests:
     return Tests(rates, np.full(rates.shape, np.inf))
 
 
-def _times(table: Table, role: str, options: Options) -> Floats:
-    """Numbers that put the rows in order. A week may be 201446, or 2014-W46."""
+def _times(table: Table, role: str, used: Booleans) -> Floats:
+    """Numbers that put the rows in order; NaN where a row has none."""
     codes, values = table.texts[role]
-    table.refuse(np.array([not value for value in values])[codes], f"{role} is empty.")
-    weeks = [re.fullmatch(r"(?i)(\d{4})?[-\s]*w?(\d\d?)(?:[.,]0+)?", value) for value in values]
-    if all(weeks):
-        return np.array([100.0 * int(w[1] or 0) + int(w[2]) for w in weeks if w])[codes]
-    advice = "Give --option date_order=day-first or month-first."
-    return read_times(table, role, options.date_order, advice).utc.astype(np.float64)
+    if _are_weeks(values):
+        weeks = map(_WEEK.fullmatch, values)
+        return np.array([100.0 * int(w[1] or 0) + int(w[2]) if w else np.nan for w in weeks])[codes]
+    times = timestamps(table, role, used).utc
+    return np.where(np.isnat(times), np.nan, times.astype(np.float64))
 
 
-def _rows_of(path: Path, options: Options) -> Any:
-    table = read_table(
-        path,
-        [
-            Column("test", also=_TEST, heading=options.test_column),
-            Column("impressions", "number", ("impr", "imps", "views", "visitors"), whole=True),
-            Column("clicks", "number", ("link clicks", "conversions"), whole=True),
-            Column("creative", also=_CREATIVE, required=False, heading=options.creative_column),
-            Column("date", also=_DATE, required=False),
-            Column("week", also=("test week",), required=False),
-        ],
+def _rows_of(table: Table) -> Any:
+    """Those that are possible, each under its place in the table."""
+    used, counts = np.ones(len(table), bool), table.numbers
+
+    def require(wrong: Booleans, why: str, cause: str, role: str) -> None:
+        way = f"Mend it, or name another column with --column {role}=NAME."
+        table.leave_out_few(used & wrong, why, f"{cause}. {way}", role)
+        used[wrong] = False
+
+    names = {role: table.texts[role] for role in ("test", "creative") if role in table}
+    if "creative" in names and not (totals := names["test"].empty & names["creative"].empty).all():
+        table.leave_out(totals, "that name no test and no creative, as a total does")
+        used &= ~totals
+    blank = np.isnan(counts["clicks"]) & used
+    if (
+        words(table.heading("clicks")) == "link clicks"
+        and blank.any()
+        and 0 not in counts["clicks"]
+    ):
+        counts["clicks"][blank] = 0
+        table.notes.append(
+            f"{blank.sum():,} empty cell(s) of link clicks count as 0, as Meta means."
+        )
+    for role, its in counts.items():
+        require(np.isnan(its), f"with no {role}", f"{role} is empty, where none would be 0", role)
+        whole = (its >= 0) & (its < 2**53) & (its == its.round())
+        require(~whole, f"with impossible {role}", f"{role} must be a whole number from 0 up", role)
+    excess = counts["clicks"] > counts["impressions"]
+    require(
+        excess, "with more clicks than impressions", "it has more clicks than impressions", "clicks"
     )
-    for role, counts in table.numbers.items():
-        table.refuse(np.isnan(counts), f"{role} is empty. Write 0 if there were none.")
-        whole = (counts >= 0) & (counts < 2**53) & (counts == counts.round())
-        table.refuse(~whole, f"{role} must be a whole number from 0 up.")
-    excess = table.numbers["clicks"] > table.numbers["impressions"]
-    table.refuse(excess, "it has more clicks than impressions.")
-    rows = pd.DataFrame(table.numbers)
-    for role in sorted({"test", "creative"} & table.texts.keys()):
-        codes, values = table.texts[role]
-        rows[role] = np.array(values, object)[codes]
-        table.refuse((rows[role] == "").to_numpy(), f"{role} is empty. Delete a row of totals.")
-    for role in ("date", "week"):
-        if role in table.texts:
-            return rows.assign(time=_times(table, role, options))
-    return rows
+    rows = pd.DataFrame(counts)
+    for role, its in names.items():
+        rows[role] = np.array(its.values, object)[its.codes]
+        require(its.empty, f"with no {role}", f"{role} is empty", role)
+    for role in [role for role in ("time", "week") if role in table][:1]:
+        rows["time"] = _times(table, role, used)
+        require(rows["time"].isna().to_numpy(), f"with no {role}", f"{role} is empty", role)
+    return rows[used]
 
 
-def read_tests(path: Path, options: Options) -> tuple[Tests, list[str]]:
+def read_tests(path: Path) -> tuple[Tests, list[str]]:
     """The tests, and notes on how they were read. Without dates, rows are taken to be in order."""
-    rows, notes = _rows_of(path, options), []
+    table = read_table(path, _COLUMNS)
+    rows, notes = _rows_of(table), table.notes
     if "time" not in rows:
-        notes.append("There is no date column, so the last tests in the file count as the latest.")
+        notes.append(
+            "There is no date column, so the last tests in the file count as the latest. "
+            "If there is one, add --column time=NAME."
+        )
         rows["time"] = 0.0
     if "creative" not in rows:
         notes.append("There is no creative column, so each row counts as a creative of its own.")
         rows["creative"] = rows.index
-    in_all = rows["test"].nunique()
     rows["time"] = rows.groupby("test")["time"].transform("min")
     rows = rows.sort_values("time", kind="stable")
     arms = rows.groupby(["test", "creative"], sort=False)[["impressions", "clicks"]].sum()
@@ -165,14 +204,17 @@ def read_tests(path: Path, options: Options) -> tuple[Tests, list[str]]:
     which, names = pd.factorize(arms["test"])
     places = arms.groupby("test").cumcount().to_numpy()
     if (width := places.max(initial=0) + 1) > MAX_CREATIVES:
-        raise UserError(
-            f"The test {shown(names[which[places.argmax()]])} has {width} creatives, and the limit "
-            f"is {MAX_CREATIVES}. If a creative has several rows, give --option creative_column=."
+        test = names[which[places.argmax()]]
+        cause = (
+            f"the test {shown(test)} has {width} creatives, and the limit is {MAX_CREATIVES}. "
+            "If a creative has several rows, add --column creative=NAME."
         )
+        raise table.fault(rows.index[rows["test"] == test].min(), cause, "test")
     if len(names) > MAX_TESTS:
-        raise UserError(f"There are over {MAX_TESTS:,} tests. Keep only the latest.")
-    if unused := in_all - len(names):
-        notes.append(f"Left out {unused:,} test(s) with no click, or only one creative shown.")
+        raise UserError(f"{path} has over {MAX_TESTS:,} tests. Keep only the latest.")
+    idle = rows[~rows["test"].isin(names)]
+    why = f"for {idle['test'].nunique():,} test(s) with no click, or only one creative shown"
+    table.leave_out(np.bincount(idle.index, minlength=len(table)) > 0, why)
     rates, impressions = np.full((2, len(names), width), np.nan)
     impressions[which, places] = arms["impressions"]
     rates[which, places] = arms["clicks"] / arms["impressions"]

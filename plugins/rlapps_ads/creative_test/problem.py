@@ -138,6 +138,27 @@ def _guard(
     return lambda whole: holding_out(whole, tests.records, held, "test", origin, tests.counts)
 
 
+def _earlier(tests: Tests, options: Options, path: Path) -> int:
+    """How many tests come before those that are held out."""
+    held_out = options.held_out or min(500, max(1, len(tests) // 5))
+    if len(tests) - held_out < _LEAST_TO_LEARN:
+        raise UserError(
+            f"{path} has {len(tests):,} usable tests, and it takes {_LEAST_TO_LEARN} to learn from "
+            f"besides the {held_out:,} held out. With fewer, train without --data."
+        )
+    return len(tests) - held_out
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    """For `rlapps inspect`."""
+    tests, notes = read_tests(data[0])
+    held_out = len(tests) - _earlier(tests, options, data[0])
+    found = (
+        f"There are {len(tests):,} tests of {np.isfinite(tests.rates).sum():,} creatives in all."
+    )
+    return [f"{found} The latest {held_out:,} would be held out.", *notes]
+
+
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     if not data:
 
@@ -152,13 +173,8 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
         guard = _guard(tests, np.zeros(0, bool), origin)
         return _problem(options, tests, scored_on, [note], guard)
 
-    tests, notes = read_tests(data[0], options)
-    held_out = options.held_out or min(500, max(1, len(tests) // 5))
-    if (earlier := len(tests) - held_out) < _LEAST_TO_LEARN:
-        raise UserError(
-            f"There are {len(tests):,} usable tests, and it takes {_LEAST_TO_LEARN} to learn from "
-            f"besides the {held_out:,} held out. With fewer, train without --data."
-        )
+    tests, notes = read_tests(data[0])
+    earlier = _earlier(tests, options, data[0])
     first = earlier - min(500, earlier // 4)
     held = np.arange(len(tests)) >= earlier
     if origin:
@@ -175,7 +191,7 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     """Every test is held out, but those that the policy learned from."""
-    tests, notes = read_tests(data[0], options)
+    tests, notes = read_tests(data[0])
     known = seen(tests.records, policy, tests.counts).rows
     if known.all():
         raise UserError(f"There is no usable test here that {policy.name} did not learn from.")

@@ -6,7 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import TEST, ContinuousHead, Sample, UserError, assemble, play, seeds, stage
+from rlapps.api import (
+    TEST,
+    ContinuousHead,
+    Sample,
+    UserError,
+    assemble,
+    data_files,
+    play,
+    seeds,
+    stage,
+)
 from rlapps.evaluation.scores import baseline_policies, evaluation_of, measure
 from rlapps.training.setup import set_up
 from rlapps_ads.creative_test import TASK, past_tests, simulator
@@ -173,7 +183,7 @@ def test_holding_out_more_than_in_training_gives_no_verdict(trained):
         problem = set_up(TASK, SHORT | options, [EXAMPLE], trained.policy).problem
         return measure(TASK, problem, trained.policy, Sample(TEST, 0, 1)).doubts
 
-    usual = len(read_tests(EXAMPLE, Options())[0]) // 5
+    usual = len(read_tests(EXAMPLE)[0]) // 5
     assert not doubts() and f"learned from 7 of the {usual + 7}" in doubts(held_out=usual + 7)[0]
 
 
@@ -199,9 +209,10 @@ def test_creatives_that_differ_only_by_luck_give_no_verdict(trained, tmp_path):
     assert len(measured.samples) == 160 and "chance alone" in measured.doubts[0]
 
 
-def read(tmp_path, text, **options):
-    (tmp_path / "tests.csv").write_text(text)
-    return read_tests(tmp_path / "tests.csv", Options(**options))
+def read(tmp_path, text, encoding="utf-8", **columns):
+    (tmp_path / "tests.csv").write_text(text, encoding)
+    with data_files(tmp_path / "tests.csv", columns) as (path,):
+        return read_tests(path)
 
 
 @pytest.mark.parametrize("count", ['"4,500"', "4.500", "4500.000"])
@@ -217,7 +228,10 @@ early;02.01.2025;A;100;3\nearly;02.01.2025;B;50;1\nearly;20.01.2025;A;300;5
 alone;03.01.2025;A;100;3\nquiet;04.01.2025;A;9;0\nquiet;04.01.2025;B;9;0\n"""
     tests, notes = read(tmp_path, text)
     assert tests.rates.tolist() == [[0.02, 0.02], [0.01, 0.02]]
-    assert notes == ["Left out 2 test(s) with no click, or only one creative shown."]
+    assert notes == [
+        "Left out 3 row(s) of tests.csv for 2 test(s) with no click, or only one creative shown, "
+        "first on line 9."
+    ]
 
 
 @pytest.mark.parametrize("weeks", [("201501", "201452"), ("2014-W10", "2014-W9"), ("10", "9")])
@@ -225,7 +239,7 @@ def test_weeks_order_the_tests_and_equal_headlines_stay_apart(tmp_path, weeks):
     rows = "".join(f'{w},{w},"a,\nb",10,{i + 1}\n' * 2 for i, w in enumerate(weeks))
     text = "clickability_test_id,test_week,headline,impressions,clicks\n" + rows
     assert read(tmp_path, text)[0].rates.tolist() == [[0.2, 0.2], [0.1, 0.1]]
-    assert not len(read(tmp_path, text, creative_column="headline")[0])
+    assert not len(read(tmp_path, text, creative="headline")[0])
 
 
 @pytest.mark.parametrize(
@@ -245,3 +259,49 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, rows, cause):
     (tmp_path / "tests.csv").write_text("test,impressions,clicks\n" + rows)
     with pytest.raises(UserError, match=cause):
         setup_of(TASK.id, [tmp_path / "tests.csv"])
+
+
+REPORTS = {
+    "google": """Ad report
+"1 March 2025 - 31 March 2025"
+Ad status|Ad group|Ad group ID|Ad ID|Clicks|Impr.|CTR|Conversions
+Enabled|none|1|7|"8,746"|"1,380,000"|0.63%|1.50
+Enabled|none|1|8|690|"69,000"|1.00%|0.00
+Paused|none|2|9|30|"1,000"|3.00%|0.00
+Paused|none|2|10|0|500|0.00%|0.00
+Total: Ads| --| --| --|"9,466"|"1,450,500"|0.65%|1.50
+Total: Account| --| --| --|"19,466"|"2,450,500"|0.79%|1.50
+""".replace("|", "\t"),
+    "meta": """Reporting starts,Reporting ends,Ad name,Ad set name,Reach,Impressions,Link clicks
+2025-03-01,2025-03-31,,,9,1450500,9466
+2025-03-01,2025-03-31,NA,[US] Spring,9,1380000,8746
+2025-03-01,2025-03-31,null,[US] Spring,9,69000,690
+2025-03-01,2025-03-31,1.10,NA,9,1000,30
+2025-03-01,2025-03-31,1.1,NA,9,500,
+""",
+    "a dashboard": """Experiment,Variant,Views,Clicks
+1.10,A,1.38M,"8,746"
+1.10,B,69K,690
+1.1,A,1K,30
+1.1,B,500,0
+Total,,1.45M,"9,466"
+""",
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("name", REPORTS)
+def test_a_platforms_report_reads_as_it_was_downloaded(tmp_path, name, encoding):
+    tests, _ = read(tmp_path, REPORTS[name], encoding)
+    assert tests.impressions.tolist() == [[1_380_000, 69_000], [1000, 500]]
+    assert tests.rates.tolist() == [[8746 / 1_380_000, 0.01], [0.03, 0]]
+
+
+@pytest.mark.parametrize("row", ["7,10,11", "7,10,", "7,-10,0", ",10,1"])
+def test_one_impossible_row_is_left_out_and_many_are_refused(tmp_path, row):
+    rows = "".join(f"{i // 2},100,{i}\n" for i in range(40))
+    tests, notes = read(tmp_path, f"test,impressions,clicks\n{row}\n{rows}")
+    assert tests.rates.ravel().tolist() == [i / 100 for i in range(40)]
+    assert notes[0].startswith("Left out 1 row(s)") and notes[0].endswith("line 2.")
+    with pytest.raises(UserError, match=r"tests\.csv, line 2: .*--column.*3 such rows"):
+        read(tmp_path, "test,impressions,clicks\n" + f"{row}\n" * 3 + rows)

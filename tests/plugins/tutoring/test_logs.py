@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import UserError
+from rlapps.api import UserError, data_files
 from rlapps_tutoring.answer_log import read_answers
 from rlapps_tutoring.deck import NEW, SEEN, deck_of
 from rlapps_tutoring.memory import DEFAULT_WEIGHTS
@@ -27,11 +27,12 @@ def listed(log):
 
 @pytest.fixture
 def read(tmp_path):
-    def run(*texts, dates=None, **named):
+    def run(*texts, dates=None, per="question", **named):
         paths = [tmp_path / f"log{i}.csv" for i in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text.replace("|", "\t"))
-        return read_answers(paths, named, dates)[0]
+        with data_files(paths, named, date_order=dates) as given:
+            return read_answers(given, per)[0]
 
     return run
 
@@ -129,9 +130,9 @@ def test_every_export_gives_the_same_answers(read, name):
 
 def test_what_is_left_out_or_shared_is_reported(read):
     assert read(EXPORTS["assistments"]).notes == (
-        "Left out 1 row(s) of log0.csv that are scaffolding for a missed problem.",
-        "Left out 1 row(s) of log0.csv with no skill.",
-        "Left out 1 row(s) that repeat an answer.",
+        "Left out 1 row(s) of log0.csv that are scaffolding for a missed problem, first on line 9.",
+        "Left out 1 row(s) of log0.csv with no skill, first on line 8.",
+        "Left out 1 row(s) of log0.csv that repeat an answer, first on line 4.",
         "1 answer(s) have several skills. Each is practice of them all, and is scored once.",
     )
 
@@ -187,7 +188,7 @@ def test_columns_and_the_order_of_dates_can_be_named(read):
     named = {"learner": "who", "skill": "What", "correct": "ok", "time": "when"}
     assert read(text, dates="day-first", **named).correct.tolist() == [False, True]
     assert read(text, dates="month-first", **named).correct.tolist() == [True, False]
-    with pytest.raises(UserError, match=r"line 2: .*day or the month first.*--dates"):
+    with pytest.raises(UserError, match=r"line 2: .*day or the month first.*--date-order"):
         read(text, **named)
 
 
@@ -209,7 +210,7 @@ def test_columns_and_the_order_of_dates_can_be_named(read):
             "user,KC (A),KC (B),correct\na,x,y,1\n",
             r"'KC \(A\)', 'KC \(B\)' could each be the skill",
         ),
-        ("learner,skill,correct,time\na,add,1,5\na,add,1,\n", "line 3: the time is empty"),
+        ("learner,skill,correct,timestamp\na,add,1,5\na,add,1,\n", "line 3: the time is empty"),
         ("learner,skill,correct\na,,1\n", "holds no answer to a skill"),
         ("", "is empty"),
         ("card,rating,time\n1,3,5\n", "holds reviews, where a log of answers is needed"),
@@ -238,7 +239,7 @@ def test_shuffled_and_repeated_rows_change_nothing(tmp_path_factory, answers, se
     path = logs.write(tmp_path_factory.getbasetemp() / "rows.csv", "order_id,user,kc,correct", rows)
     numbers = sorted({who for who, *_ in answers})
     expected = [(numbers.index(who), sorted(skills), ok) for who, skills, ok in answers]
-    assert listed(read_answers([path], {})[0]) == sorted(expected, key=lambda answer: answer[0])
+    assert listed(read_answers([path])[0]) == sorted(expected, key=lambda answer: answer[0])
 
 
 def sittings(cards=60):
@@ -257,11 +258,11 @@ def test_ankis_export_and_its_own_table_give_the_same_reviews(tmp_path):
     words = [(c, ["Again", "", "good"][r - 1], t, ms / 1000) for c, r, t, ms in rows]
     typed = logs.write(tmp_path / "c.csv", "Card,Rating,Time,Duration (s)", words, ";")
     for path in (export, table, typed):
-        log = read_reviews([path], {})
+        log = read_reviews([path])
         assert log.reviews.ratings.tolist() == [1, 3, 3] * 60
         assert log.reviews.days.tolist() == [-1, 0, 2] * 60
         assert log.seconds.tolist() == [20, 5, 8] * 60
-    assert [note[:14] for note in read_reviews([export], {}).notes] == ["Left out 1 row"] * 2
+    assert [note[:14] for note in read_reviews([export]).notes] == ["Left out 1 row"] * 2
 
 
 def test_ankis_table_is_read_as_anki_fits_it(tmp_path):
@@ -271,17 +272,19 @@ def test_ankis_table_is_read_as_anki_fits_it(tmp_path):
     rare = [(-1, *row) for row in crammed_then_reset] + [(-2, 0, 3, 1, 2500), (-2, 5, 3, 1, 2500)]
     rows = [(card, rating, start + days * day, 5000, *rest) for card, days, rating, *rest in rare]
     rows += [(*row, 0, 0) for row in sittings()]
-    log = read_reviews([logs.write(tmp_path / "a.csv", "cid,ease,id,time,type,factor", rows)], {})
+    log = read_reviews([logs.write(tmp_path / "a.csv", "cid,ease,id,time,type,factor", rows)])
     early = log.times < start + 10 * day
     assert log.reviews.ratings[early].tolist() == [3, 2, 4]
     assert log.reviews.days[early].tolist() == [-1, 3, -1]
     rows = [(*row, 2 if row[0] < 7 else 1) for row in sittings()]
-    log = read_reviews([logs.write(tmp_path / "b.csv", logs.ANKI + ",review_state", rows)], {})
-    assert log.notes == ("Left out 21 row(s) of cards whose first reviews the log lacks.",)
+    log = read_reviews([logs.write(tmp_path / "b.csv", logs.ANKI + ",review_state", rows)])
+    assert log.notes == (
+        "Left out 21 row(s) of b.csv for cards whose first reviews the log lacks, first on line 2.",
+    )
 
 
 def test_a_deck_takes_its_ratings_and_times_from_the_log(tmp_path):
-    log = read_reviews([logs.write(tmp_path / "a.csv", logs.ANKI, sittings(999))], {})
+    log = read_reviews([logs.write(tmp_path / "a.csv", logs.ANKI, sittings(999))])
     deck = deck_of(log, DEFAULT_WEIGHTS)
     np.testing.assert_allclose(deck.shares, [[1, 0, 0, 0], [0, 0, 1, 0]], atol=1e-3)
     np.testing.assert_allclose(deck.seconds[[NEW, SEEN], [0, 2]], [25, 8], atol=0.01)
@@ -300,4 +303,4 @@ def test_a_deck_takes_its_ratings_and_times_from_the_log(tmp_path):
 )
 def test_a_fault_in_reviews_gets_its_cause(tmp_path, header, rows, message):
     with pytest.raises(UserError, match=message):
-        read_reviews([logs.write(tmp_path / "a.csv", header, rows)], {})
+        read_reviews([logs.write(tmp_path / "a.csv", header, rows)])

@@ -23,14 +23,13 @@ from tests.plugins.tutoring import logs
 
 @pytest.fixture
 def log_of(tmp_path):
-    return lambda rows: read_answers(
-        [logs.write(tmp_path / "a.csv", "user,skill,correct", rows)], {}
-    )[0]
+    path = tmp_path / "a.csv"
+    return lambda rows: read_answers([logs.write(path, "user,skill,correct", rows)])[0]
 
 
 @pytest.fixture
 def reviews_of(tmp_path):
-    return lambda rows: read_reviews([logs.write(tmp_path / "r.csv", logs.ANKI, rows)], {})
+    return lambda rows: read_reviews([logs.write(tmp_path / "r.csv", logs.ANKI, rows)])
 
 
 def test_accuracy_on_a_worked_example():
