@@ -45,7 +45,8 @@ def _table(path: Path) -> Table:
     try:
         layout = layout_of(path, ANSWERS)
     except UserError as error:
-        raise UserError(f"{error} {_WIDE}" if "correct=NAME" in str(error) else error) from None
+        error.args = (f"{error} {_WIDE}",) if "correct=NAME" in str(error) else error.args
+        raise
     columns, named, unused = {column.role: column for column in ANSWERS}, layout.named, set[str]()
     found = {role: words(layout.headings[place]) for role, place in layout.positions.items()}
     if "skill" in named:

@@ -18,7 +18,10 @@ def rlapps_tasks() -> list[Task]:
             summary="Ask, confirm and offer, until a misheard caller has the right venue",
             problem="rlapps_dialogue.problem:problem",
             options="rlapps_dialogue.options:Options",
-            data=DataFiles("a table of venues: a name, and columns that a caller may care about"),
+            data=DataFiles(
+                "a table of venues: a name, and columns that a caller may care about",
+                read="rlapps_dialogue.venues:read",
+            ),
             tuning=Tuning("ppo", {"ppo": Recipe(TURNS, _PPO)}),
             baselines=(
                 Baseline(

@@ -24,7 +24,6 @@ class Options(Settings):
     wrong_offer_penalty: float = Field(
         0.0, ge=0, le=100, description="Reward that a refused offer loses, beyond its turn"
     )
-    name_column: str = Field("", description="Its heading, where that is not plain")
     slots: str = Field(
         "", description="Headings, with commas between; by default all whose values recur"
     )

@@ -1,5 +1,6 @@
 import pytest
 
+from rlapps.api import data_files
 from rlapps_dialogue.options import Options
 from rlapps_dialogue.problem import problem
 
@@ -18,9 +19,10 @@ Fir Hall,north,3,no
 def hotels(tmp_path):
     """Builds the problem for a small table, with rules that are not tuned."""
 
-    def build(text=HOTELS, **options):
+    def build(text=HOTELS, columns=None, **options):
         (tmp_path / "hotels.csv").write_text(text)
-        return problem(Options(**{"tuning_turns": 0} | options), [tmp_path / "hotels.csv"])
+        with data_files(tmp_path / "hotels.csv", columns) as paths:
+            return problem(Options(**{"tuning_turns": 0} | options), paths)
 
     build.text = HOTELS
     return build

@@ -1,5 +1,6 @@
 import pytest
 
+import rlapps
 from rlapps.api import UserError
 
 
@@ -32,20 +33,21 @@ def test_a_cell_may_hold_line_breaks_and_other_separators(hotels):
 
 
 def test_options_name_the_columns(hotels):
-    built = hotels(hotels.text.replace("name", "Haus"), name_column="haus", slots="Stars, area")
+    built = hotels(hotels.text.replace("name", "Haus"), {"name": "haus"}, slots="Stars, area")
+    assert built.actions == hotels(columns={"slot": "Stars,area"}).actions
     assert built.actions.parts[1].values == ("", "stars", "area")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "options", "message"),
     [
-        ("name", "haus", {}, "name_column=HEADING"),
+        ("name", "haus", {}, "--column name=NAME"),
         ("Fir Hall", "Cedar Inn", {}, "line 7: another venue is named 'Cedar Inn'"),
         ("Fir Hall", "", {}, "line 7: the venue has no name"),
-        ("Fir Hall,north,3,no", "Total: 5", {}, "line 7: it has a name, but no value"),
+        ("north,4,no", "?,n/a,", {}, "line 3: it has a name, but no value"),
         ("stars", "Area", {}, "two columns named 'area'"),
         ("", "", {"slots": "aera"}, "Did you mean area"),
-        ("Fir Hall", "x,north,3,no\n" * 5000 + "y", {}, "over the limit of 5,000"),
+        ("Fir Hall", "x,north,3,no\n" * 5000 + "y", {}, "the limit of 5,000"),
     ],
     ids=range(7),
 )
@@ -57,3 +59,18 @@ def test_a_fault_is_named(hotels, old, new, options, message):
 def test_a_table_with_nothing_to_ask_about_is_refused(hotels):
     with pytest.raises(UserError, match="0 columns"):
         hotels("name,city\nAlder House,Leeds\nBirch Lodge,Leeds\n")
+
+
+def test_names_that_look_like_something_else_stay_names(hotels):
+    names = ("NA", "none", "null", "1.10", "1.1", "[US] Spring")
+    header, *rows = hotels.text.splitlines()
+    rows = [f"{name},{row.partition(',')[2]}" for name, row in zip(names, rows, strict=True)]
+    assert hotels("\n".join([header, *rows])).actions.parts[3].values == ("", *names)
+
+
+def test_inspect_offers_the_task_only_for_venues(hotels, tmp_path):
+    (path := tmp_path / "a.csv").write_text(hotels.text)
+    found = rlapps.inspect(path)
+    assert found.tasks == ["dialogue/booking"] and found.files[0]["rows"] == 6
+    path.write_text(hotels.text.replace("area,stars,parking", "ward,age,smoker"))
+    assert not rlapps.inspect(path).tasks and rlapps.inspect(path, "dialogue/booking").tasks

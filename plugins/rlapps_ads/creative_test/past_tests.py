@@ -43,13 +43,22 @@ def _are_weeks(cells: list[str]) -> bool:
     return all(_WEEK.fullmatch(cell) for cell in cells if cell)
 
 
+def _are_whole(ids: list[str]) -> bool:
+    """A spreadsheet saves long ids as 1.2021E+17, which many then share."""
+    return not any(re.fullmatch(r"\d[.,]\d+E\+\d+", cell) for cell in ids)
+
+
 def _counts(role: str, *patterns: str) -> Column:
-    return Column(role, "number", patterns=(role, *patterns), missing=MISSING, whole=True)
+    return Column(
+        role, "number", patterns=(role, *patterns), unless="top", missing=MISSING, whole=True
+    )
 
 
 _COLUMNS = (
     Column(
-        "test", patterns=("test", *_named("(clickability ?)?test", "experiment", "ad ?(set|group)"))
+        "test",
+        patterns=("test", *_named("(clickability ?)?test", "experiment", "ad ?(set|group)")),
+        fits=_are_whole,
     ),
     _counts("impressions", "impr|imps", "views|visitors"),
     _counts("clicks", "link ?clicks", "conversions"),
@@ -57,6 +66,7 @@ _COLUMNS = (
         "creative",
         required=False,
         patterns=("creative", *_named("creative", "variant", "variation", "arm", "ad")),
+        fits=_are_whole,
     ),
     Column(
         "time", "time", required=False, missing=MISSING, patterns=(*_DATES, "(test )?week|by day")

@@ -4,6 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import fsrs
+import numpy as np
 
 # Prior, learn, guess and slip.
 SKILLS = {
@@ -59,3 +60,11 @@ def reviews(cards=150, each=8, weights=fsrs.scheduler.DEFAULT_PARAMETERS, seed=0
 
 
 ANKI = "card_id,review_rating,review_time,review_duration"
+
+
+def listed(log):
+    skills = [[] for _ in log.correct]
+    for answer, skill in zip(log.tagged, log.tag_skills, strict=True):
+        skills[answer].append(log.skills[skill])
+    ranks = np.unique(log.learners, return_inverse=True)[1]
+    return list(zip(ranks.tolist(), skills, log.correct.astype(int).tolist(), strict=True))

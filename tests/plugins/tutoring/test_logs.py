@@ -7,34 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import UserError, data_files
+from rlapps.api import UserError
 from rlapps_tutoring.answer_log import read_answers
 from rlapps_tutoring.deck import NEW, SEEN, deck_of
 from rlapps_tutoring.memory import DEFAULT_WEIGHTS
 from rlapps_tutoring.review_log import read_reviews
 from tests.plugins.tutoring import logs
+from tests.plugins.tutoring.logs import listed
 
 # Two learners' answers in order, as (learner, skills, correct).
 CLEAN = [(0, ["add"], 0), (0, ["add", "sub"], 1), (0, ["sub"], 1), (1, ["sub"], 0)]
-
-
-def listed(log):
-    skills = [[] for _ in log.correct]
-    for answer, skill in zip(log.tagged, log.tag_skills, strict=True):
-        skills[answer].append(log.skills[skill])
-    return list(zip(log.learners.tolist(), skills, log.correct.astype(int).tolist(), strict=True))
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(*texts, dates=None, per="question", **named):
-        paths = [tmp_path / f"log{i}.csv" for i in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.write_text(text.replace("|", "\t"))
-        with data_files(paths, named, date_order=dates) as given:
-            return read_answers(given, per)[0]
-
-    return run
 
 
 EXPORTS = {
@@ -242,6 +224,53 @@ def test_shuffled_and_repeated_rows_change_nothing(tmp_path_factory, answers, se
     assert listed(read_answers([path])[0]) == sorted(expected, key=lambda answer: answer[0])
 
 
+ODD = ("1.0", "1.1", "1.10", "[US] Spring", "NA", "none", "null")
+
+
+def test_names_that_look_like_something_else_stay_names(read):
+    log = read("user,skill,correct\n" + "".join(f"{a},{b},t\n" for a in ODD for b in ODD))
+    assert (log.skills, log.learner_count, log.correct.all()) == (ODD, 7, True)
+    assert "'NA' is taken for a skill's name" in log.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("headings", "rows", "skills"),
+    [
+        ("skill_id,skill_name", ["1,add", "NA,NA"], ("add",)),
+        ("skill_id,skill_name", ["1,add", ",null"], ("add",)),
+        ("skill_id,skill_name", ["1,add", "2,NA", "NA,NA"], ("2", "add")),
+        ("skill_id,skill_name", ["1,add", "2,NA", ","], ("add", "NA")),
+        ("skill_id", ["1", "NA"], ("1",)),
+        ("order_id,original,skill_name", ["1,1,add", "2,1,NA"], ("add",)),
+        ("order_id,original,skill_name", ["1,1,add", "2,1,NA", "3,1,"], ("add", "NA")),
+    ],
+)
+def test_na_is_no_skill_only_where_the_file_shows_it(read, headings, rows, skills):
+    log = read(f"user,correct,{headings}\n" + "".join(f"a,1,{row}\n" for row in rows))
+    assert log.skills == skills
+    assert any("not taken for a skill's name" in note for note in log.notes) == ("NA" not in skills)
+
+
+def test_raw_assistments_is_read_whatever_its_answer_texts_hold(tmp_path):
+    texts = ['"90\xb0"', '"x,\ny"', '"3 \x81\x9d ""in""\r\n\r\n4,1,2"', '5"', ""]
+    rows = [f"{i},{i // 10},{i},1,{i % 2},7,Area,{texts[i % 5]},1" for i in range(200)]
+    header = "order_id,user_id,problem_id,original,correct,skill_id,skill_name,answer_text,hint"
+    text = "\r\n".join([header, *rows, rows[3], "900,1,1,1,1,,,,1"])
+    (tmp_path / "a.csv").write_bytes(text.encode("latin-1"))
+    log = read_answers([tmp_path / "a.csv"])[0]
+    assert (log.skills, log.learner_count, log.correct.tolist()) == (("Area",), 20, [0, 1] * 100)
+
+
+@pytest.mark.parametrize("row", ["a,add,7,1700000000", ",add,1,1700000000", "a,add,1,"])
+def test_one_impossible_answer_is_left_out_and_many_are_refused(read, row):
+    header = "user,skill,correct,timestamp\n"
+    rows = "".join(f"a,add,1,{1_700_000_001 + i}\n" for i in range(40))
+    log = read(f"{header}{row}\n{rows}")
+    assert len(log.correct) == 40 and log.notes[0].endswith("first on line 2.")
+    with pytest.raises(UserError, match=r"log0\.csv, line 2: .*--column.*3 such rows"):
+        read(header + f"{row}\n" * 3 + rows)
+
+
 def sittings(cards=60):
     """Each card is missed and passed on its first day, and passed 2 days and 1 hour later."""
     first = 1_700_000_000_000
@@ -281,6 +310,15 @@ def test_ankis_table_is_read_as_anki_fits_it(tmp_path):
     assert log.notes == (
         "Left out 21 row(s) of b.csv for cards whose first reviews the log lacks, first on line 2.",
     )
+
+
+@pytest.mark.parametrize(("rating", "ms"), [(9, 5000), (3, -5000)])
+def test_one_impossible_review_is_left_out_and_many_are_refused(tmp_path, rating, ms):
+    odd = [("NA", rating, 1_700_000_000_000, ms)]
+    log = read_reviews([logs.write(tmp_path / "a.csv", logs.ANKI, odd + sittings())])
+    assert len(log.times) == 180 and log.notes[0].endswith("first on line 2.")
+    with pytest.raises(UserError, match=r"line 2: .*--column.*9 such rows"):
+        read_reviews([logs.write(tmp_path / "a.csv", logs.ANKI, 9 * odd + sittings())])
 
 
 def test_a_deck_takes_its_ratings_and_times_from_the_log(tmp_path):
