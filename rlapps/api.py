@@ -105,6 +105,7 @@ if TYPE_CHECKING:
     from rlapps.tables.choosing import flags_for, table_options
     from rlapps.tables.columns import FLAGS, MISSING, Across, Column, Unit, has_word, words
     from rlapps.tables.formats import typed_rows
+    from rlapps.tables.layout import Layout
     from rlapps.tables.names import is_integer, name_key
     from rlapps.tables.reader import read_table, require_single
     from rlapps.tables.series import choice_of_series
@@ -172,6 +173,7 @@ _LAZY = {
     "tables.columns": "FLAGS MISSING Across Column Unit has_word words",
     "tables.formats": "typed_rows",
     "tables.names": "is_integer name_key",
+    "tables.layout": "Layout",
     "tables.reader": "read_table require_single",
     "tables.series": "choice_of_series",
     "tables.source": "DateOrder choices_of",

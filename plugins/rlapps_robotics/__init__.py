@@ -68,7 +68,9 @@ def rlapps_tasks() -> list[Task]:
             summary="Hover a helicopter for ten minutes, or one fitted to your flight log",
             problem="rlapps_robotics.helicopter:problem",
             options="rlapps_robotics.helicopter:Options",
-            data=DataFiles("a flight log, to fit the dynamics to"),
+            data=DataFiles(
+                "a flight log, to fit the dynamics to", read="rlapps_robotics.flight_log:describe"
+            ),
             tuning=_tuning(
                 "ppo",
                 12_000_000,
@@ -146,7 +148,9 @@ def rlapps_tasks() -> list[Task]:
             summary="Your own MuJoCo model: bring a site to a target, or move forward upright",
             problem="rlapps_robotics.own_robot:problem",
             options="rlapps_robotics.own_robot:Options",
-            data=DataFiles("a MuJoCo model in MJCF", at_least=1),
+            data=DataFiles(
+                "a MuJoCo model in MJCF", at_least=1, read="rlapps_robotics.own_robot:describe"
+            ),
             tuning=_own_robot_tuning,
             limits=(Limit("unstable", at_most=0),),
             baselines=(_RANDOM,),

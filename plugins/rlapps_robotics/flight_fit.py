@@ -2,6 +2,7 @@
 
 import logging
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class Fit(NamedTuple):
     craft: Airframe
     gusts: Floats
     findings: dict[str, float]
+
+
+# By what was read. Scoring under stress builds the problem many times.
+_latest: dict[tuple[bytes, ...], Fit] = {}
 
 
 @kernel
@@ -103,11 +108,8 @@ def _fit(flown: FlightLog, rows: Integers, seconds: float) -> tuple[Airframe, Fl
     return craft, gusts, new_gusts * np.exp(values[count:])
 
 
-@lru_cache(1)  # Scoring under stress builds the problem many times.
-def _fit_file(path: Path, modified: int) -> Fit:
-    flown = read_flight_log(path)
-    usual = float(np.median(flown.seconds))
-    regular = abs(flown.seconds - usual) < usual / 2  # A gap or a jump back starts another flight.
+def _checked_fit(path: Path, flown: FlightLog) -> Fit:
+    usual, regular = float(np.median(flown.seconds)), flown.regular
     rows = 1 + np.flatnonzero(regular[1:] & regular[:-1])
     if len(rows) < LEAST_ROWS // 2:
         raise UserError(f"{path} has too few rows that follow each other evenly in time.")
@@ -152,4 +154,9 @@ def _fit_file(path: Path, modified: int) -> Fit:
 
 
 def fit_log(path: Path) -> Fit:
-    return _fit_file(path, path.stat().st_mtime_ns)
+    flown, _ = read_flight_log(path)
+    key = tuple(sha256(part.tobytes()).digest() for part in flown)
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = _checked_fit(path, flown)
+    return _latest[key]

@@ -1,5 +1,6 @@
 """The task for a user's own MuJoCo model: its options, and checking the model before training."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rlapps.api import Problem, UserError, unknown
+from rlapps.api import Problem, UserError, open_bytes, unknown
 from rlapps_robotics.disturbances import Disturbances
 from rlapps_robotics.simulation import mujoco_problem, quiet_mujoco
 
@@ -81,12 +82,36 @@ def _subject(model: Any, options: Options, reaching: bool) -> int:
     return int(index)
 
 
-def problem(options: Options, data: Sequence[Path]) -> Problem:
-    mujoco, path = quiet_mujoco(), data[0]
+def _model(path: Path) -> Any:
+    """MuJoCo is imported only for a file that could be its own."""
+    opening = b""
+    if path.is_file():
+        with open_bytes(path) as file:
+            opening = file.read(2**16)
+    if not re.search(rb"(?i)<\s*(mujoco|robot)\b", opening):
+        raise UserError(f"{path} is no MuJoCo model, as it has no <mujoco> element.")
+    mujoco = quiet_mujoco()
     try:
-        model = mujoco.MjModel.from_xml_path(str(path))
+        return mujoco.MjModel.from_xml_path(str(path))
     except ValueError as error:
         raise UserError(f"MuJoCo rejects {path}: {' '.join(str(error).split())}") from error
+
+
+def describe(options: Options, data: Sequence[Path]) -> list[str]:
+    model = _model(data[0])
+    _check_actuators(model, data[0])
+    if options.goal or options.site or options.body:
+        _subject(model, options, options.goal == "reach" or bool(options.site))
+    sites = ", ".join([*filter(None, _names(model, "site"))][:30]) or "none"
+    return [
+        f"The model has {model.njnt} joint(s) and {model.nu} actuator(s).",
+        f"Its sites, for --option site=NAME: {sites}.",
+    ]
+
+
+def problem(options: Options, data: Sequence[Path]) -> Problem:
+    path = data[0]
+    model = _model(path)
     from rlapps_robotics.robot_envs import Forward, Reach
 
     reaching = options.goal == "reach" or (

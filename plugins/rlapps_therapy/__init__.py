@@ -98,7 +98,9 @@ def rlapps_tasks() -> list[Task]:
             options="rlapps_therapy.insulin.problem:Options",
             problem_for="rlapps_therapy.insulin.problem:problem_for",
             problem_from="rlapps_therapy.insulin.problem:problem",
-            data=DataFiles("a meal diary, to eat from"),
+            data=DataFiles(
+                "a meal diary, to eat from", read="rlapps_therapy.insulin.diary:describe"
+            ),
             tuning=_dosing_tuning(60_000_000, 0.99, population=384, net_arch=(24, 16)),
             baselines=_baselines(
                 "insulin",
@@ -152,7 +154,11 @@ def rlapps_tasks() -> list[Task]:
             options="rlapps_therapy.warfarin.problem:Options",
             problem_for="rlapps_therapy.warfarin.problem:problem_for",
             problem_from="rlapps_therapy.warfarin.problem:problem",
-            data=DataFiles("patients and their stable doses, in the IWPC's form", at_least=1),
+            data=DataFiles(
+                "patients and their stable doses, in the IWPC's form",
+                at_least=1,
+                read="rlapps_therapy.warfarin.problem:describe",
+            ),
             tuning=Tuning(
                 "linucb",
                 {"bandit": Recipe(200_000), "linucb": Recipe(settings={"epsilon": 0.3})},
@@ -172,7 +178,10 @@ def rlapps_tasks() -> list[Task]:
             "A treatment plan over several stages, from a sequential trial or from records",
             options="rlapps_therapy.regime.problem:Options",
             problem_for="rlapps_therapy.regime.problem:problem_for",
-            data=DataFiles("a trial or records; see `rlapps therapy example trial`"),
+            data=DataFiles(
+                "a trial or records; see `rlapps therapy example trial`",
+                read="rlapps_therapy.regime.problem:describe",
+            ),
             tuning=Tuning("regime-q"),
             baselines=(
                 *_baselines("regime", best_fixed="The best treatment on average in each situation"),
@@ -206,7 +215,10 @@ def rlapps_agents() -> list[Agent]:
 @hookimpl
 def rlapps_commands() -> list[Command]:
     summary = "Report on a glucose sensor's export, or print an example file"
-    return [Command("therapy", summary, "rlapps_therapy.commands:command")]
+    export = DataFiles(
+        "a glucose sensor's export", 1, read="rlapps_therapy.insulin.sensor:describe"
+    )
+    return [Command("therapy", summary, "rlapps_therapy.commands:command", {"glucose": export})]
 
 
 @hookimpl

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rlapps.api import UserError, json_option, print_json, print_table, printable, replacing
+from rlapps.api import (
+    UserError,
+    data_files,
+    json_option,
+    print_json,
+    print_table,
+    printable,
+    replacing,
+    table_options,
+)
 from rlapps_therapy import RESEARCH_ONLY
 
 if TYPE_CHECKING:
@@ -44,6 +53,7 @@ def _report(readings: "Readings") -> dict[str, Any]:
         notes = [*notes, "The consensus asks for 14 days, with readings for 70% of the time."]
     return {
         "readings": len(readings.mg_dl),
+        "left_out": readings.left_out,
         "first": str(readings.clock.min().astype("datetime64[m]")),
         "last": str(readings.clock.max().astype("datetime64[m]")),
         "days": days,
@@ -83,7 +93,7 @@ def _print(report: dict[str, Any]) -> None:
 
 
 @command.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file")
 @click.option(
     "-o",
     "--plot",
@@ -95,28 +105,22 @@ def _print(report: dict[str, Any]) -> None:
     type=click.Choice(["mg/dL", "mmol/L"], case_sensitive=False),
     help="Where the file does not say.",
 )
-@click.option(
-    "--date-order",
-    type=click.Choice(["day-first", "month-first"]),
-    help="Where dates could be either.",
-)
-@click.option("--column", default="", help="The heading of the glucose, if it is not recognised.")
+@table_options("glucose")
 @json_option
-def glucose(
-    file: Path, plot: Path | None, unit: Any, date_order: Any, column: str, as_json: bool
-) -> None:
+def glucose(file: str, plot: Path | None, unit: str | None, as_json: bool, **choices: Any) -> None:
     """Time in range and the daily profile, from a glucose sensor's export."""
     from rlapps_therapy.insulin.glycaemia import profile, profile_figure
     from rlapps_therapy.insulin.sensor import read_sensor
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise UserError(f"The plot's name must end in one of {', '.join(_PICTURES)}.")
-    readings = read_sensor(file, unit, date_order, column)
+    with data_files(file, **choices) as (path,):
+        readings = read_sensor(path, unit)
     report = _report(readings)
     if plot:
         minutes = readings.clock.astype("datetime64[m]").astype("int64") % 1440
         in_range = report["metrics"]["time_in_range"]
-        title = f"{file.name}: {in_range:.0%} in range over {report['days']:.1f} days"
+        title = f"{path.name}: {in_range:.0%} in range over {report['days']:.1f} days"
         figure = profile_figure(
             {title: profile(minutes, readings.mg_dl, readings.minutes)}, readings.unit
         )

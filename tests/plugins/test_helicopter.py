@@ -3,6 +3,7 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
+import rlapps
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
 from rlapps.evaluation.episodes import play
@@ -129,10 +130,10 @@ def test_units_gaps_and_row_order_do_not_change_the_fit(flown, tmp_path):
 @pytest.mark.parametrize(
     ("columns", "factor", "cause"),
     [
-        (slice(4, 9), 57.3, r"line \d+: p is too large.*degrees"),
-        (slice(7, 9), 57.3, r"line \d+: roll is too large.*degrees"),
+        (slice(4, 9), 57.3, r"line \d+: p is too large.*p \[deg/s\]"),
+        (slice(7, 9), 57.3, r"line \d+: roll is too large.*roll \[deg\]"),
         (0, 1000, r"time \[ms\]"),
-        (12, 100, "line 2: collective must be from -1 to 1"),
+        (12, 100, r"line \d+: collective must be from -1 to 1"),
         (11, 0, "rudder never moves"),
     ],
 )
@@ -143,8 +144,42 @@ def test_a_log_that_cannot_be_fitted_gets_the_cause(flown, tmp_path, columns, fa
         fit_log(saved(tmp_path / "flight.csv", rows))
 
 
+def test_a_spike_costs_only_its_row(flown, tmp_path):
+    rows = flown[0][:1500].copy()
+    expected = fit_log(saved(tmp_path / "plain.csv", rows)).craft
+    rows[300, 4], rows[600, 1], rows[900, 9], rows[1200, 2] = 999, 30, -32768, np.nan
+    path = saved(tmp_path / "spikes.csv", rows)
+    assert fit_log(path).craft == pytest.approx(expected, rel=0.02, abs=0.02)
+    found = rlapps.inspect(path, "robotics/helicopter")
+    assert found.files[0]["rows"] == 1496
+    assert found.notes == ["It has 149.1 s of flight at 10 rows a second, with 4 gap(s)."]
+
+
+def test_each_choice_of_rows_gets_its_own_fit(flown, tmp_path):
+    rows = np.column_stack([flown[0][:1000], np.arange(1000) // 500])
+    path = saved(tmp_path / "two.csv.gz", rows, HEADER.replace("time", "Zeit") + ",sortie")
+
+    def craft(sortie):
+        choices = {"columns": {"time": "Zeit"}, "where": {"sortie": f"{sortie:.18e}"}}
+        return setup_of(
+            "robotics/helicopter", path, **choices
+        ).problem.make_env.parameters.inner.craft
+
+    assert (
+        craft(0)
+        != craft(1)
+        == craft(1)
+        == fit_log(saved(tmp_path / "one.csv", rows[500:, :-1])).craft
+    )
+
+
+def test_a_table_is_no_model(flown, tmp_path):
+    with pytest.raises(UserError, match="is no MuJoCo model"):
+        rlapps.inspect(saved(tmp_path / "flight.csv", flown[0][:5]), "robotics/mjcf")
+
+
 def test_a_control_in_microseconds_is_not_read_as_a_time(flown, tmp_path):
-    with pytest.raises(UserError, match="aileron cannot be in 'us'"):
+    with pytest.raises(UserError, match="aileron, which cannot be in 'us'"):
         fit_log(
             saved(
                 tmp_path / "flight.csv", flown[0][:500], HEADER.replace("aileron", "aileron [us]")

@@ -1,6 +1,5 @@
 """A real meal diary as the scenario, and which of its days are held out."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.api import (
+    MISSING,
     Booleans,
     Column,
-    DateOrder,
     Integers,
     Policy,
     Problem,
     Records,
+    Settings,
     UserError,
+    has_word,
     hashes,
     holding_out,
     seen,
@@ -28,9 +29,24 @@ from rlapps_therapy.insulin.records import read_log, times_of
 LEAST_DAYS = 10
 _MOST_EXCHANGES = 15  # Of 10 to 15 g each, in one meal.
 
-_HEADINGS = (
-    r"(total |net )?(carbs?|carbohydrates?|cho)( (g|grams?|value|input))?",
-    r"(\w+ )?(carbs?|carbohydrates?|cho)( (input|value))?( (g|grams?))?",
+_CARBS = (
+    r"(carbs?|carbohydrates?|cho|kohlenhydrate|kohlenh wert|glucides|(valor de )?carbohidratos"
+    r"|carboidrati|koolhydraten)"
+)
+_GRAMS = r"g|gr|gram(s|m|mes|mi|os)?"
+_SERVINGS = r"servings?|por[tcz]i\w+|exchanges?|choices?|units?|be|ke"
+_CARBOHYDRATE = Column(
+    "carbohydrate",
+    "number",
+    patterns=(
+        rf"(total |net )?{_CARBS}( (value|input))?( ({_GRAMS}))?",
+        rf"(\w+ )?{_CARBS}( (input|value))?( ({_GRAMS}))?",
+        rf"(\w+ )?{_CARBS}( (input|value))? ({_SERVINGS})",
+    ),
+    brackets=True,  # LibreView has carbohydrate in grams, and again in servings.
+    missing=MISSING,
+    within=(0, MOST_CARBS_G),
+    unit_option="it in grams",
 )
 
 Days = NDArray[np.float32]  # Grams of carbohydrate, by day and minute.
@@ -79,26 +95,28 @@ class Menus(NamedTuple):
     notes: tuple[str, ...]
 
 
-def read_diary(path: Path, order: DateOrder | None) -> tuple[NDArray[np.datetime64], Days, str]:
-    """The dates that have an entry, their meals, and a sentence on what was left out."""
-    carbs = Column("carbohydrate", "number", missing=("na", "n/a", "nan", "-", "?"))
-    table = read_log(path, carbs, _HEADINGS)
-    if not re.fullmatch(r"(g|gr|grams?)?", unit := table.unit("carbohydrate"), re.IGNORECASE):
-        raise UserError(f"{path} gives carbohydrate in {shown(unit)}. Convert it to grams.")
-    grams = table.numbers["carbohydrate"]
-    table.refuse(grams < 0, "the carbohydrate is negative.")
-    table.refuse(grams > MOST_CARBS_G, f"no meal has over {MOST_CARBS_G:g} g of carbohydrate.")
+def read_diary(path: Path) -> tuple[NDArray[np.datetime64], Days, str]:
+    """The dates that have an entry, their meals, and sentences on what was left out."""
+    table = read_log(path, _CARBOHYDRATE)
+    grams, heading = table.numbers["carbohydrate"], table.heading("carbohydrate")
+    in_grams, column = has_word(heading, _GRAMS), f"In {path}, {shown(heading)}"
+    if not in_grams and (table.unit("carbohydrate") or has_word(heading, _SERVINGS)):
+        raise UserError(
+            f"{column} is not in grams. Convert it, or name one that is with "
+            "--column carbohydrate=NAME."
+        )
     if not (grams > 0).any():
-        raise UserError(f"{path} has no meal with carbohydrate.")
-    heading = table.layout.headings[table.layout.positions["carbohydrate"]]
-    in_grams = unit or re.search(r"[\W_](g|grams?)\W*$", heading, re.IGNORECASE)
+        raise UserError(f"{column} has no meal with carbohydrate.")
     if not in_grams and (most := np.nanmax(grams)) <= _MOST_EXCHANGES:
         raise UserError(
-            f"In {path}, {shown(heading)} has no unit and is at most {most:g}, so it could count "
-            "exchanges. Give grams, with (g) in the heading."
+            f"{column} has no unit and is at most {most:g}, so it could count exchanges. "
+            "Give grams, with (g) in the heading."
         )
+    table.describe("carbohydrate", "g")
     known = ~np.isnan(grams)
-    clock, _ = times_of(table, known, order, "Give --option date_order=day-first or month-first.")
+    table.leave_out(~known, "with no carbohydrate")
+    known, times = times_of(table, known)
+    clock = times.clock[known]
     dates, day = np.unique(clock.astype("datetime64[D]"), return_inverse=True)
     days = np.zeros((len(dates), 1440), np.float32)
     np.add.at(days, (day, clock.astype("datetime64[m]").astype(np.int64) % 1440), grams[known])
@@ -106,19 +124,21 @@ def read_diary(path: Path, order: DateOrder | None) -> tuple[NDArray[np.datetime
     told = f"The diary has {len(dates)} day(s), with {daily:.0f} g of carbohydrate a day."
     if silent := int((dates[-1] - dates[0]).astype(np.int64)) + 1 - len(dates):
         told += f" {silent} day(s) with no entry are skipped, not taken as fasts."
-    if unknown := int((~known).sum()):
-        told += f" {unknown} row(s) with no carbohydrate value are left out."
-    return dates, days, told
+    return dates, days, " ".join([told, *table.notes])
 
 
-def menus_to_train(
-    data: Sequence[Path], order: DateOrder | None, origin: Policy | None = None
-) -> Menus:
+def describe(options: Settings, data: Sequence[Path]) -> list[str]:
+    dates, _, told = read_diary(data[0])
+    short = f"That is enough to score a policy, and training needs {LEAST_DAYS}."
+    return [told, *[short] * (len(dates) < LEAST_DAYS)]
+
+
+def menus_to_train(data: Sequence[Path], origin: Policy | None = None) -> Menus:
     if not data:
         none = np.zeros((0, 1440), np.float32)
         empty = Diary(np.zeros(0, "datetime64[D]"), none)
         return Menus(none, none, none, empty, np.zeros(0, bool), ())
-    dates, days, told = read_diary(data[0], order)
+    dates, days, told = read_diary(data[0])
     if len(days) < LEAST_DAYS:
         raise UserError(
             f"{data[0]} has {len(days)} day(s), and training needs {LEAST_DAYS}, so that some can "
@@ -132,8 +152,8 @@ def menus_to_train(
     return Menus(days[:trained], days[trained:chosen], days[test], diary, test, (f"{told} {held}",))
 
 
-def menus_to_score(path: Path, order: DateOrder | None, policy: Policy) -> Menus:
-    dates, days, told = read_diary(path, order)
+def menus_to_score(path: Path, policy: Policy) -> Menus:
+    dates, days, told = read_diary(path)
     diary = Diary(dates, days)
     new = ~diary.known_to(policy)
     if not new.any():

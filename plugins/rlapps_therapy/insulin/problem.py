@@ -67,9 +67,6 @@ class Options(Settings):
     )
     meal_scale: float = Field(1.0, ge=0, le=3, description="Multiplies every meal")
     days: int = Field(3, ge=1, le=90, description="In a scored scenario")
-    date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="Of the diary, where its dates could be either"
-    )
     clock: bool = Field(False, description="Let learners see the time, and so expect meals")
     max_dose: float = Field(
         0.1, ge=0.005, le=0.3, description="In five minutes, as a share of daily insulin"
@@ -223,9 +220,9 @@ def _built(study: Study) -> Problem:
 
 
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
-    return _built(Study(options, menus_to_train(data, options.date_order, origin), origin))
+    return _built(Study(options, menus_to_train(data, origin), origin))
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
-    menus = menus_to_score(data[0], options.date_order, policy)
+    menus = menus_to_score(data[0], policy)
     return _built(Study(options, menus))

@@ -1,28 +1,62 @@
 """Reading a glucose sensor's export."""
 
-import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from rlapps.api import Column, DateOrder, Floats, Table, UserError, shown
+from rlapps.api import (
+    MISSING,
+    Column,
+    Floats,
+    Settings,
+    Table,
+    Unit,
+    UserError,
+    choice_of_series,
+    choices_of,
+    has_word,
+    layout_of,
+    shown,
+)
 from rlapps_therapy.insulin.glycaemia import MG_DL_PER_MMOL_L
 from rlapps_therapy.insulin.records import read_log, times_of
 
-Unit = Literal["mg/dL", "mmol/L"]
-
 POSSIBLE = {"mg/dL": (10.0, 1000.0), "mmol/L": (0.5, 55.0)}
 # What a sensor writes beyond its range counts as just beyond the usual ends of that.
-_BEYOND_MG_DL = {"low": 39.0, "lo": 39.0, "high": 401.0, "hi": 401.0}
-_MISSING = ("na", "n/a", "nan", "null", "nil", "-", "--", "?")
+_BEYOND_MG_DL = dict.fromkeys(
+    ["low", "lo", "niedrig", "bas", "basse", "bajo", "baja", "basso", "laag"], 39.0
+)
+_BEYOND_MG_DL |= dict.fromkeys(
+    ["high", "hi", "hoch", "haut", "élevé", "élevée", "alto", "alta", "hoog"], 401.0
+)
 _HEADINGS = (
-    r"(historic|sensor|cgm) glucose( value)?|glucose value|sgv|cgm|egv",
-    r"(blood )?glucose( (level|reading))?|bg|gl|readings?",
+    # LibreView's history, which its scans and test strips stand beside.
+    r"historic glucose( value)?|glukose(wert)? verlauf|historique de la glyc[eé]mie"
+    r"|hist(orial de|[oó]rico) glucosa|storico del glucosio|historische glucose"
+    # CareLink's, Dexcom's and Nightscout's.
+    r"|(sensor|cgm) glucose( value)?|glucose value|glukosewert"
+    r"|valeur du glucose|valor de glucosa|sgv|cgm|egv",
+    r"(blood )?glucose( (level|reading))?|bg|gl|readings?|glukose|glyc[eé]mie|glucosa|glucosio",
     r"value",
 )
+_UNIT = r"mg ?d ?l|mmol( ?l)?"
+_TELLING = rf"\w*gl[uy][ck]\w*|bg|gl|sgv|cgm|egv|{_UNIT}"
+_GLUCOSE = Column(
+    "glucose",
+    "number",
+    patterns=tuple(rf"({heading})( ?({_UNIT}))?" for heading in _HEADINGS),
+    missing=(*MISSING, "err", "error"),
+    marks=r"\pL+",
+    units={r"mg[ /]?dl": Unit("mg/dL"), r"mmol([ /]?l)?": Unit("mmol/L", kind="molar")},
+    only_units=True,
+    unit_option="--unit",
+)
+_EVENT = Column("event type", also=("ereignisart", "tipo de evento"), required=False)
 _MISSED_READINGS = 3  # Any longer without one is a gap.
 _SLOWEST_MIN = 30
 
@@ -32,69 +66,69 @@ class Readings(NamedTuple):
     mg_dl: Floats
     minutes: Floats  # That each stands for.
     span_minutes: float
-    unit: Unit
+    unit: str
+    left_out: dict[str, int]  # Rows, by why.
     notes: list[str]
 
 
-def _unit(table: Table, values: Floats, given: Unit | None) -> tuple[Unit, list[str]]:
-    heading = table.layout.headings[table.layout.positions["glucose"]]
-    said = " ".join([heading, *(table.texts["unit"].values if "unit" in table.texts else ())])
-    patterns: dict[Unit, str] = {"mg/dL": r"mg[ /_]?dl", "mmol/L": r"mmol"}
-    if "unit" in table.texts:
-        codes, names = table.texts["unit"]
-        for i, name in enumerate(names):
-            if re.search("[a-z]", name, re.I) and not re.search(
-                "|".join(patterns.values()), name, re.I
-            ):
-                cause = f"{shown(name)} is neither mg/dL nor mmol/L. Keep only the glucose's rows."
-                table.refuse((codes == i) & ~np.isnan(values), cause)
-    stated = {unit for unit, pattern in patterns.items() if re.search(pattern, said, re.IGNORECASE)}
-    if len(units := stated | {given} if given else stated) > 1:
-        raise UserError(f"{table.path} cannot be in both mg/dL and mmol/L. Check its heading.")
-    if units:
-        return units.pop(), []
-    if table.unit("glucose"):
-        raise UserError(f"In {table.path}, {shown(heading)} is in neither mg/dL nor mmol/L.")
+def _unit(table: Table) -> str:
+    if "glucose" in table.units:
+        return table.units["glucose"].name
     # Nobody lives at a median of 2 to 25 mg/dL, or of 50 mmol/L.
-    median = float(np.nanmedian(values))
+    median = float(np.nanmedian(table.numbers["glucose"]))
     if not (2 <= median <= 25 or median >= 50):
         raise UserError(
-            f"{table.path} names no unit, and a median of {median:g} fits neither. Give --unit."
+            f"In {table.path}, {shown(table.heading('glucose'))} has no unit, and a median of "
+            f"{median:g} fits neither. Give --unit."
         )
-    unit: Unit = "mmol/L" if median <= 25 else "mg/dL"
-    return unit, [f"The file names no unit. Its median of {median:g} is possible only in {unit}."]
+    unit = "mmol/L" if median <= 25 else "mg/dL"
+    table.describe("glucose", unit)
+    table.notes.append(
+        f"The file names no unit. Its median of {median:g} is possible only in {unit}."
+    )
+    return unit
 
 
-def read_sensor(
-    path: Path, unit: Unit | None, order: DateOrder | None, column: str = ""
-) -> Readings:
-    """Each reading stands for the time until the next, so overlapping exports count once."""
-    glucose = Column("glucose", "number", heading=column, missing=(*_MISSING, *_BEYOND_MG_DL))
-    others = Column("event type", required=False), Column("unit", also=("units",), required=False)
-    table = read_log(path, glucose, _HEADINGS, *others)
-    codes, spelled = table.texts["as written"]
-    beyond = np.array([_BEYOND_MG_DL.get(text.lower(), np.nan) for text in spelled])[codes]
-
+def _levels(table: Table) -> tuple[Floats, str]:
+    """In mg/dL, with NaN for a row that is left out; and the file's own unit."""
+    values, (codes, marks) = table.numbers["glucose"], table.marks["glucose"]
+    sensed = ~(np.isnan(values) & table.marks["glucose"].empty)
     # Dexcom's export holds alert levels and finger pricks in the same column as its readings.
     events = table.texts.get("event type")
-    sensed = np.ones(len(table), bool)
     if events and "egv" in (kinds := [kind.lower() for kind in events.values]):
-        sensed = np.array([kind == "egv" for kind in kinds])[events.codes]
-    values = np.where(sensed, table.numbers["glucose"], np.nan)
+        sensed &= np.array([kind == "egv" for kind in kinds])[events.codes]
+    values[~sensed] = np.nan
     if (~np.isnan(values)).sum() < 2:
-        raise UserError(f"{path} has fewer than two glucose readings.")
-    unit, notes = _unit(table, values, unit)
-    low, high = POSSIBLE[unit]
-    for row in np.flatnonzero((values < low) | (values > high)):
-        raise table.fault(int(row), f"a glucose of {values[row]:g} {unit} is impossible.")
+        raise UserError(
+            f"{table.path} has fewer than two readings under {shown(table.heading('glucose'))}. "
+            "Name another column with --column glucose=NAME."
+        )
+    table.leave_out(~sensed, "with no reading from the sensor")
+    beyond = np.array([_BEYOND_MG_DL.get(mark, np.nan) for mark in marks])[codes]
+    strange = sensed & np.isnan(values) & np.isnan(beyond)
+    # A word that recurs may be another language's Low, and leaving those out would hide lows.
+    for row in np.flatnonzero(strange & (np.bincount(codes, strange)[codes] > 1))[:1]:
+        cause = (
+            f"glucose {shown(marks[codes[row]])} is not a number. Write Low or High, or nothing."
+        )
+        raise table.fault(int(row), cause, "glucose")
+    unit = _unit(table)
+    (low, high), values[strange] = POSSIBLE[unit], np.inf
+    advice = f"It is read in {unit}. If that is wrong, correct its heading or --unit."
+    table.drop_impossible("glucose", (values < low) | (values > high), advice)
     if unit == "mmol/L":  # To whole mg/dL, so that 3.9 and 10.0 are in range, as by consensus.
         values = np.round(values * MG_DL_PER_MMOL_L)
-    if capped := (sensed & ~np.isnan(beyond)).sum():
-        values = np.where(sensed & ~np.isnan(beyond), beyond, values)
-        notes.append(f"{capped:,} reading(s) of Low or High count as 39 or 401 mg/dL.")
+    if (capped := sensed & ~np.isnan(beyond)).any():
+        table.notes.append(f"{capped.sum():,} reading(s) of Low or High count as 39 or 401 mg/dL.")
+    return np.where(capped, beyond, values), unit
 
-    read = ~np.isnan(values)
-    clock, utc = times_of(table, read, order, "Give --date-order day-first or month-first.")
+
+def read_sensor(path: Path, unit: str | None = None) -> Readings:
+    """Each reading stands for the time until the next, so overlapping exports count once."""
+    table = read_log(path, replace(_GLUCOSE, unit=unit or ""), _EVENT)
+    values, unit = _levels(table)
+    read, times = times_of(table, ~np.isnan(values))
+    clock, utc, notes = times.clock[read], times.utc[read], [*table.reading.notes, *table.notes]
     moments, which, counts = np.unique(utc, return_inverse=True, return_counts=True)
     if len(moments) < 2:
         raise UserError(f"{path} has readings at only one time.")
@@ -111,6 +145,19 @@ def read_sensor(
     held = np.append(np.where(steps > _MISSED_READINGS * pace, pace, steps), pace[-1])
     if repeats := len(utc) - len(moments):
         notes.append(f"{repeats:,} reading(s) repeat a time, and share its weight.")
-    return Readings(
-        clock, values[read], (held / counts)[which], float(steps.sum() + pace[-1]), unit, notes
-    )
+        if 4 * repeats > len(utc):
+            every = np.where(read, 0, -1 - np.arange(len(table)))
+            every[read] = which
+            notes[-1] += choice_of_series(table, every)
+    minutes, span = (held / counts)[which], float(steps.sum() + pace[-1])
+    return Readings(clock, values[read], minutes, span, unit, dict(table.reading.left_out), notes)
+
+
+def describe(options: Settings, data: Sequence[Path]) -> list[str]:
+    if choices_of(data[0]).guessing:  # Any series has a time and a value.
+        layout = layout_of(data[0], [_GLUCOSE])
+        if not any(has_word(heading, _TELLING) for heading in layout.headings):
+            raise UserError(f"No heading of {data[0]} speaks of glucose.")
+    found = read_sensor(data[0])
+    worn, days = found.minutes.sum() / found.span_minutes, found.span_minutes / 1440
+    return [f"{len(found.mg_dl):,} readings cover {worn:.1%} of {days:.1f} days.", *found.notes]

@@ -18,9 +18,9 @@ from rlapps.api import (
     unknown,
 )
 from rlapps_therapy import SEQUENTIAL_TRIAL
+from rlapps_therapy.regime.columns import Names, name_for
 from rlapps_therapy.regime.design import Design
 from rlapps_therapy.regime.fitting import FittedQ
-from rlapps_therapy.regime.reader import Names, name_for
 
 RULE = "therapy-regime-rule"
 LEAST_RESAMPLES, MOST_RESAMPLES = 100, 20_000

@@ -24,10 +24,11 @@ from rlapps.api import (
 from rlapps_therapy import SEQUENTIAL_TRIAL
 from rlapps_therapy.regime import example
 from rlapps_therapy.regime.assumptions import Assumed, doubts_of
+from rlapps_therapy.regime.columns import Headings
 from rlapps_therapy.regime.design import Design
 from rlapps_therapy.regime.estimate import Estimator
 from rlapps_therapy.regime.fitting import FittedQ
-from rlapps_therapy.regime.reader import Headings, read_trial
+from rlapps_therapy.regime.reader import read_trial
 from rlapps_therapy.regime.study import Study, design_for, laid_out, with_situations, withheld
 from rlapps_therapy.regime.trial import Measured, Trial
 from rlapps_therapy.regime.words import explain
@@ -138,6 +139,17 @@ def _read(options: Options, path: Path) -> tuple[Trial, list[str]]:
     return trial, notes
 
 
+def _read_to_train(options: Options, path: Path) -> tuple[Trial, list[str]]:
+    trial, notes = _read(options, path)
+    if left := withheld(trial):
+        notes.append(f"Not used, as they could identify someone: {', '.join(left)}.")
+    return trial, notes
+
+
+def describe(options: Options, data: Sequence[Path]) -> list[str]:
+    return _read_to_train(options, data[0])[1]
+
+
 def _estimated(
     problem: Problem, trial: Trial, study: Study, held: Booleans, notes: list[str], assume: Assumed
 ) -> Problem:
@@ -174,10 +186,8 @@ def _estimated(
 def problem(options: Options, data: Sequence[Path]) -> Problem:
     if not data:
         return _on_true_model(options)
-    trial, notes = _read(options, data[0])
+    trial, notes = _read_to_train(options, data[0])
     study = laid_out(trial, design_for(trial))
-    if left := withheld(trial):
-        notes.append(f"Not used, as they could identify someone: {', '.join(left)}.")
     held = lots(trial.keys(study.design.space.names), options.split) < options.held_out
     built = _to_train(study, ~held)
     if held.sum() < 2:

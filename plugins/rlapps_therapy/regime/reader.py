@@ -2,129 +2,116 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
 
-from rlapps.api import (
-    Column,
-    Floats,
-    Settings,
-    Table,
-    UserError,
-    headings_of,
-    read_table,
-    shown,
-    unknown,
+from rlapps.api import FLAGS, Floats, Table, UserError, parse_numbers, shown
+from rlapps_therapy.regime.columns import (
+    ABSENT,
+    MOST_STAGES,
+    Headings,
+    Roles,
+    known_from,
+    name_for,
+    read_roles,
 )
 from rlapps_therapy.regime.trial import NO_TREATMENT, Measured, Trial, is_treatment
 
-MOST_STAGES, MOST_LEVELS, MOST_COLUMNS, MOST_ROWS = 10, 20, 100, 500_000
-
-_MISSING = ("na", "n/a", "nan", "null", "missing", "-", ".", "?")
-_TREATMENT = r"(a|arm|trt|tx|treatment|action)"
-_ROLES = {
-    "id": r"(participant|patient|subj(ect)?|person)( ?(id|number|no))?"
-    r"|((record|study|p|pt) ?|usubj)?id",
-    "stage": r"stage|visit|period",
-    "outcome": r"outcome|y",
-}
-
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda v: v.strip("[]").split(",") if isinstance(v, str) else v),
-]
+MOST_LEVELS = 20
+_OPEN_END = r"^[<>≤≥]=?\s*(?=\d)|(?<=\d)\s*\+$"
 
 
-class Headings(Settings):
-    id: str = Field("", description="The heading of the participant's id, if it is not plain")
-    stage: str = Field("", description="Likewise of the stage, with a row for each")
-    treatment: Names = Field((), description="Likewise; or with one row each, one for each stage")
-    outcome: str = Field("", description="Likewise of the final outcome")
-    ignore: Names = Field((), description="Columns that the plan may not use")
-
-
-def plain(heading: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"\(.*\)|\[.*\]", "", heading.casefold())))
-
-
-def _matching(row: list[str], named: tuple[str, ...], pattern: str) -> list[str]:
-    if any(named):
-        return [h for name in named for h in row if plain(h) == plain(name)]
-    return [h for h in row if re.fullmatch(pattern, plain(h))]
-
-
-def _read(path: Path, headings: list[str], numbers: list[str], texts: list[str]) -> Table:
-    """Any other column holds numbers if most of its cells do, so that a stray word is refused."""
-
-    def read(numeric: list[str]) -> Table:
-        return read_table(
-            path,
-            [
-                Column(h, "number" if h in numeric else "text", heading=h, missing=_MISSING)
-                for h in headings
-            ],
-        )
-
-    table = read(numbers)
-    if len(table) > MOST_ROWS:
-        raise UserError(f"{path} is over the limit of {MOST_ROWS:,} rows.")
-    for heading, (codes, values) in table.texts.items():
-        looks = np.array(
-            [bool(re.fullmatch(r"[-+(]?[\d., ]*\d([eE][-+]?\d+)?\s?[%)]?", v)) for v in values]
-        )
-        filled = np.array([*map(bool, values)])
-        if heading not in texts and looks[codes].sum() > 0.8 * filled[codes].sum():
-            numbers = [*numbers, heading]
-    return read(numbers)
-
-
-def _texts(table: Table, heading: str) -> NDArray[np.str_]:
+def _texts(table: Table, key: str) -> NDArray[np.str_]:
     """Spellings that differ only in case are one value."""
-    codes, values = table.texts[heading]
+    codes, values = table.texts[key]
     values = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", value) for value in values]
     commonest: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable"):
         commonest.setdefault(values[code].casefold(), values[code])
-    if max(map(len, values)) > 200:
-        table.refuse(
-            codes == np.argmax([*map(len, values)]), f"{heading} is over 200 characters long."
-        )
+    long = np.array([len(value) > 200 for value in values])
+    table.refuse(long[codes], f"{table.label(key)} is over 200 characters long.")
     return np.array([commonest[value.casefold()] for value in values])[codes]
 
 
-def _values(table: Table, heading: str) -> NDArray[Any]:
-    if heading in table.numbers:
-        return table.numbers[heading]
-    if (
-        len(table.texts[heading].values) > 2 * MOST_LEVELS
-        or len(set(values := _texts(table, heading))) > MOST_LEVELS
-    ):
+def _levels(table: Table, key: str, way_out: str) -> NDArray[np.str_]:
+    few = len(table.texts[key].values) <= 2 * MOST_LEVELS
+    if not few or len(set(values := _texts(table, key))) > MOST_LEVELS:
         raise UserError(
-            f"In {table.path}, {shown(heading)} has over {MOST_LEVELS} different texts. "
-            "Group them, or leave it out with --option ignore."
+            f"In {table.path}, {shown(table.heading(key))} has over {MOST_LEVELS} different texts. "
+            f"Group them, or {way_out}=NAME."
         )
     return values
 
 
-def _chances(table: Table, heading: str) -> Floats:
-    chances = table.numbers[heading]
-    table.refuse((chances <= 0) | (chances > 1), f"{heading} must be above 0, and at most 1.")
+def _covariate(table: Table, key: str) -> NDArray[Any]:
+    """Among plain numbers, a band that is open at one end, such as 65+, counts as its other end."""
+    if key in table.numbers:
+        return table.numbers[key]
+    (codes, texts), filled = table.texts[key], ~table.texts[key].empty
+    bare = [re.sub(_OPEN_END, "", text) for text in texts]
+    banded = np.array([own != text for own, text in zip(bare, texts, strict=True)])[codes]
+    is_mostly_plain = banded.sum() < 0.2 * filled.sum() or len(texts) > MOST_LEVELS
+    if is_mostly_plain and all(re.fullmatch(r"-?[\d.,]*", text) for text in bare):
+        numbers = np.array(parse_numbers(bare, table.layout.separator), np.float64)[codes]
+        if not np.isnan(numbers[filled]).any():
+            if banded.any():
+                band = texts[codes[banded.argmax()]]
+                told = f"In {table.heading(key)}, a band such as {band} counts as its bound."
+                table.notes.append(told)
+            return numbers
+    return _levels(table, key, "leave it out with --column ignore")
+
+
+def _treatments(table: Table, keys: list[str], first: Any = slice(None)) -> NDArray[np.str_]:
+    """By column. All are treated in the `first` rows, so an NA among names there is a name."""
+    given = np.array([_levels(table, key, "name another with --column treatment") for key in keys])
+    at_entry = {*np.char.lower(given[0, first]).tolist()}
+    is_named = "na" in at_entry and any(map(str.isalpha, "".join(at_entry - {*ABSENT})))
+    if is_named:
+        table.notes.append("NA is taken for a treatment's name, since it is given at stage 1.")
+    absent = [word for word in ABSENT if word != "na" or not is_named]
+    return np.where(np.isin(np.char.lower(given), absent), "", given)
+
+
+def _outcomes(table: Table) -> Floats:
+    """True and false count as 1 and 0."""
+    codes, marks = table.marks["outcome"]
+    flags = np.array([FLAGS[mark] if mark else np.nan for mark in marks], np.float64)
+    return np.fmax(table.numbers["outcome"], flags[codes])
+
+
+def _chances(table: Table, key: str) -> Floats:
+    chances = table.numbers[key]
+    cause = f"{table.label(key)} must be above 0, and at most 1."
+    table.refuse((chances <= 0) | (chances > 1), cause)
     return chances
 
 
-def _long(
-    table: Table, roles: dict[str, str], treatment: str, chances: list[str], covariates: list[str]
-) -> Trial:
-    ids, stages = _texts(table, roles["id"]), table.numbers[roles["stage"]]
-    table.refuse(ids == "", "the participant's id is missing.")
-    table.refuse(np.isnan(stages), "the stage is missing.")
+def _require_first(table: Table, roles: Roles, given: NDArray[np.str_]) -> None:
+    heading = shown(table.heading(roles.treatments[0]))
+    way = (
+        f" If {shown(table.heading(roles.stage))} is no stage of treatment, add --column stage="
+        if roles.stage
+        else ""
+    )
+    table.refuse(
+        given == "", f"this participant has no treatment at the first stage, in {heading}.{way}"
+    )
+
+
+def _long(table: Table, roles: Roles) -> Trial:
+    ids, stages = _texts(table, roles.id), table.numbers[roles.stage]
+    table.refuse(ids == "", "the participant's id is missing.", roles.id)
+    table.refuse(np.isnan(stages), "the stage is missing.", roles.stage)
     names, who = np.unique(ids, return_inverse=True)
     numbers, when = np.unique(stages, return_inverse=True)
     if len(numbers) > MOST_STAGES:
-        raise UserError(f"{table.path} has {len(numbers)} stages, over the limit of {MOST_STAGES}.")
+        raise UserError(
+            f"In {table.path}, {shown(table.heading(roles.stage))} has {len(numbers)} stages, over "
+            f"the limit of {MOST_STAGES}. Name another column with --column stage=NAME."
+        )
     repeated = np.ones(len(table), bool)
     repeated[np.unique(who * len(numbers) + when, return_index=True)[1]] = False
     table.refuse(repeated, "this participant has an earlier row for this stage.")
@@ -136,8 +123,8 @@ def _long(
         grid[when, who] = values
         return grid
 
-    treatments, given = spread(_values(table, treatment)), table.numbers[roles["outcome"]]
-    table.refuse(treatments[0, who] == "", "this participant has no treatment at the first stage.")
+    treatments, given = spread(_treatments(table, roles.treatments, when == 0)[0]), _outcomes(table)
+    _require_first(table, roles, treatments[0, who])
     outcomes = np.fmax.reduce(spread(given))
     table.refuse(
         given < outcomes[who],
@@ -145,120 +132,66 @@ def _long(
         "interim one under another heading, in the row of the stage that it comes before.",
     )
     measured: dict[str, Measured] = {}
-    for heading in covariates:
+    for key in roles.covariates:
         # A value that only repeats an earlier stage's is no new measurement.
         kept: list[Measured] = []
-        for stage, values in enumerate(spread(_values(table, heading)), 1):
+        for stage, values in enumerate(spread(_covariate(table, key)), 1):
             known = Measured(stage, values).known
             if known.any() and not (kept and (values == kept[-1].values)[known].all()):
                 kept.append(Measured(stage, values))
-        measured |= {name_for(heading) + f"_{m.stage}" * (len(kept) > 1): m for m in kept}
+        name = name_for(table.heading(key))
+        measured |= {name + f"_{m.stage}" * (len(kept) > 1): m for m in kept}
     # A last row with no treatment for anyone only carries the outcome.
     count = int(np.flatnonzero((treatments != "").any(axis=1))[-1]) + 1
+    chances = roles.chances
     recorded = spread(_chances(table, chances[0]) if chances else np.full(len(table), np.nan))
     measured = {name: m for name, m in measured.items() if m.stage <= count}
     return Trial(names, measured, treatments[:count], outcomes, recorded[:count])
 
 
-def _wide(
-    table: Table,
-    roles: dict[str, str],
-    treatments: list[str],
-    chances: list[str],
-    covariates: list[str],
-) -> Trial:
-    """A column is known from the first treatment to its right on."""
-    place = table.layout.positions
-    places = [place[heading] for heading in treatments]
-    stages = {h: int(np.searchsorted(places, place[h])) + 1 for h in covariates}
-    if places != sorted(places) or set(range(2, len(places) + 1)) - set(stages.values()):
+def _wide(table: Table, roles: Roles) -> Trial:
+    count, stages = len(roles.treatments), known_from(table, roles)
+    if count > MOST_STAGES or len(roles.chances) not in (0, count):
         raise UserError(
-            f"With one row for each participant, the columns of {table.path} must be in order of "
-            "time, with each measurement before the treatment that may depend on it. Each "
-            "two treatments need a column between them. Reorder them, or give a row for each stage."
+            f"{table.path} needs up to {MOST_STAGES} treatments, with a propensity for all or "
+            "none. Name them with --column treatment=A,B and --column propensity=C,D."
         )
-    if len(places) > MOST_STAGES or len(chances) not in (0, len(places)):
-        raise UserError(
-            f"{table.path} needs up to {MOST_STAGES} treatments, with a propensity for all or none."
-        )
-    given = np.array([_values(table, heading) for heading in treatments])
-    table.refuse(given[0] == "", "this participant has no treatment at the first stage.")
+    given = _treatments(table, roles.treatments)
+    _require_first(table, roles, given[0])
     ids = np.full(len(table), "")
-    if "id" in roles:
-        ids, repeated = _texts(table, roles["id"]), np.ones(len(table), bool)
+    if roles.id:
+        ids, repeated = _texts(table, roles.id), np.ones(len(table), bool)
         repeated[np.unique(ids, return_index=True)[1]] = False
         table.refuse(
             repeated,
             "this participant has an earlier row, and there is no column for the stage. "
-            "Name it with --option stage.",
+            "Name it with --column stage=NAME.",
+        )
+    elif count == 1:
+        table.notes.append(
+            "Each row is taken as another participant, with one stage. If some have several rows, "
+            "give --column id=NAME and --column stage=NAME."
         )
     measured = {
-        name_for(h): Measured(t, _values(table, h)) for h, t in stages.items() if t <= len(places)
+        name_for(table.heading(key)): Measured(stage, _covariate(table, key))
+        for key, stage in stages.items()
     }
-    recorded = (
-        np.array([_chances(table, h) for h in chances]) if chances else np.full(given.shape, np.nan)
-    )
-    return Trial(ids, measured, given, table.numbers[roles["outcome"]], recorded)
-
-
-def name_for(heading: str) -> str:
-    return plain(heading).replace(" ", "_")
+    recorded = np.array([_chances(table, key) for key in roles.chances])
+    chances = recorded if roles.chances else np.full(given.shape, np.nan)
+    return Trial(ids, measured, given, _outcomes(table), chances)
 
 
 def read_trial(path: Path, named: Headings) -> tuple[Trial, list[str]]:
     """The trial, and sentences on how it was read."""
-
-    def treatments_in(row: list[str]) -> list[str]:
-        return _matching(row, named.treatment, rf"{_TREATMENT}( ?\d+)?")
-
-    def fits(row: list[str]) -> bool:
-        return bool(treatments_in(row) and _matching(row, (named.outcome,), _ROLES["outcome"]))
-
-    if not (headings := [h for h in headings_of(path, fits) if plain(h)]):
+    table, roles = read_roles(path, named)
+    trial = _long(table, roles) if roles.stage else _wide(table, roles)
+    for name in filter(is_treatment, trial.covariates):
         raise UserError(
-            f"{path} needs a header with columns for the treatment and the outcome. Name them with "
-            "--option treatment=... and --option outcome=.... See `rlapps therapy example trial`."
+            f"In {path}, a plan cannot use a column named {name}, which is its own word. Rename "
+            "it, or leave it out with --column ignore=NAME."
         )
-    names = [*map(plain, headings)]
-    for name in (named.id, named.stage, *named.treatment, *named.ignore):
-        if name and plain(name) not in names:
-            raise unknown("column", name, headings)
-    if len(set(names)) < len(names) or len(names) - len(named.ignore) > MOST_COLUMNS:
-        raise UserError(f"{path} needs headings that differ, and at most {MOST_COLUMNS} of them.")
-    headings = [h for h in headings if h not in _matching(headings, named.ignore, "")]
-    roles = {
-        r: found[0]
-        for r, p in _ROLES.items()
-        if (found := _matching(headings, (getattr(named, r),), p))
-    }
-    treatments = treatments_in(headings)
-    if not treatments or "outcome" not in roles:
-        raise UserError("The treatment and the outcome cannot be ignored.")
-    long = len(treatments) == 1 and {"id", "stage"} <= set(roles)
-    if not long and "stage" in roles and len(treatments) == 1:
-        raise UserError(f"{path} has stages, but no column for the participant. Give --option id.")
-    if not long:
-        roles.pop("stage", None)  # It can only be a disease's.
-    chances = _matching(headings, (), r"(propensity|probability)( ?\d+)?")
-    covariates = [h for h in headings if h not in (*roles.values(), *treatments, *chances)]
-    numbers = [heading for role, heading in roles.items() if role != "id"] + chances
-    table = _read(path, headings, numbers, [roles.get("id", ""), *treatments])
-    if long:
-        trial = _long(table, roles, treatments[0], chances, covariates)
-    else:
-        trial = _wide(table, roles, treatments, chances, covariates)
-    for name in trial.covariates:
-        if name == "stage" or is_treatment(name):
-            raise UserError(f"In {path}, rename the column {name}: a plan uses that name itself.")
     trial, notes = _with_untreated(trial)
-    if "id" not in roles and len(treatments) == 1:
-        notes.append(
-            "Each row is taken as another participant, with one stage. If some have several rows, "
-            "give --option id and --option stage."
-        )
-    if not long and (late := [h for h in covariates if name_for(h) not in trial.covariates]):
-        notes.append(f"Not used, as they come after the last treatment: {', '.join(late)}.")
-    return trial, notes
+    return trial, notes + table.notes
 
 
 def _with_untreated(trial: Trial) -> tuple[Trial, list[str]]:

@@ -3,60 +3,35 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from rlapps.api import (
+    FLAGS,
+    MISSING,
     Column,
     Floats,
     Records,
+    Settings,
     Table,
+    Unit,
     UserError,
+    has_word,
     hashes,
-    headings_of,
     read_table,
     shown,
+    words,
 )
 from rlapps_therapy.warfarin.operations import CYP2C9, RACES, RANGES, VKORC1
 
-DoseUnit = Literal["mg/week", "mg/day"]
-
-_MISSING = ("na", "n/a", "nan", "null", "unknown", "missing", "-", ".", "?")
 _INDUCERS = ("carbamazepine", "phenytoin", "rifampin", "enzyme_inducer")
-# Patterns for a heading in lower case, the surest first.
-_HEADINGS = {
-    "dose": (
-        r"(therapeutic|stable|maintenance) (\w+ )?dose\b.*",
-        r"((weekly|daily|warfarin) )*dose\b.*",
-    ),
-    "age": (r"age( ?[(\[].*| years)?",),
-    "height": (r"height\b.*",),
-    "weight": (r"weight\b.*",),
-    "id": (r"(pharmgkb )?((subject|patient) ?)?id",),
-    "race": (r"race \(?omb\)?", r"race\b.*"),
-    "cyp2c9": (r"cyp2c9 consensus", r"cyp2c9( genotypes?)?"),
-    "vkorc1": (
-        r"vkorc1.*1639.*consensus",
-        r"vkorc1(?! qc).*1639.*",
-        r"rs9923231|vkorc1( genotype)?",
-    ),
-    **{
-        snp: (rf"vkorc1.*{snp}.*consensus", rf"vkorc1(?! qc).*{snp}.*")
-        for snp in ("2255", "1173", "1542")
-    },
-    **{drug: (rf"{drug}\b.*",) for drug in ("amiodarone", "carbamazepine", "phenytoin")},
-    "rifampin": (r"rifamp(ic)?in\b.*",),
-    "enzyme_inducer": (r"enzyme inducer.*",),
-    "stable": (r"(subject )?reached stable dose.*",),
-}
-_REQUIRED = ("dose", "age", "height", "weight")
-_SCALES = {
-    "height": {"cm": 1.0, "m": 100.0, "in": 2.54, "inches": 2.54},
-    "weight": {"kg": 1.0, "lb": 0.45359237, "lbs": 0.45359237},
-}
+_WEEKLY, _DAILY = Unit("mg/week"), Unit("mg/day", 7)
+_MG_WEEK = (0.01, 700)
 # The IWPC's stand-ins for a missing VKORC1 -1639: what reads as G/G, A/G and A/A, and whether
 # that holds for every race.
 _PROXIES = {
@@ -74,29 +49,60 @@ class Cohort(NamedTuple):
     notes: tuple[str, ...]
 
 
-def _candidates(headings: list[str]) -> dict[str, list[str]]:
-    """For each role that has any, the headings that fit its surest pattern."""
-    plain = {h: " ".join(h.casefold().replace("_", " ").split()) for h in headings}
-    found: dict[str, list[str]] = {}
-    for role, patterns in _HEADINGS.items():
-        for pattern in patterns:
-            if fitting := [h for h in headings if re.fullmatch(pattern, plain[h])]:
-                found.setdefault(role, fitting)
-    return found
+class Units(Settings):
+    dose_unit: Literal["mg/week", "mg/day"] | None = Field(
+        None, description="Where the dose's heading does not say"
+    )
+    height_unit: Literal["cm", "m", "in"] | None = Field(None, description="Likewise")
+    weight_unit: Literal["kg", "lb"] | None = Field(None, description="Likewise")
 
 
-def _read(path: Path) -> Table:
-    found = _candidates(headings_of(path, lambda row: len(_candidates(row)) > 2))
-    if lacking := [role for role in _REQUIRED if role not in found]:
-        raise UserError(f"{path} has no column for {', '.join(lacking)}.")
-    columns = []
-    for role, (heading, *others) in found.items():
-        if others:
-            both = f"{shown(heading)} and {shown(others[0])}"
-            raise UserError(f"In {path}, {both} could each be the {role}. Rename one.")
-        kind: Literal["number", "text"] = "number" if role in ("dose", *_SCALES) else "text"
-        columns.append(Column(role, kind, heading=heading, missing=_MISSING))
-    return read_table(path, columns)
+def _dose_unit(text: str) -> Unit | None:
+    if has_word(text, r"\w*week\w*|wks?"):
+        return _WEEKLY
+    return _DAILY if has_word(text, r"day\w*|daily|mg d") else None
+
+
+def _columns(given: Units) -> list[Column]:
+    column = partial(Column, missing=(*MISSING, "unknown", "."))
+    optional = partial(column, required=False, brackets=True)
+
+    def measure(role: str, *patterns: str, **fields: Any) -> Column:
+        unit, option = getattr(given, f"{role}_unit") or "", f"--option {role}_unit=UNIT"
+        return column(role, "number", patterns=patterns, unit=unit, unit_option=option, **fields)
+
+    def drug(role: str, name: str = "") -> Column:
+        # Whatever it holds, or a patient who takes the drug could pass for one who does not.
+        return optional(role, "flag", patterns=(rf"{name or words(role)}\b.*",), fits=bool)
+
+    def variant(role: str, snp: str, *more: str) -> Column:
+        patterns = (rf"vkorc1.*{snp}.*consensus", rf"vkorc1(?! qc).*{snp}.*", *more)
+        return optional(role, patterns=patterns)
+
+    lengths = {"cm": Unit("cm"), "m": Unit("m", 100), r"in\W*$|inches": Unit("in", 2.54)}
+    masses = {"kgs?": Unit("kg"), "lbs?|pounds": Unit("lb", 0.45359237)}
+    doses = (
+        r"(therapeutic|stable|maintenance) (\w+ )?dose\b.*",
+        r"((weekly|daily|warfarin) )*dose\b.*",
+    )
+    return [
+        measure("dose", *doses, units=_dose_unit, within=_MG_WEEK),
+        column("age", patterns=("age( years)?", "age (band|group|range|in years)")),
+        measure(
+            "height", r"height\b.*", units=lengths, within=RANGES["height"][:2], only_units=True
+        ),
+        measure(
+            "weight", r"weight\b.*", units=masses, within=RANGES["weight"][:2], only_units=True
+        ),
+        optional("id", patterns=(r"(pharm ?gkb )?((subject|patient) ?)?id",)),
+        optional("race", patterns=("race omb", r"race\b.*")),
+        optional("cyp2c9", patterns=("cyp2c9 consensus", "cyp2c9( genotypes?)?")),
+        *(variant(f"vkorc1_{snp}", snp) for snp in _PROXIES),
+        variant("vkorc1", "1639", "(vkorc1 )?rs9923231|vkorc1( genotype)?"),
+        *map(drug, ("amiodarone", "carbamazepine", "phenytoin", "enzyme_inducer")),
+        drug("rifampin", "rifamp(ic)?in"),
+        optional("stable", patterns=(r"(subject )?reached stable dose.*",)),
+    ]
 
 
 def _coded(table: Table, role: str, code: Callable[[str], float | None], wanted: str) -> Floats:
@@ -106,13 +112,17 @@ def _coded(table: Table, role: str, code: Callable[[str], float | None], wanted:
     codes, values = table.texts[role]
     meanings = [code(value.casefold()) if value else np.nan for value in values]
     for i in (i for i, meaning in enumerate(meanings) if meaning is None):
-        table.refuse(codes == i, f"{role} is {shown(values[i])}, but must be {wanted}.")
+        table.refuse(codes == i, f"{role} is {shown(values[i])}, but must be {wanted}.", role)
     return np.array(meanings, np.float64)[codes]
 
 
 def _years(text: str) -> float | None:
-    found = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?)\s*(\+|(?:-|\u2013|to)\s*\d9)?", text)
-    return float(found[1].replace(",", ".")) + 5 * bool(found[2]) if found else None
+    found = re.fullmatch(r"(\d{1,4}(?:[.,]\d+)?)\s*(\+|(?:-|\u2013|to)\s*(\d{2,3}))?", text)
+    if not found:
+        return None
+    low = float(found[1].replace(",", "."))
+    is_decade = not found[3] or found[3].endswith("9")
+    return low + 5 * bool(found[2]) if is_decade else (low + int(found[3]) + 1) / 2
 
 
 def _race(text: str) -> float | None:
@@ -145,54 +155,38 @@ def _genotype(table: Table, role: str, spellings: tuple[str, ...]) -> Floats:
     return _coded(table, role, code, ", ".join(spellings[:2]) + f" or {spellings[2]}")
 
 
-def _flag(table: Table, role: str) -> Floats:
-    meanings = dict.fromkeys(("1", "1.0", "1,0", "yes", "y", "true"), 1.0)
-    meanings |= dict.fromkeys(("0", "0.0", "0,0", "no", "n", "false"), 0.0)
-    return _coded(table, role, meanings.get, "1 or 0")
-
-
-def _measured(table: Table, role: str) -> Floats:
-    heading = table.layout.headings[table.layout.positions[role]]
-    unit = (table.unit(role) or re.split(r"[\s_]+", heading.strip())[-1]).casefold()
-    if unit not in _SCALES[role]:
-        units = " or ".join(f"({unit})" for unit in list(_SCALES[role])[:2])
-        raise UserError(f"In {table.path}, {shown(heading)} needs its unit, such as {units}.")
-    return table.numbers[role] * _SCALES[role][unit]
-
-
-def _weekly(table: Table, given: DoseUnit | None) -> Floats:
-    heading = table.layout.headings[table.layout.positions["dose"]].strip()
-    doses, words = table.numbers["dose"], heading.casefold().replace("_", " ")
-    if other := re.search(r"\b(tab(let)?s?|pills?|kg|ml|mcg|[u\u00b5\u03bc]g)\b", words):
+def _size(table: Table, role: str) -> Floats:
+    if role not in table.units:
         raise UserError(
-            f"In {table.path}, {shown(heading)} counts {other[0]}. Give the dose in mg."
+            f"In {table.path}, {shown(table.heading(role))} needs its unit. Put it in the heading, "
+            f"or give --option {role}_unit={RANGES[role][2]}."
         )
-    stated = "mg/day" if re.search(r"\bday|daily|/ ?d\b", words) else None
-    stated = "mg/week" if re.search(r"week|\bwk", words) else stated
-    if stated and given and stated != given:
-        raise UserError(f"In {table.path}, {shown(heading)} is in {stated}, not {given}.")
+    return table.numbers[role]
+
+
+def _weekly(table: Table) -> Floats:
+    heading, weekly = table.heading("dose"), table.numbers["dose"]
+    column = f"In {table.path}, {shown(heading)}"
+    if has_word(heading, r"tab(let)?s?|pills?|kg|ml|mcg|[u\u03bc]g"):
+        raise UserError(f"{column} is not in mg. Name a column that is with --column dose=NAME.")
+    advice = "Put (mg/week) or (mg/day) in the heading, or give --option dose_unit=UNIT."
     # The IWPC's own heading has no unit, and means a week.
-    unit = stated or given or ("mg/week" if words == "therapeutic dose of warfarin" else None)
-    advice = "Put (mg/week) or (mg/day) in the heading, or give --option dose_unit."
-    if unit is None:
-        raise UserError(f"In {table.path}, {shown(heading)} has no unit. {advice}")
-    weekly = doses * (7 if unit == "mg/day" else 1)
-    table.refuse((weekly <= 0) | (weekly > 700), f"the dose is impossible in {unit}.")
+    if "dose" not in table.units and words(heading, True) != "therapeutic dose of warfarin":
+        raise UserError(f"{column} has no unit. {advice}")
+    unit = table.units.get("dose", _WEEKLY)
+    table.describe("dose", unit.name)
     if (known := weekly[~np.isnan(weekly)]).size and not 10 <= np.median(known) <= 100:
-        usual = f"{np.nanmedian(doses):g}"
-        raise UserError(
-            f"In {table.path}, the median dose is {usual}, unlikely in {unit}. {advice}"
-        )
+        usual = np.median(known) / unit.factor
+        raise UserError(f"{column} has a median of {usual:g}, unlikely in {unit.name}. {advice}")
     return weekly
 
 
-def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
-    table = _read(path)
-    sizes = [_coded(table, "age", _years, "years, or a decade such as 60 - 69")]
-    sizes += [_measured(table, "height"), _measured(table, "weight")]
-    for values, (role, (low, high, unit)) in zip(sizes, RANGES.items(), strict=True):
-        table.refuse((values < low) | (values > high), f"{role} is outside {low} to {high} {unit}.")
-    weekly = _weekly(table, dose_unit)
+def read_cohort(path: Path, units: Units | None = None) -> Cohort:
+    table = read_table(path, _columns(units or Units()))
+    ages = table.numbers["age"] = _coded(table, "age", _years, "years, or a band such as 60 - 69")
+    table.drop_impossible("age", (ages < RANGES["age"][0]) | (ages > RANGES["age"][1]))
+    table.describe("age", "years")
+    sizes, weekly = [ages, _size(table, "height"), _size(table, "weight")], _weekly(table)
 
     race = _coded(table, "race", _race, "in words, such as White, Asian or Black")
     other = race == RACES.index("unknown")
@@ -201,20 +195,26 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
     untyped = np.isnan(vkorc1)
     for snp, (spellings, always) in _PROXIES.items():
         linked = always | (race <= RACES.index("asian"))
-        vkorc1 = np.where(np.isnan(vkorc1) & linked, _genotype(table, snp, spellings), vkorc1)
+        vkorc1 = np.where(
+            np.isnan(vkorc1) & linked, _genotype(table, f"vkorc1_{snp}", spellings), vkorc1
+        )
+    untaken = np.zeros(len(table), bool)
     charts = np.column_stack(
         [
             *sizes,
             race,
             np.nan_to_num(vkorc1, nan=VKORC1.index("unknown")),
             np.nan_to_num(_coded(table, "cyp2c9", _cyp2c9, "like *1/*2"), nan=len(CYP2C9) - 1),
-            np.any([_flag(table, role) == 1 for role in _INDUCERS], axis=0),
-            _flag(table, "amiodarone") == 1,
+            np.any([table.flags.get(role, untaken) for role in _INDUCERS], axis=0),
+            table.flags.get("amiodarone", untaken),
         ]
     )
 
-    dosed = ~np.isnan(weekly) & (_flag(table, "stable") != 0)
+    dosed = ~np.isnan(weekly) & (_coded(table, "stable", FLAGS.get, "1 or 0") != 0)
     kept = dosed & ~np.isnan(charts).any(axis=1)
+    impossible = list(table.notes)
+    table.leave_out(~dosed, "with no stable dose")
+    table.leave_out(~kept, "with no age, height or weight")
     # With no id, equal rows count as one patient, so that they fall on one side of a split.
     keys: list[object] = np.column_stack([charts, weekly]).round(1).tolist()
     records = Records(hashes(charts.round(1)), outcomes=weekly.round(1))
@@ -223,7 +223,9 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
         repeated = np.ones(len(table), bool)
         repeated[np.unique(codes, return_index=True)[1]] = False
         table.refuse(
-            repeated & np.array([*map(bool, ids)])[codes], "this patient has an earlier row."
+            repeated & ~table.texts["id"].empty,
+            "this patient has an earlier row. Keep one for each, as with --where COLUMN=VALUE.",
+            "id",
         )
         keys = [(ids[code], key) for code, key in zip(codes, keys, strict=True)]
         named = np.array(ids, object)[codes]
@@ -242,4 +244,4 @@ def read_cohort(path: Path, dose_unit: DoseUnit | None) -> Cohort:
     if absent := [role for role in ("race", "vkorc1", "cyp2c9") if role not in table.texts]:
         notes.append(f"There is no column for {', '.join(absent)}, so each counts as unknown.")
     keys = list(compress(keys, kept))
-    return Cohort(charts[kept], weekly[kept], keys, records[kept], (" ".join(notes),))
+    return Cohort(charts[kept], weekly[kept], keys, records[kept], (" ".join(notes), *impossible))

@@ -18,7 +18,6 @@ from rlapps.api import (
     Problem,
     Rng,
     Sample,
-    Settings,
     UserError,
     holding_out,
     integer,
@@ -29,7 +28,7 @@ from rlapps.api import (
     with_view,
 )
 from rlapps_therapy.splits import LEAST_SHARING, NOT_HELD_OUT, lots
-from rlapps_therapy.warfarin.cohort import Cohort, DoseUnit, read_cohort
+from rlapps_therapy.warfarin.cohort import Cohort, Units, read_cohort
 from rlapps_therapy.warfarin.operations import (
     ACTIONS,
     HIGH,
@@ -46,8 +45,7 @@ LEAST_PATIENTS = 100
 TRAINED_SHARE, SEEN_SHARE = 0.65, 0.7  # Those between choose among checkpoints.
 
 
-class Options(Settings):
-    dose_unit: DoseUnit | None = Field(None, description="Where the dose's heading does not say")
+class Options(Units):
     split: int = Field(0, ge=0, description="Draws which three patients in ten are held out")
 
 
@@ -130,8 +128,14 @@ def _known_to(policy: Policy, cohort: Cohort) -> Booleans:
     return seen(cohort.records, policy, lambda: cohort.keys).rows
 
 
+def describe(options: Options, data: Sequence[Path]) -> list[str]:
+    cohort = read_cohort(data[0], options)
+    few = f"That is enough to score a policy, and training needs {LEAST_PATIENTS}."
+    return [*cohort.notes, *[few] * (len(cohort.keys) < LEAST_PATIENTS)]
+
+
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
-    cohort = read_cohort(data[0], options.dose_unit)
+    cohort = read_cohort(data[0], options)
     drawn = lots(cohort.keys, options.split)
     if origin:  # Those that it has learned from are no test.
         drawn[_known_to(origin, cohort) & (drawn >= SEEN_SHARE)] = 0.0
@@ -153,7 +157,7 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
-    cohort = read_cohort(data[0], options.dose_unit)
+    cohort = read_cohort(data[0], options)
     new = ~_known_to(policy, cohort)
     if not new.any():
         raise UserError(

@@ -112,7 +112,7 @@ def test_scores_weigh_patients_equally_and_show_basal_bolus_with_its_meals():
 
 
 def test_held_out_patients_reach_neither_training_nor_the_choice_of_a_checkpoint():
-    study = Study(Options(cohort="child", hold_out=[9, 10]), menus_to_train((), None))
+    study = Study(Options(cohort="child", hold_out=[9, 10]), menus_to_train(()))
     assert study.patients(TEST) == ["child#009", "child#010"]
     assert study.patients(VALIDATION) == names()[20:28]
     weights = set(lived(1, cohort="child", hold_out=[9, 10])[0, :, 8])

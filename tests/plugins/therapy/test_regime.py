@@ -1,15 +1,17 @@
 import csv
+import shlex
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from rlapps.api import TEST, Sample, UserError
+from rlapps.api import TEST, Sample, UserError, data_files
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.training.setup import set_up
 from rlapps_therapy.regime import example
+from rlapps_therapy.regime.columns import Headings
 from rlapps_therapy.regime.fitting import FittedQ
-from rlapps_therapy.regime.reader import Headings, read_trial
+from rlapps_therapy.regime.reader import read_trial
 from rlapps_therapy.regime.study import design_for, laid_out, with_situations
 from tests.harness import learn, runner_for, setup_of
 
@@ -175,7 +177,8 @@ def test_both_layouts_read_alike_and_nothing_is_known_before_its_time(write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("x,month4,a1,a2,y 1,2,A,B,3", "must be in order of time"),
+        ("x,month4,a1,a2,y 1,2,A,B,3", "not in order of time"),
+        ("x,a2,z,a1,y 1,A,2,B,3", "--column treatment=a1,a2"),
         ("id,stage,arm,y a,1,A,3 a,1,B,3", "line 3: this participant has an earlier row"),
         ("id,stage,arm,y a,1,A,3 a,2,B,4", "line 2: this participant's rows differ"),
         (
@@ -187,13 +190,68 @@ def test_both_layouts_read_alike_and_nothing_is_known_before_its_time(write):
         ("x,arm,propensity,y 1,A,50,3", "line 2: propensity must be above 0"),
         ("x,arm,y " + "1,A,3 " * 9 + "one,A,3", "line 11: x 'one' is not a number"),
         ("x,arm,y " + " ".join(f"name{i},A,3" for i in range(30)), "over 20 different texts"),
-        ("x,drug,y 1,A,3", "--option treatment="),
+        ("x,drug,y 1,A,3", "--column treatment="),
         ("x,arm,y 1,A,3 2,B,4", "It needs 20"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_cause(text, cause, write):
     with pytest.raises(UserError, match=cause):
         setup_of("therapy/regime", write(text))
+
+
+LAST = "sex,baselineBMI,month4BMI,month12BMI,A1,A2 0,40,39,37,CD,MR 1,38,35,33,MR,CD"
+
+
+def told(path, **columns):
+    with data_files(path, columns) as (given,):
+        return read_trial(given, Headings())
+
+
+def stages(trial):
+    return {name: measured.stage for name, measured in trial.covariates.items()}
+
+
+@pytest.mark.parametrize("columns", [{}, {"outcome": "month12BMI"}])
+def test_with_treatments_last_the_refusal_has_a_command_that_leaks_nothing(columns, write):
+    with pytest.raises(UserError, match="That leaves out month4BMI") as refusal:
+        told(path := write(LAST, "my trial.csv"), **columns)
+    command = shlex.split(str(refusal.value).splitlines()[1])
+    assert command[:5] == ["rlapps", "train", "therapy/regime", "--data", str(path)]
+    columns = dict(flag.split("=") for flag in command[6::2])
+    assert stages(told(path, **columns)[0]) == {"sex": 1, "baselinebmi": 1}
+    trial, _ = told(path, **columns | {"before_2": "sex,A1,month4BMI"})
+    assert stages(trial) == {"sex": 1, "baselinebmi": 1, "month4bmi": 2}
+    assert (trial.treatments[:, 0].tolist(), trial.outcomes.tolist()) == (["CD", "MR"], [37, 33])
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"before_2": "month12BMI"}, "'month12BMI' cannot be known before stage 2"),
+        ({"before_1": "A1", "treatment": "A1,A2"}, "'A1' cannot be known before stage 1"),
+        ({"before_3": "sex"}, "'sex' cannot be known before stage 3"),
+        ({"before_1": "sex,A1"}, "'A1' looks like a treatment"),
+        ({"before_1": "sex,bmi"}, "no column for before_1"),
+    ],
+)
+def test_what_cannot_have_been_known_is_refused(columns, cause, write):
+    with pytest.raises(UserError, match=cause):
+        told(write(LAST), outcome="month12BMI", **columns)
+
+
+def test_bands_flags_and_treatments_that_look_missing(write):
+    rows = [[age, "none", ("NA", "none", "drug")[age % 3], "tf"[age % 2]] for age in range(30, 65)]
+    trial, notes = told(write([["age", "illness", "arm", "y"], *rows, ["65+", "NA", "drug", "t"]]))
+    assert trial.covariates["age"].values.tolist() == [*range(30, 66)]
+    assert trial.covariates["illness"].values[-2:].tolist() == ["none", ""]
+    assert trial.treatments[0, :3].tolist() == ["NA", "none", "drug"]
+    assert trial.outcomes[:2].tolist() == [1, 0]
+    assert "In age, a band such as 65+ counts as its bound." in notes
+
+
+def test_among_codes_na_is_no_treatment(write):
+    trial, _ = told(write("x,A1,R,A2,Y2 1,-1,0,1,3 2,1,1,NA,4"), outcome="Y2")
+    assert trial.treatments.tolist() == [["-1", "1"], ["1", "none"]]
 
 
 def test_the_printed_example_is_the_built_in_trial(cli, tmp_path):

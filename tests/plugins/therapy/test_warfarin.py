@@ -1,12 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+import rlapps
 from rlapps.api import TEST, VALIDATION, Sample, UserError, seeds
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy
 from rlapps.training.setup import set_up
 from rlapps_therapy.warfarin import baselines
-from rlapps_therapy.warfarin.cohort import read_cohort
+from rlapps_therapy.warfarin.cohort import Units, read_cohort
 from rlapps_therapy.warfarin.operations import OBSERVATIONS
 from rlapps_therapy.warfarin.problem import _common
 from tests.harness import learn, setup_of
@@ -62,6 +64,36 @@ def test_the_iwpcs_own_spellings_and_gaps(write):
     assert "2 have no stable dose and 1 lack age, height or weight" in cohort.notes[0]
 
 
+def test_the_published_workbook_is_read_from_its_sheet_of_subjects(write, tmp_path):
+    frame = pd.read_csv(path := write(warfarin_table(40)))
+    with pd.ExcelWriter(tmp_path / "iwpc.xlsx") as book:
+        pd.DataFrame({"Column": frame.columns, "Meaning": "As recorded"}).to_excel(
+            book, sheet_name="Metadata", index=False
+        )
+        frame.to_excel(book, sheet_name="Subject Data", index=False, na_rep="NA")
+    assert read_cohort(tmp_path / "iwpc.xlsx").keys == read_cohort(path).keys
+
+
+def test_an_impossible_height_dose_or_age_costs_only_its_row(write):
+    rows = ["60,17,80,5", "60,170,80,5000", "600,170,80,5", *["60,170,80,5"] * 5]
+    path = write("\n".join(["Alter,height,weight,dose", *rows]))
+    units = {"dose_unit": "mg/day", "height_unit": "cm", "weight_unit": "kg"}
+    found = rlapps.inspect(path, "therapy/warfarin", options=units, columns={"age": "Alter"}).files[
+        0
+    ]
+    assert found["rows"] == 5
+    assert found["left_out"] == {
+        f"with an impossible {role}": 1 for role in ("height", "dose", "age")
+    }
+    assert [column["unit"] for column in found["columns"]] == ["years", "cm", "kg", "mg/day"]
+
+
+def test_a_variant_that_is_named_in_brackets_is_not_taken_for_another(write):
+    header = "age,height (cm),weight (kg),weekly dose,VKORC1 (3730 G>A),VKORC1 (1173),amiodarone"
+    charts = read_cohort(write(f"{header}\n65-74,170,80,35,A/A,C/T,t\n")).charts
+    assert charts[0, [0, 4, 7]].tolist() == [70, 1, 1]
+
+
 def test_a_clinics_own_table_converts_the_units_that_it_states(write):
     cohort = read_cohort(
         write("Age;Height (in);weight_lb;Daily dose;VKORC1\n67;70;200;4,5;ct\n"), None
@@ -75,10 +107,10 @@ def test_a_clinics_own_table_converts_the_units_that_it_states(write):
     [
         ("age,height (cm),weight (kg),dose\n60,170,80,5", None, "'dose' has no unit"),
         ("age,height (cm),weight (kg),dose\n60,170,80,5", "mg/week", "unlikely in mg/week"),
-        ("age,height (cm),weight (kg),dose (mg/day)\n60,170,80,5", "mg/week", "is in mg/day"),
+        ("age,height (cm),weight (kg),dose (mg/day)\n60,170,80,5", "mg/week", "that is not 'mg/week'"),
         ("age,height (cm),weight,dose (mg/day)\n60,170,80,5", None, "'weight' needs its unit"),
-        ("age,height (cm),weight (kg),dose (mg/day)\n60,1.7,80,5", None, "line 2: height is outside"),
-        ("age,height (cm),weight (kg),dose (mg/day)\n60,170,80,-5", None, "line 2: the dose is imp"),
+        ("age,height (cm),weight (kg),dose (mg/day)\n60,1.7,80,5", None, "line 2: height 1.7 cm is impossible"),
+        ("age,height (cm),weight (kg),dose (mg/day)\n60,170,80,-5", None, "line 2: dose -5 mg/day is imp"),
         ("age,height (cm),weight (kg),dose (mg/day)\n10-19-2024,170,80,5", None, "line 2: age is"),
         ("age,height (cm),weight (kg),weekly dose,cyp2c9\n60,170,80,35,poor", None, "like \\*1/\\*2"),
         ("id,age,height (cm),weight (kg),weekly dose\n1,60,170,80,35\n1,60,170,80,30", None, "line 3: this patient has an earlier row"),
@@ -88,7 +120,7 @@ def test_a_clinics_own_table_converts_the_units_that_it_states(write):
 )  # fmt: skip
 def test_a_doubtful_table_is_refused_with_its_cause(text, unit, cause, write):
     with pytest.raises(UserError, match=cause):
-        read_cohort(write(text), unit)
+        read_cohort(write(text), Units(dose_unit=unit))
 
 
 def test_training_validation_and_test_share_no_patient_in_any_order_of_rows(write):
@@ -155,5 +187,5 @@ def test_races_are_read_as_charts_spell_them_and_codes_are_refused(write):
 
 
 def test_a_dose_in_tablets_is_not_taken_for_mg(write):
-    with pytest.raises(UserError, match="counts tablets"):
+    with pytest.raises(UserError, match="is not in mg"):
         read_cohort(write("age,height (cm),weight (kg),dose (tablets/day)\n60,170,80,2\n"), None)
