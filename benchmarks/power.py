@@ -27,7 +27,8 @@ from rlapps.policy.runtime import Policy
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import Setup, set_up, task_of
-from rlapps_power.arbitrage.task import Options, market_prices
+from rlapps_power.arbitrage.options import Options
+from rlapps_power.arbitrage.prices import market_prices
 from rlapps_power.voltage import rural
 from rlapps_power.voltage.feeder import feeder_of
 from rlapps_power.voltage.flow import solve

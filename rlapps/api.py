@@ -105,7 +105,8 @@ if TYPE_CHECKING:
     from rlapps.tables.choosing import flags_for, table_options
     from rlapps.tables.columns import FLAGS, MISSING, Across, Column, Unit, has_word, words
     from rlapps.tables.formats import typed_rows
-    from rlapps.tables.layout import Layout
+    from rlapps.tables.layout import Layout, NoColumnError
+    from rlapps.tables.members import tables_in
     from rlapps.tables.names import is_integer, name_key
     from rlapps.tables.reader import read_table, require_single
     from rlapps.tables.series import choice_of_series
@@ -113,6 +114,7 @@ if TYPE_CHECKING:
     from rlapps.tables.summary import kind_of
     from rlapps.tables.table import Table, Texts
     from rlapps.tables.text import fault_at, open_bytes, open_text
+    from rlapps.tables.time_columns import TIMES_OF_DAY
     from rlapps.tables.times import Times, read_times
     from rlapps.tables.timestamps import Timestamps, timestamps
 
@@ -173,7 +175,9 @@ _LAZY = {
     "tables.columns": "FLAGS MISSING Across Column Unit has_word words",
     "tables.formats": "typed_rows",
     "tables.names": "is_integer name_key",
-    "tables.layout": "Layout",
+    "tables.layout": "Layout NoColumnError",
+    "tables.members": "tables_in",
+    "tables.time_columns": "TIMES_OF_DAY",
     "tables.reader": "read_table require_single",
     "tables.series": "choice_of_series",
     "tables.source": "DateOrder choices_of",

@@ -29,8 +29,12 @@ _ARBITRAGE = Task(
     problem="rlapps_power.arbitrage.task:problem",
     problem_for="rlapps_power.arbitrage.task:problem_for",
     problem_from="rlapps_power.arbitrage.task:problem",
-    options="rlapps_power.arbitrage.task:Options",
-    data=DataFiles("prices, such as ENTSO-E exports", at_most=200),
+    options="rlapps_power.arbitrage.options:Options",
+    data=DataFiles(
+        "prices, such as those of ENTSO-E, ERCOT or AEMO",
+        at_most=200,
+        read="rlapps_power.arbitrage.prices:read",
+    ),
     tuning=Tuning("storage-values", _BATTERY),
     baselines=(
         Baseline(
@@ -68,7 +72,11 @@ _HOME = Task(
     problem_for="rlapps_power.home.task:problem_for",
     problem_from="rlapps_power.home.task:problem",
     options="rlapps_power.home.options:Options",
-    data=DataFiles("a home's meter exports, and perhaps PVGIS and price files", at_most=200),
+    data=DataFiles(
+        "a home's meter exports, and perhaps PVGIS and price files",
+        at_most=200,
+        read="rlapps_power.home.homes:read",
+    ),
     tuning=Tuning("storage-values", _BATTERY),
     baselines=(
         Baseline(
@@ -106,7 +114,11 @@ _VOLTAGE = Task(
     problem_for="rlapps_power.voltage.task:problem_for",
     problem_from="rlapps_power.voltage.task:problem",
     options="rlapps_power.voltage.options:Options",
-    data=DataFiles("a radial pandapower network in JSON, and profiles", at_most=200),
+    data=DataFiles(
+        "a radial pandapower network in JSON, and profiles",
+        at_most=200,
+        read="rlapps_power.voltage.inputs:read",
+    ),
     tuning=Tuning(
         "ppo",
         {
@@ -147,8 +159,11 @@ _TOPOLOGY = Task(
     summary="Keep a transmission grid alive by switching its substations (Grid2Op)",
     problem="rlapps_power.topology.task:problem",
     problem_from="rlapps_power.topology.task:problem",
-    options="rlapps_power.topology.task:Options",
-    data=DataFiles("the config.py of a Grid2Op environment's folder, which is run"),
+    options="rlapps_power.topology.folder:Options",
+    data=DataFiles(
+        "the config.py of a Grid2Op environment's folder, which is run",
+        read="rlapps_power.topology.folder:read",
+    ),
     tuning=Tuning("search-imitation", {"deep": Recipe(100_000)}),
     baselines=(
         Baseline("do-nothing", "Never switch", "rlapps_power.topology.task:do_nothing"),

@@ -39,6 +39,7 @@ class Across(NamedTuple):
 
     pattern: str
     key: str
+    least: int = 2  # With fewer such headings, the table is not wide.
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class Column:
     """A column that a reader wants. Case, spaces, punctuation and a bracketed unit do not count.
 
     Its heading is the one that the user named, or the first that `patterns` find, or the role's
-    own name, or one of `also`. Only the role's own name is taken without a look at the values.
-    An "auto" column holds numbers if most of its cells do, and otherwise text.
+    own name, or one of `also`, or one that `mentions` a word. Only the role's own name is taken
+    without a look at the values. An "auto" column holds numbers if most of its cells do, and
+    otherwise text.
     """
 
     role: str
@@ -61,6 +63,7 @@ class Column:
     whole: bool = False  # It holds counts, so 4,303 and 4.303 both mean 4303.
     patterns: tuple[str, ...] = ()  # Each for all of a heading's `words`. The best comes first.
     brackets: bool = False  # The `patterns` see the words in brackets too.
+    mentions: str = ""  # A pattern for any word of a heading, even one in brackets.
     unless: str = ""  # A pattern for a word that rules a heading out.
     fits: Callable[[list[str]], bool] | None = None  # A test of the first cells that are filled.
     many: bool = False  # Every heading of the best match has the role. See `Table.groups`.
@@ -130,6 +133,7 @@ def ranked(headings: Sequence[str], column: Column) -> Iterator[list[int]]:
     for names in ([column.role], column.also):
         wanted = {*map(plain_key, names)} - {""}
         yield [i for i in allowed if plain_key(headings[i]) in wanted]
+    yield [i for i in allowed if has_word(headings[i], column.mentions)]
 
 
 def is_number(cell: str) -> bool:

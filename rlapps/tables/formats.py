@@ -186,7 +186,7 @@ def _sheet(path: Path, contents: io.BytesIO, suits: Callable[[Part], bool] | Non
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     file, wanted = file_of(path)
-    wanted = wanted if file.suffix.lower() in WORKBOOKS else ""
+    wanted = wanted if file.suffix.lower() in WORKBOOKS else file_of(Path(wanted))[1]
     try:
         _require_small_sheets(path, contents)
         book = CalamineWorkbook.from_filelike(contents)
@@ -204,6 +204,21 @@ def _sheet(path: Path, contents: io.BytesIO, suits: Callable[[Part], bool] | Non
         raise
     except (CalamineError, *ZIP_FAULTS) as error:
         raise UserError(f"{file} cannot be read as a workbook: {error}") from None
+
+
+def filled_sheets(path: Path) -> list[str]:
+    """The visible sheets of a workbook that have more than a header. None if it is damaged."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    with open_bytes(path, _MOST_IN_MEMORY) as stream:
+        contents = io.BytesIO(stream.read())
+    with suppress(CalamineError, *ZIP_FAULTS):
+        _require_small_sheets(path, contents)
+        book = CalamineWorkbook.from_filelike(contents)
+        visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
+        if len(book.sheet_names) > 1:
+            return [name for name in visible if book.get_sheet_by_name(name).height > 1]
+    return []
 
 
 def _plain(column: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +13,12 @@ from rlapps.tables.source import Choices, choices_of, role_key
 from rlapps.tables.time_columns import PARTS, time_columns
 
 K = TypeVar("K")
+
+
+class NoColumnError(UserError):
+    """The table is of another kind than was asked for."""
+
+    nearly = False  # Its header has all that is needed but for one role.
 
 
 @dataclass(frozen=True)
@@ -26,12 +32,7 @@ class Layout:
     groups: dict[str, list[int]] = field(default_factory=dict)  # Of roles with `many` columns.
     across: dict[str, list[int]] = field(default_factory=dict)  # Of the role of a wide table.
     named: frozenset[str] = frozenset()  # The roles of --column that this header has.
-
-
-class MissingColumnsError(UserError):
-    """`nearly` means that the header has all that is needed but for one role."""
-
-    nearly = False
+    preamble: tuple[str, ...] = ()  # The rows above the header.
 
 
 class _Matching:
@@ -90,7 +91,8 @@ class _Matching:
             self.found |= {f"{role}.{part}".rstrip("."): [place] for part, place in parts.items()}
             self.misfits |= {role} if misfit else set()
             return
-        if column.across and len(wide := self._wide(column, column.across.pattern, taken)) > 1:
+        across = column.across
+        if across and len(wide := self._wide(column, across.pattern, taken)) >= across.least:
             self.across[role] = wide
             return
         first: list[int] = []
@@ -180,7 +182,9 @@ def find_layout(
 ) -> tuple[Header, Layout]:
     best, seen = _search(path, headers, columns, any_of)
     if best:
-        return best.header, best.layout(path)
+        above = (each.header for each in seen if each.header.line < best.header.line)
+        preamble = tuple(" ".join(header.headings).strip() for header in above)
+        return best.header, replace(best.layout(path), preamble=preamble)
     raise _refusal(path, seen, columns, any_of)
 
 
@@ -227,16 +231,16 @@ def _is_under_a_title(matching: _Matching, best: _Matching) -> bool:
 
 def _refusal(
     path: Path, seen: list[_Matching], columns: Sequence[Column], any_of: Sequence[str]
-) -> UserError:
+) -> NoColumnError:
     choices = choices_of(path)
     required = ", ".join(
         [c.role for c in columns if c.required] + [" or ".join(any_of)] * bool(any_of)
     )
     if not seen:
-        return UserError(f"{path} is empty. It needs a row that names the columns: {required}.")
+        return NoColumnError(f"{path} is empty. It needs a row that names the columns: {required}.")
     for role in choices.columns.keys() - roles_of(columns):
         if choices.insists_on("columns", role):
-            return unknown("column role", role, roles_of(columns))
+            return NoColumnError(*unknown("column role", role, roles_of(columns)).args)
     # With no role found at all, the header is the widest row that holds no data.
     worded = [each for each in seen if not _holds_data(each.header)]
     nearest = max(
@@ -244,7 +248,7 @@ def _refusal(
         key=lambda each: (each.merit[0], each.header.separator != " ", len(each.header.headings)),
     )
     if nearest.merit[0] <= 0 and (not worded or len(nearest.header.headings) < 2):
-        return UserError(
+        return NoColumnError(
             f"{path} has no header. It needs a row that names the columns: {required}."
         )
     named = {column.role: column.heading for column in columns if column.heading}
@@ -254,7 +258,7 @@ def _refusal(
     has = ", ".join(shown(heading) for heading in [*filter(None, nearest.header.headings)][:20])
     flags = " ".join(f"--column {role_key(role.partition(' or ')[0])}=NAME" for role in lacking)
     cause = f"there is no column for {what}. The header has {has}. To name one, add {flags}."
-    error = MissingColumnsError(*_fault(path, nearest.header, cause).args)
+    error = NoColumnError(*_fault(path, nearest.header, cause).args)
     held = nearest.found.keys() - nearest.misfits
     error.nearly = len(lacking) == 1 and any(c.required and c.role in held for c in columns)
     return error

@@ -22,11 +22,14 @@ def _spelled(moment: np.datetime64) -> str:
     return str(moment.astype("datetime64[s]")).replace("T", " ")
 
 
-def _span(times: NDArray[np.datetime64]) -> dict[str, Any] | None:
+def _span(times: NDArray[np.datetime64], offset_minutes: Any) -> dict[str, Any] | None:
     """Where rows come at a steady step, any missed step is a gap. Events need a long silence."""
-    if not len(moments := np.unique(times[~np.isnat(times)])):
+    known = ~np.isnat(times)
+    utc = times - np.nan_to_num(offset_minutes).astype("timedelta64[m]")
+    utc, rows = np.unique(utc[known], return_index=True)
+    if not len(moments := times[known][rows]):
         return None
-    seconds = np.diff(moments) / np.timedelta64(1, "s")
+    seconds = np.diff(utc) / np.timedelta64(1, "s")
     usual = float(np.median(seconds)) if len(seconds) else 0.0
     is_steady = len(seconds) > 1 and np.mean(abs(seconds - usual) <= 0.2 * usual) > 0.6
     # The longest of n waits for events that come at random is about log(n) times their mean.
@@ -82,7 +85,7 @@ def summary(reading: Reading) -> dict[str, Any]:
             for place, heading in enumerate(reading.headings)
             if heading or place in reading.uses
         ],
-        "time": None if reading.times is None else _span(reading.times),
+        "time": None if reading.times is None else _span(reading.times, reading.offset_minutes),
         "notes": list(reading.notes),
     }
 

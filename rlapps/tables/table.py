@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError, shown
 from rlapps.tables.columns import UNIT, Column, Unit, plain_key
 from rlapps.tables.layout import Layout
-from rlapps.tables.source import Reading, Use
+from rlapps.tables.source import Reading, Use, choices_of
 
 log = logging.getLogger(__name__)
 
@@ -148,6 +148,12 @@ class Table:
 
     def describe(self, role: str, unit: str, taken_for: str = "") -> None:
         """Record a unit, or a truer role, that the caller has settled, for `rlapps inspect`."""
-        place = self.place(role)
-        use = self.reading.uses.get(place, Use(role, ""))
-        self.reading.uses[place] = use._replace(unit=unit, role=taken_for or use.role)
+        uses = self.reading.uses
+        for place in self.layout.across.get(role) or [self.place(role)]:
+            use = uses.get(place, Use(role, ""))
+            uses[place] = use._replace(unit=unit, role=taken_for or use.role)
+
+    def describe_times(self, clock: NDArray[np.datetime64], offset_minutes: Any = 0) -> None:
+        """Likewise the times of the rows in use. With their offsets, daylight saving is no gap."""
+        if choices_of(self.path).inspecting:
+            self.reading.times, self.reading.offset_minutes = clock, offset_minutes

@@ -70,8 +70,10 @@ def open_bytes(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[io.BufferedRe
         if suffix == ".zip":
             try:
                 archive = stack.enter_context(zipfile.ZipFile(file))
-                names = [n for n in archive.namelist() if _is_users(n)]
-                name = chosen_part(file, "file", member, names)
+                names = users_files(archive)
+                name = chosen_part(
+                    file, "file", member and file_of(Path(member))[0].as_posix(), names
+                )
                 stream, size = archive.open(name), archive.getinfo(name).file_size
             except UserError:
                 raise
@@ -90,9 +92,10 @@ def open_bytes(path: Path, max_bytes: int = MAX_BYTES) -> Iterator[io.BufferedRe
         yield io.BufferedReader(limited, 2**20)
 
 
-def _is_users(member: str) -> bool:
-    """Neither a folder, nor what macOS adds to an archive."""
-    return not member.endswith("/") and not PurePath(member).name.startswith(".")
+def users_files(archive: zipfile.ZipFile) -> list[str]:
+    """Neither folders, nor what macOS adds to an archive."""
+    names = archive.namelist()
+    return [n for n in names if not n.endswith("/") and not PurePath(n).name.startswith(".")]
 
 
 def _telling_sample(file: IO[bytes]) -> bytes:

@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from rlapps.tables.columns import Column, has_word, ranked, words
+from rlapps.tables.columns import Across, Column, has_word, ranked, words
 from rlapps.tables.dates import CLOCK, is_date
 from rlapps.tables.formats import Header
 
 PARTS = ("date", "clock", "year", "month", "day", "hour", "minute", "interval", "repeated")
 START = r"start\w*|from|begin\w*|von|d[eé]but"
 END = r"end|ending|ends|ended|until|to|bis|ende|fin"
+HOUR_ENDING = r"(?:hour|hr) ?end\w*|he"
 
 TIME_WORDS = (
     r"\w*(?:time|stamp|date|datum|zeit|stempel)|times|ts|mtu|day|period|interval|utc|gmt|hour"
     r"|fecha|hora|data|ora|heure|jour|horodat\w*|tijd\w*"
 )
-_NOT_THE_ROWS = r"creat\w*|publish\w*|updat\w*|modif\w*|export\w*|birth\w*|zone"
+_NOT_THE_ROWS = r"creat\w*|publish\w*|updat\w*|modif\w*|changed|posted|export\w*|birth\w*|zone"
 _USUAL = (
     r"(device |display |local )?(time ?stamp|date ?time|date and time)",
     rf"(?!.*\b(?:{END}|{_NOT_THE_ROWS})\b).*\b(?:{TIME_WORDS}|{START})\b.*",
@@ -28,17 +29,29 @@ _COUNTS = {
     "year": r"year|yr|jahr|ann[eé]e|a[ñn]o",
     "month": r"month|mo|monat|mois|mes",
     "day": r"day|dy|day of month|tag|jour|d[ií]a",
-    "hour": r"(\w+ )?(hour|hr|stunde|heure|hora|ora)( (of day|\w+ing|end|start))?|he|hb|ope?r hr",
+    "hour": r"(\w+ |delivery)?(hour|hr|stunde|heure|hora|ora)( (of day|\w+ing|end|start))?"
+    r"|he|hb|ope?r hr|hours|hourending",
     "minute": r"minute|min",
-    "interval": r"(\w+ )?(interval|period|periodo)( (id|number|no))?|half ?hour|quarter ?hour",
+    "interval": r"(\w+ |settlement|delivery)?(interval|period|periodo)( (id|number|no))?"
+    r"|half ?hour|quarter ?hour",
 }
 _REPEATED = r"repeated hour( flag)?|dst ?flag"
+COUNT = r"(\d{1,4})(?:[.,]0+|(?::00){1,2}|(\s*[-\u2013]\s*\d\d?))?[*xX]?"
+_OF_DAY = r"\d\d?(?:(?::\d\d){1,2}(?:\s*[ap]\.?m\.?)?|\s*[ap]m)"
+# For the role "time" of a table with a row for each day: 0:30, 1 AM, 00:00-00:15, HE01, 48.
+TIMES_OF_DAY = Across(
+    r"(?:(?:h|he|hb|hh|hr|hour|hour.?ending|hora|ora|stunde|p|sp|period|interval|q|k?wh?)[\W_]*)?"
+    rf"({_OF_DAY}(?:\s*(?:-|\u2013|to)\s*{_OF_DAY})?|\d{{1,3}}(?:\s*-\s*\d\d?)?[*x]?)"
+    r"(?:\s*(?:h|uhr)|[\s_]*[km]?wh?)?(?:\s*[\[(].*)?",
+    "time",
+    least=23,
+)
 
 Holding = Literal["moment", "date", "clock", "count", "nothing", "other"]
 
 
 def _holding(cell: str, numbers_too: bool) -> Holding:
-    if re.fullmatch(r"\d{1,4}([.,]0+)?[*xX]?", cell):
+    if ":" not in cell and re.fullmatch(COUNT, cell):
         return "count"
     if re.match(rf"(?i){CLOCK}($|\s*(-|\u2013|to)\s*\d)", cell):
         return "clock"
@@ -85,7 +98,9 @@ def time_columns(
 
     searched = column if column.patterns or column.also else replace(column, patterns=_USUAL)
     suited = [*dict.fromkeys(i for found in ranked(headings, searched) for i in found if i in free)]
-    dated = [i for i in suited[:50] if holds(i) in ("moment", "date")]
+    # A row of a preamble, such as "Total,817.4", stands above dates too.
+    worded = [i for i in suited[:50] if not re.fullmatch(r"\d[\d\W]{2,}([AP]M)?", headings[i])]
+    dated = [i for i in worded if holds(i) in ("moment", "date")]
     dated = [i for i in dated if not column.fits or column.fits([*filter(None, header.sample(i))])]
     if own and holds(own[0]) in ("clock", "count"):
         parts["clock" if holds(own[0]) == "clock" else "hour"] = own[0]
@@ -102,13 +117,16 @@ def time_columns(
             return ({"": plain[0]}, True) if plain and (own or column.required) else ({}, False)
     if "date" not in parts or holds(parts["date"]) == "date":
         if "hour" not in parts:
-            find("clock", rf".*\b(?:{TIME_WORDS}|{START}|{END})\b.*", ("clock",))
+            find("clock", rf".*\b(?:{TIME_WORDS}|{START}|{END}|{HOUR_ENDING})\b.*", ("clock",))
+        hourly = "clock" not in parts or has_word(headings[parts["clock"]], HOUR_ENDING)
         for part in ("hour", "minute", "interval") if "clock" not in parts else ("interval",):
-            if part != "minute" or "hour" in parts:
+            if hourly and (part != "minute" or "hour" in parts):
                 find(part, _COUNTS[part], ("count",))
-        if parts.keys() == {"date"} and not own and not named.get("date"):
-            timely = (i for i in dated if not has_word(headings[i], _NOT_THE_ROWS))
-            parts["date"] = next((i for i in timely if holds(i) == "moment"), parts["date"])
+        if not own and not any(named.values()):
+            timely = [i for i in dated if not has_word(headings[i], _NOT_THE_ROWS)]
+            if len(parts) > 1:  # Its periods may count from another hour than midnight.
+                timely = [i for i in timely if has_word(headings[i], f"{START}|trading interval")]
+            parts = next(({"date": i} for i in timely if holds(i) == "moment"), parts)
     find("repeated", _REPEATED, ("other", "count"))
     whole = parts.pop("date") if "date" in parts else parts["day"]
     return {"": whole} | parts, False

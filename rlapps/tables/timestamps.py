@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from rlapps.errors import shown
 from rlapps.tables.columns import FLAGS, has_word
-from rlapps.tables.source import choices_of
+from rlapps.tables.source import DateOrder
 from rlapps.tables.table import Table, Texts
-from rlapps.tables.time_columns import END
+from rlapps.tables.time_columns import COUNT, END, HOUR_ENDING
 from rlapps.tables.times import Times, read_times
 
 _ZONES = {
@@ -21,7 +22,8 @@ _ZONES = {
     "wet west|mtu wet": "Europe/Lisbon",
 }
 # AEMO stamps each interval with its end, under these headings.
-_ENDING = rf"{END}|he|settlement ?date|interval ?datetime|trading interval"
+_ENDING = rf"{END}|{HOUR_ENDING}|settlement ?date|interval ?datetime"
+_RANGE = r"(?i)^(\d\d?(?::\d\d|(?::\d\d)?\s*[ap]m))\s*(?:-|\x{2013}|to)\s*\d\d?(?::\d\d|\s*[ap]m).*"
 _INTERVALS_A_DAY = (24, 48, 96, 144, 288)
 
 
@@ -35,6 +37,9 @@ class Timestamps:
     is_interval: bool  # Each was written or counted as an interval, so it is surely the start.
     repeated: NDArray[np.bool_]  # Flagged as the second of the hours when clocks go back.
     zone: str  # As the heading names it, if it does.
+    # Where hours or intervals are counted: from midnight. On a day of 23 or 25 hours, the count
+    # may not follow the clock.
+    counted_minutes: NDArray[np.float64] | None = None
 
     @property
     def utc(self) -> NDArray[np.datetime64]:
@@ -46,9 +51,21 @@ class _Parts:
     def __init__(self, table: Table, role: str, rows: NDArray[np.bool_] | None) -> None:
         self.table, self.role, self.rows = table, role, rows
         self.is_interval = self.runs_to_24 = False
+        self.names: dict[str, str] = {}
+        if self.has("clock") and self._clock_counts_hours():
+            self.names = {"hour": "clock", "clock": "absent"}
+
+    def _clock_counts_hours(self) -> bool:
+        """As under "Hour Ending", from 01:00 to 24:00, or to 25:00 when clocks go back."""
+        found = [re.fullmatch(COUNT, value) for value in self.texts("clock").values if value]
+        hours = {int(each[1]) if each else 0 for each in found}
+        return 0 not in hours and (25 in hours or has_word(self.heading("clock"), HOUR_ENDING))
 
     def key(self, part: str) -> str:
-        return f"{self.role}.{part}".rstrip(".")
+        return f"{self.role}.{self.names.get(part, part)}".rstrip(".")
+
+    def heading(self, part: str) -> str:
+        return self.table.heading(self.key(part))
 
     def has(self, part: str) -> bool:
         return self.key(part) in self.table.texts
@@ -61,26 +78,27 @@ class _Parts:
         used, places = np.unique(np.where(self.rows, codes, -1), return_inverse=True)
         return Texts(places.astype(np.int32), [values[i] if i >= 0 else "" for i in used.tolist()])
 
-    def times(self, part: str, date: str = "") -> Times:
+    def times(self, part: str, date: str = "", usual: DateOrder | None = None) -> Times:
         """A range, such as "10:00 - 11:00 (CET)", gives its start."""
         codes, values = self.texts(part)
         whole = pa.array(values, pa.string())
         texts = pc.replace_substring_regex(whole, r"(:\d\d.*?)\s+(-|\x{2013}|to)\s+\d.*$", r"\1")
-        texts = pc.replace_substring_regex(texts, r"^(\d\d?:\d\d)[-\x{2013}]\d\d?:\d\d$", r"\1")
+        texts = pc.replace_substring_regex(texts, _RANGE, r"\1")
         self.is_interval |= bool(pc.any(pc.not_equal(texts, whole)).as_py())
         self.runs_to_24 |= bool(pc.any(pc.match_substring_regex(texts, r"(^|[ T])24:00")).as_py())
         texts = pc.replace_substring_regex(texts, r"\s*\((CE|EE|WE)S?T\)$", "")
         if date:
             texts = pc.replace_substring_regex(texts, "^(.)", rf"{date} \1")
-        usual = self.table.columns[self.role].date_order
         return read_times(
             self.table, self.key(part), None, texts=Texts(codes, texts.tolist()), usual=usual
         )
 
     def counts(self, part: str, low: int, high: int) -> NDArray[np.float64]:
         codes, values = self.texts(part)
-        found = [re.fullmatch(r"(\d{1,4})(?:[.,]0+)?[*xX]?", value) for value in values]
-        counts = np.array([int(each[1]) if each else np.nan for each in found])
+        found = [re.fullmatch(COUNT, value) for value in values]
+        # The range 0-1 is the first hour.
+        counts = np.array([int(each[1]) + bool(each[2]) if each else np.nan for each in found])
+        self.is_interval |= any(each and each[2] for each in found)
         wrong = np.array([*map(bool, values)]) & ~((counts >= low) & (counts <= high))
         for row in np.flatnonzero(wrong[codes])[:1]:
             cause = (
@@ -89,9 +107,9 @@ class _Parts:
             raise self.table.fault(row, cause, self.key(part))
         return counts[codes]
 
-    def dates(self) -> Times:
+    def dates(self, usual: DateOrder | None) -> Times:
         if not self.has("year"):
-            return self.times("")
+            return self.times("", usual=usual)
         year, month, day = (
             self.counts("year", 1800, 2200),
             self.counts("month", 1, 12),
@@ -105,12 +123,24 @@ class _Parts:
         self.table.refuse(overrun, "its month has no such day.", self.key("day"))
         return Times(days.astype("datetime64[ms]"), np.full(len(days), np.nan))
 
+    def of_day(self, dates: NDArray[np.datetime64]) -> tuple[NDArray[np.timedelta64], Any]:
+        """The time since midnight, and its offset. A 0:00 that closes each day is its 24:00."""
+        clock, offsets = self.times("clock", "1970-01-01")
+        since = clock - np.datetime64("1970-01-01")
+        midnights = np.flatnonzero(since[1:] == np.timedelta64(0)) + 1
+        late = since[midnights - 1] >= np.timedelta64(23, "h")
+        closing = late & (dates[midnights] == dates[midnights - 1])
+        if len(midnights) and closing.all() and since[0] and not self.is_interval:
+            since[midnights], self.runs_to_24 = np.timedelta64(24, "h"), True
+        return since, offsets
+
     def minutes_into_the_day(self) -> NDArray[np.float64]:
         """From a counted hour, minute and interval. Hours from 1 to 24 are named for their ends."""
         minutes, span = np.zeros(len(self.table)), 1440
         if self.has("hour"):
             hours, span = self.counts("hour", 0, 25), 60
-            said = has_word(self.table.heading(self.key("hour")), _ENDING) or self.has("interval")
+            said = has_word(self.heading("hour"), _ENDING) or self.has("interval")
+            said |= self.is_interval
             self.is_interval = bool((said or (hours >= 24).any()) and not (hours == 0).any())
             minutes = (hours - self.is_interval) * 60
             if self.has("minute"):
@@ -130,10 +160,16 @@ class _Parts:
         if self.has("repeated"):
             codes, values = self.texts("repeated")
             flagged = np.array([FLAGS.get(value.lower(), False) for value in values])[codes]
-        if self.has("hour"):
-            codes, values = self.texts("hour")
+        for part in filter(self.has, ("hour", "interval")):
+            codes, values = self.texts(part)
             flagged |= np.array([value.endswith(("*", "x", "X")) for value in values])[codes]
         return flagged
+
+
+def _tells_the_time(dates: NDArray[np.datetime64]) -> bool:
+    """Midnights that were moved to UTC have two times of day at most."""
+    known = dates[~np.isnat(dates)]
+    return len(np.unique(known - known.astype("datetime64[D]"))) > 2
 
 
 def _offset_in(heading: str) -> float:
@@ -143,26 +179,30 @@ def _offset_in(heading: str) -> float:
 
 
 def timestamps(
-    table: Table, role: str = "time", rows: NDArray[np.bool_] | None = None
+    table: Table,
+    role: str = "time",
+    rows: NDArray[np.bool_] | None = None,
+    date_order: DateOrder | None = None,
 ) -> Timestamps:
-    """Of a column of the kind "time". With `rows`, other rows may hold anything, and get NaT."""
-    parts = _Parts(table, role, rows)
-    clock, offsets = parts.dates()
-    if parts.has("clock"):
-        of_day = parts.times("clock", "1970-01-01")
-        clock = clock + (of_day.clock - np.datetime64("1970-01-01"))
-        offsets = np.where(np.isnan(of_day.offset_minutes), offsets, of_day.offset_minutes)
+    """Of a column of the kind "time". With `rows`, other rows may hold anything, and get NaT.
+
+    `date_order` is like that of a `Column`, for a file whose publisher shows only in its header.
+    """
+    parts, counted = _Parts(table, role, rows), None
+    clock, offsets = parts.dates(date_order or table.columns[role].date_order)
+    used = ["", "clock", "hour"]
+    if any(map(parts.has, ("clock", "hour", "interval"))) and _tells_the_time(clock):
+        used = [""]  # Its first rows, all at midnight, looked like dates.
+    elif parts.has("clock"):
+        since, its_offsets = parts.of_day(clock)
+        clock, offsets = clock + since, np.where(np.isnan(its_offsets), offsets, its_offsets)
     elif parts.has("hour") or parts.has("interval"):
-        clock = clock + (parts.minutes_into_the_day() * 60_000).astype("timedelta64[ms]")
-    headings = [table.heading(parts.key(part)) for part in ("", "clock") if parts.has(part)]
+        counted = parts.minutes_into_the_day()
+        clock = clock + (counted * 60_000).astype("timedelta64[ms]")
+    headings = [parts.heading(part) for part in used if parts.has(part)]
     ends = not parts.is_interval and (parts.runs_to_24 or has_word(headings[-1], _ENDING))
-    if parts.has("clock") and parts.has("interval") and ends:  # An hour's end, and a part of it.
-        numbers = parts.counts("interval", 1, 60)
-        ahead = (numbers - 1) * 60 / np.nanmax(numbers, initial=1) - 60
-        clock, ends, parts.is_interval = clock + ahead.astype("timedelta64[m]"), False, True
     said = " ".join(headings)
     zone = next((zone for words, zone in _ZONES.items() if has_word(said, words)), "")
     offsets = np.where(np.isnan(offsets), _offset_in(said), offsets)
-    if choices_of(table.path).inspecting:
-        table.reading.times = clock
-    return Timestamps(clock, offsets, ends, parts.is_interval, parts.repeated(), zone)
+    table.describe_times(clock, offsets)
+    return Timestamps(clock, offsets, ends, parts.is_interval, parts.repeated(), zone, counted)

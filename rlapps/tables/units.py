@@ -12,6 +12,7 @@ from rlapps.tables.table import Table
 
 # A table that has any column with `units` is also read for this one.
 UNITS = Column("unit of measure", also=("unit", "units", "uom"), required=False)
+_LABEL = r"(?i)\W*(units?|uom|einheit|unit[eé]|unidad)\b"
 
 
 def unit_in(column: Column, text: str) -> Unit | None:
@@ -56,13 +57,24 @@ def _foreign(table: Table, role: str, column: Column, unit: str) -> UserError:
     )
 
 
+def _stated_nearby(table: Table, role: str, column: Column) -> Unit | None:
+    """By a row such as "Unit: kWh" above the header. A wide table may say it in any heading."""
+    layout = table.layout
+    texts = [row for row in layout.preamble if re.match(_LABEL, row)]
+    if not texts and role in layout.across:
+        texts = [*layout.preamble, *layout.headings]
+    units = {unit_in(column, text) for text in texts} - {None}
+    return units.pop() if len(units) == 1 else None
+
+
 def convert(table: Table, role: str, column: Column) -> None:
     """A unit that nothing states is left to the caller, and is not among the table's `units`."""
     heading = table.heading(role)
     usual = _usual(column)
     given = unit_in(column, column.unit)
     if column.unit and not given:
-        raise UserError(f"The unit of the {column.role} cannot be {shown(column.unit)}.{usual}")
+        way = usual or f" Mend {column.unit_option}." * bool(column.unit_option)
+        raise UserError(f"The unit of the {column.role} cannot be {shown(column.unit)}.{way}")
     own = unit_in(column, table.unit(role)) or unit_in(column, heading)
     own = own or _stated_by_rows(table, role, column)
     if column.only_units and not (own or given) and table.unit(role):
@@ -73,7 +85,7 @@ def convert(table: Table, role: str, column: Column) -> None:
             f"{table.path} states a unit for {shown(heading)} that is not {shown(column.unit)}. "
             f"Correct the file{way}."
         )
-    if unit := own or given:
+    if unit := own or given or _stated_nearby(table, role, column):
         table.units[role] = unit
         table.numbers[role] = table.numbers[role] * unit.factor
         table.describe(role, unit.name)

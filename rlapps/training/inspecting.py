@@ -12,7 +12,7 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import Code, DataFiles, Task, load
 from rlapps.plugin.host import host
 from rlapps.tables.choosing import choices_from, split_options, with_table_options
-from rlapps.tables.layout import MissingColumnsError
+from rlapps.tables.layout import NoColumnError
 from rlapps.tables.source import DateOrder, Reading
 from rlapps.tables.summary import summary, survey
 from rlapps.training.setup import checked_with_nones, require_count, require_data
@@ -115,7 +115,7 @@ def _roles_found(outcome: _Outcome) -> int:
 
 
 def _is_near_miss(outcome: _Outcome) -> bool:
-    if isinstance(outcome.refusal, MissingColumnsError):
+    if isinstance(outcome.refusal, NoColumnError):
         return outcome.refusal.nearly
     return bool(outcome.refusal and outcome.readings)
 

@@ -30,7 +30,10 @@ def rlapps_tasks() -> list[Task]:
             problem_for="rlapps_trading.problem:problem_for",
             problem_from="rlapps_trading.problem:problem_from",
             options="rlapps_trading.options:Options",
-            data=DataFiles("dates and closing prices, such as an export of Yahoo, Stooq or Nasdaq"),
+            data=DataFiles(
+                "dates and closing prices, such as an export of Yahoo, Stooq or Nasdaq",
+                read="rlapps_trading.reading:read",
+            ),
             tuning=Tuning("walk-forward", {"ppo": Recipe(300_000, _PPO | {"gamma": 0.9})}),
             baselines=(
                 Baseline(

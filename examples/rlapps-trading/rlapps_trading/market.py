@@ -8,7 +8,7 @@ import numpy as np
 from rlapps.api import Floats, Stage, kernel, stage
 from rlapps_trading.operations import MAX_HELD, Signals
 from rlapps_trading.options import Options
-from rlapps_trading.prices import DAYS_A_YEAR, Prices, periods_a_year
+from rlapps_trading.prices import DAYS_A_YEAR, Prices, periods_a_year, warm_up
 
 RUINED = 1e-9  # What is left of an account that has lost everything.
 
@@ -79,7 +79,3 @@ class Market:
             row, state = operation.step(observation[None], state)
             rows.append(row)
         return np.concatenate(rows)
-
-
-def warm_up(frequency: float) -> int:
-    return max(round(frequency / 4), 12)

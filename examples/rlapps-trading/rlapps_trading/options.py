@@ -1,17 +1,19 @@
 """The task's options, and its agent's settings."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from rlapps.api import Settings
 
+NO_SPLITS = "none"
+
 
 def declared_splits(text: str) -> dict[date, float]:
     """From "2014-06-09:7,2020-08-31:4" to the new shares for each old one, by day."""
     splits = {}
-    for item in filter(None, text.replace(" ", "").split(",")):
+    for item in filter(None, text.replace(" ", "").split(",")) if text != NO_SPLITS else ():
         day, _, ratio = item.partition(":")
         new, _, old = ratio.partition("/")
         try:
@@ -19,7 +21,7 @@ def declared_splits(text: str) -> dict[date, float]:
         except (ValueError, ZeroDivisionError):
             shares = 0.0
         if not 1e-4 <= shares <= 1e4:
-            raise ValueError("it should look like 2020-08-31:4,2023-08-24:1/10")
+            raise ValueError("it should be none, or look like 2020-08-31:4,2023-08-24:1/10")
     return splits
 
 
@@ -38,20 +40,18 @@ class Options(Settings):
     test_start: date | None = Field(
         None, description="The test's first day, such as 2012-01-01; by default the middle one"
     )
-    price_column: str = Field("", description="Its heading; by default the adjusted close or close")
-    date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="Where the dates do not settle it"
-    )
     splits: str = Field(
-        "", description="Those that the prices lack, as DAY:NEW_SHARES; 1 marks a real move"
+        "", description="Those that the prices lack, as DAY:NEW_SHARES; none if every jump is real"
     )
     max_gap_days: int | None = Field(
         None, ge=1, description="Between prices; by default 15, or 3 usual steps if that is more"
     )
 
-    @field_validator("splits")
+    @field_validator("splits", mode="before")
     @classmethod
-    def _readable(cls, text: str) -> str:
+    def _readable(cls, given: object) -> str:
+        """The command line gives None for the word none."""
+        text = NO_SPLITS if str(given).strip().lower() == NO_SPLITS else str(given)
         declared_splits(text)
         return text
 

@@ -22,6 +22,10 @@ def periods_a_year(days: Floats) -> float:
     return float((len(days) - 1) * DAYS_A_YEAR / (days[-1] - days[0]))
 
 
+def warm_up(frequency: float) -> int:
+    return max(round(frequency / 4), 12)
+
+
 class Prices(NamedTuple):
     days: Floats  # Since 1970-01-01, rising.
     closes: Floats

@@ -1,11 +1,10 @@
-"""trading/exposure: where the test starts, and the problem that the prices make."""
+"""trading/exposure: the problem that the prices make."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from rlapps.api import (
@@ -23,15 +22,14 @@ from rlapps.api import (
 from rlapps_trading import TRAIT
 from rlapps_trading.backtest import judge, last_day_of
 from rlapps_trading.baselines import buy_and_hold, volatility_target
-from rlapps_trading.market import Market, warm_up
+from rlapps_trading.market import Market
 from rlapps_trading.operations import DAY, DAYS, HELD, MAX_HELD, PRICES
 from rlapps_trading.options import Options
-from rlapps_trading.prices import DAY_MS, Prices, day_of, invented, periods_a_year, spelled
+from rlapps_trading.periods import LEAST_TO_FIT, own_start, require_test
+from rlapps_trading.prices import DAY_MS, Prices, day_of, invented, periods_a_year, spelled, warm_up
 from rlapps_trading.reading import read_prices
 from rlapps_trading.simulator import episode_length, replaying
 from rlapps_trading.summary import equity_picture, in_words
-
-_LEAST_TO_FIT, _LEAST_TO_TEST = 80, 30  # Periods.
 
 OBSERVATIONS = Box(
     shape=(3,),
@@ -43,15 +41,7 @@ OBSERVATIONS = Box(
 
 
 def _market(prices: Prices, options: Options, start: float, least_before: int) -> Market:
-    days, needed = prices.days, warm_up(periods_a_year(prices.days)) + least_before
-    test = int(np.searchsorted(days, start))
-    if test < needed or len(days) - 1 - test < _LEAST_TO_TEST:
-        raise UserError(
-            f"The test starts on {spelled(start)}, with {test:,} prices before it and "
-            f"{max(len(days) - 1 - test, 0):,} after. It needs {needed} before and "
-            f"{_LEAST_TO_TEST} after. Give more prices, or move the option test_start."
-        )
-    return Market(prices, options, test)
+    return Market(prices, options, require_test(prices.days, start, least_before))
 
 
 def _problem(market: Market, origin: Policy | None = None) -> Problem:
@@ -99,14 +89,9 @@ def _prices(options: Options, data: Sequence[Path]) -> Prices:
     return read_prices(data[0], options) if data else invented()
 
 
-def _own_start(prices: Prices, options: Options) -> float:
-    middle = prices.days[len(prices.days) // 2]
-    return float(day_of(options.test_start) if options.test_start else middle)
-
-
 def problem(options: Options, data: Sequence[Path]) -> Problem:
     prices = _prices(options, data)
-    return _problem(_market(prices, options, _own_start(prices, options), _LEAST_TO_FIT))
+    return _problem(_market(prices, options, own_start(prices, options), LEAST_TO_FIT))
 
 
 def _after(prices: Prices, options: Options, policy: Policy, start: float, least: int) -> Market:
@@ -123,7 +108,7 @@ def _after(prices: Prices, options: Options, policy: Policy, start: float, least
 
 def problem_from(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     prices = _prices(options, data)
-    market = _after(prices, options, policy, _own_start(prices, options), _LEAST_TO_FIT)
+    market = _after(prices, options, policy, own_start(prices, options), LEAST_TO_FIT)
     return _problem(market, policy)
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from rlapps.api import Unit
 from rlapps_power.series import weather
-from rlapps_power.series.quantities import Unit
 from rlapps_power.series.reading import Series
 
 NOTE = "The prices are synthetic. Give your market's with --data."
@@ -21,5 +21,5 @@ def prices() -> Series:
     residual += 0.04 * noise
     scarcity = 250 * (residual - 0.95).clip(0) ** 1.5
     per_mwh = np.exp(0.25 * fuel) * (130 * (residual - 0.15) + scarcity)
-    units = {"price": Unit("price", 1e-3, "EUR")}
+    units = {"price": Unit("EUR/MWh", 1e-3, "price")}
     return replace(years, values={"price": per_mwh.round(2) / 1000}, units=units, notes=(NOTE,))

@@ -1,35 +1,33 @@
-"""power/arbitrage: its options, and the problem that they and the prices make."""
+"""power/arbitrage: the problem that its options and the prices make."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from rlapps.api import Box, Measurement, Policy, Problem, Sample, stage, with_view
-from rlapps_power.arbitrage import baselines, synthetic
+from rlapps_power.arbitrage import baselines
 from rlapps_power.arbitrage.operations import Features
+from rlapps_power.arbitrage.options import Options
+from rlapps_power.arbitrage.prices import market_prices
 from rlapps_power.battery.accounts import Accounts, battery_problem, run_policy
 from rlapps_power.battery.physics import HISTORY_DAYS, Battery
 from rlapps_power.battery.scoring import HeldOut, Judge
 from rlapps_power.battery.timeline import (
     BUY,
     CALENDAR,
-    MAX_KNOWN_HOURS,
     SELL,
     Plant,
     Reading,
     Timeline,
     Window,
     made_up_observation,
-    require_duration,
     timeline_of,
 )
 from rlapps_power.battery.values import TRAIT, History
-from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.periods import (
     Periods,
     after,
@@ -40,27 +38,8 @@ from rlapps_power.series.periods import (
     split_by_time,
     unseen,
 )
-from rlapps_power.series.quantities import FORECAST, MONEY, Quantity
-from rlapps_power.series.reading import Series, read_series
 
 _PRICE_LIMIT = 1e8  # Per MWh, in any currency.
-
-
-class Options(SeriesOptions):
-    capacity_mwh: float = Field(2.0, ge=1e-4, le=1e6, description="Usable energy")
-    power_mw: float = Field(1.0, ge=1e-4, le=1e6, description="For charging and discharging")
-    efficiency: float = Field(0.95, ge=0.1, le=1, description="Each way")
-    wear_per_mwh: float = Field(10.0, ge=0, le=1e8, description="Money for each MWh discharged")
-    known_hours: int = Field(
-        0, ge=0, le=MAX_KNOWN_HOURS, description="How far ahead prices are known"
-    )
-    price_column: str = Field("", description="Its heading, where that is not plain")
-    price_unit: str = Field("", description="Such as EUR/MWh, where the file does not say")
-
-    @model_validator(mode="after")
-    def _is_a_battery(self) -> Self:
-        require_duration(self.capacity_mwh, self.power_mw)
-        return self
 
 
 def _plant(options: Options, step_minutes: int, known_hours: int) -> Plant:
@@ -134,14 +113,6 @@ def _problem(
     width = features(timeline.observed(plant, timeline.steps[:1])).shape[1]
     problem = guarded(problem, periods, "price", origin)
     return with_view(problem, before=[before], features=Box(shape=(width,)))
-
-
-def market_prices(options: Options, data: Sequence[Path], zone: str = "") -> Series:
-    if not data:
-        return synthetic.prices().at_step(options.step_minutes)
-    words, unless = f"{MONEY}|(eur|usd|gbp) (per )?mwh", f"{FORECAST}|area|zone"
-    price = Quantity("price", "price", words, unless, options.price_column, options.price_unit)
-    return read_series(data, [price], options, zone)
 
 
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:

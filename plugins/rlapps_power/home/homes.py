@@ -4,29 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from rlapps.api import Floats, UserError
+from rlapps.api import Column, Floats, Unit, UserError
 from rlapps_power.battery.physics import HISTORY_DAYS
 from rlapps_power.home.options import MARKET, Options, tariff_prices
-from rlapps_power.series.periods import Periods, stretches_of
-from rlapps_power.series.quantities import EXPORT, FORECAST, LOAD, MONEY, SOLAR, Quantity, Unit
+from rlapps_power.series.periods import Periods, findings, split_by_time, stretches_of
+from rlapps_power.series.quantities import EXPORT, LOAD, MONEY, SOLAR, market_price, quantity
 from rlapps_power.series.reading import Series, read_series
 
 BUILT_IN = (
     "These are CityLearn's measured homes, each for a year: 1 to 8 for training, 9 and 10 for "
     "validation, 11 to 17 for the test. Give your own with --data."
 )
+_NO_LOAD = "No file has the home's load. Add a meter's export, or name it with --column load=NAME."
 _IMPORT = r"import\w*|bezug|netzbezug"
 
 
-def _quantities(options: Options) -> list[Quantity]:
-    def named(role: str, words: str, unless: str) -> Quantity:
-        heading, unit = getattr(options, f"{role}_column"), getattr(options, f"{role}_unit")
-        kind: Literal["price", "power"] = "price" if role.endswith("price") else "power"
-        return Quantity(role, kind, words, f"{FORECAST}|{unless}", heading, unit)
+def _quantities(options: Options) -> list[Column]:
+    def named(role: str, mentions: str, unless: str) -> Column:
+        return quantity(role, mentions, unless, getattr(options, f"{role}_unit"))
 
     # A bill's column of costs is no price, and neither is a heat pump's share the home's load.
     price = MONEY.replace("|cost", "")
@@ -37,7 +35,7 @@ def _quantities(options: Options) -> list[Quantity]:
         named("import", _IMPORT, MONEY),
         named("export", EXPORT, MONEY),
         named("solar", SOLAR, f"{MONEY}|{EXPORT}|self"),
-        *[named("price", price, EXPORT)] * reads_prices,
+        *[market_price(price, EXPORT, options.price_unit)] * reads_prices,
         *[named("export_price", export_price, "area")] * (not options.export_price),
     ]
 
@@ -60,11 +58,11 @@ def _behind_the_meter(series: Series, options: Options) -> Series:
     roles = {"load", "import", "export", "solar"} & set(series.values)
     kw, notes = {role: _in_kw(series, role, options) for role in sorted(roles)}, series.notes
     if not {"load", "import"} & roles:
-        raise UserError("No file has the home's load. Name it with --option load_column=HEADING.")
-    if roles == {"load", "export", "solar"} and not options.load_column:
+        raise UserError(_NO_LOAD)
+    if roles == {"load", "export", "solar"} and "load" not in series.named:
         raise UserError(
             "Beside an export, the consumption could be all that the home uses, or what it draws "
-            "from the grid. Name it with --option load_column=HEADING or import_column=HEADING."
+            "from the grid. Name it with --column load=NAME or --column import=NAME."
         )
     for role in sorted(roles):
         # A net meter's load may be negative on the whole, but not all night.
@@ -110,12 +108,25 @@ def users_home(options: Options, data: Sequence[Path], zone: str = "") -> Series
     return _priced(_behind_the_meter(series, options), options)
 
 
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    """One of a home's files may be inspected alone, unless it has only prices."""
+    series = read_series(data, _quantities(options), options)
+    if all(role.endswith("price") for role in series.values):
+        raise UserError(_NO_LOAD)
+
+    def periods() -> Periods:
+        home = _priced(_behind_the_meter(series, options), options)
+        return split_by_time(home, HISTORY_DAYS, options)
+
+    return findings(series, periods)
+
+
 def citylearn_homes(options: Options) -> Periods:
     """The test homes are those of the challenge's last phase."""
     with (files("rlapps_power") / "data/citylearn_homes.npz").open("rb") as file:
         extract = dict(np.load(file))
     clock = np.datetime64("2016-08-01T00:00") + np.arange(len(extract["price"])) * 60
-    units, homes = {} if options.tariff else {"price": Unit("price", 1.0, "$")}, []
+    units, homes = {} if options.tariff else {"price": Unit("$/kWh", 1.0, "price")}, []
     for load_w, solar_w in zip(extract["load_w"], extract["solar_w"], strict=True):
         values = {"load": load_w / 1000, "solar": solar_w / 1000, "price": extract["price"]}
         home = Series(60, clock, values, units, notes=(BUILT_IN,)).at_step(options.step_minutes)

@@ -11,7 +11,6 @@ from rlapps_power.battery.timeline import MAX_KNOWN_HOURS, require_duration
 from rlapps_power.series.options import SeriesOptions
 
 MARKET = "market"
-_HEADING = "Its heading, where that is not plain"
 _UNIT = "Such as kW or kWh, where the file does not say"
 
 
@@ -63,19 +62,16 @@ class Options(SeriesOptions):
         description="Past these, yesterday's prices stand in; by default 24, or 11 for a market's",
     )
     solar_kwp: float | None = Field(
-        None, gt=0, le=1e6, description="The panels' rating, for a solar column in W/kW"
+        None,
+        gt=0,
+        le=1e6,
+        description="The panels' rating, for PVGIS's irradiance or a column in W/kW",
     )
-    load_column: str = Field("", description=_HEADING)
     load_unit: str = Field("", description=_UNIT)
-    solar_column: str = Field("", description=_HEADING)
     solar_unit: str = Field("", description=_UNIT)
-    import_column: str = Field("", description=f"Of a meter that nets off solar. {_HEADING}")
     import_unit: str = Field("", description=_UNIT)
-    export_column: str = Field("", description=_HEADING)
     export_unit: str = Field("", description=_UNIT)
-    price_column: str = Field("", description=_HEADING)
     price_unit: str = Field("", description="Such as ct/kWh, where the file does not say")
-    export_price_column: str = Field("", description=_HEADING)
     export_price_unit: str = Field("", description="Such as ct/kWh, where the file does not say")
 
     @field_validator("tariff", "export_price")

@@ -1,26 +1,31 @@
-"""One file's columns: found by their headings, and read with their units and times."""
+"""Each table in a file, with its quantities in their units, and its times."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Column, Floats, Integers, Table, UserError, headings_of, read_table, shown
+from rlapps.api import (
+    Column,
+    Floats,
+    Integers,
+    NoColumnError,
+    Table,
+    Unit,
+    UserError,
+    tables_in,
+    read_table,
+    shown,
+)
+from rlapps_power.series.green_button import green_button_rows
 from rlapps_power.series.options import SeriesOptions
-from rlapps_power.series.quantities import Quantity, Unit, candidates, unit_of, words_of
-from rlapps_power.series.stamps import Stamps, is_pvgis, read_stamps, time_columns
-
-_MISSING = ("n/e", "n/a", "#n/a", "na", "nan", "null", "none", "-", "--", "?")
-_FOOTER = r"(grand )?totals?\b|sum\b|pvgis\b|[a-z][\w()]*:\s"
-_DATUM = r"[-+]?[\d.,]+$|.*\d:\d\d(?!\))|\d+[-./]\d+[-./]\d"
-_LARGEST = 1e9
-_BESIDE = [
-    Column("unit", also=("units", "uom"), required=False),
-    Column("sequence", required=False),
-    Column("currency", required=False),
-]
+from rlapps_power.series.outliers import drop_outliers
+from rlapps_power.series.publishers import BESIDE, main_rows, unit_of_prices
+from rlapps_power.series.pvgis import is_pvgis, read_pvgis
+from rlapps_power.series.quantities import price_unit
+from rlapps_power.series.stamps import CITYLEARN, TIME, Stamps, read_stamps
 
 
 class Sheet(NamedTuple):
@@ -37,103 +42,78 @@ class Sheet(NamedTuple):
         return is_pvgis(self.table.layout.headings)
 
 
-def _chosen(path: Path, quantities: Sequence[Quantity], headings: list[str]) -> dict[str, str]:
-    if is_pvgis(headings):
-        power = [heading for heading in headings if words_of(heading) == "p"]
-        if not power:
-            raise UserError(
-                f'{path} is from PVGIS, but has no column P. Download "Hourly data" with '
-                '"PV power" ticked.'
-            )
-        return {q.role: power[0] for q in quantities if q.role == "solar"}
-    chosen: dict[str, str] = {}
-    for quantity in sorted(quantities, key=lambda q: not q.heading):
-        found = [h for h in candidates(quantity, headings) if h not in chosen.values()]
-        # ENTSO-E's price export has an intraday column too, which is empty.
-        plain = [h for h in found if re.match(rf"{quantity.role}$|day ahead price", words_of(h))]
-        found = plain or found
-        if len(found) > 1:
-            raise UserError(
-                f"In {path}, {' and '.join(map(shown, found[:3]))} could each be the "
-                f"{quantity.role}. Name one with --option {quantity.role}_column=HEADING."
-            )
-        if found:
-            chosen[quantity.role] = found[0]
-    return chosen
+def _table(path: Path, quantities: Sequence[Column], alone: bool) -> Table:
+    # A column that has an element's very name is that element's, whatever words it mentions.
+    columns = [*sorted(quantities, key=lambda column: bool(column.across)), *BESIDE]
+    roles, rows = [column.role for column in quantities], green_button_rows(path)
+    solar = quantities[roles.index("solar")] if rows is None and "solar" in roles else None
+    if solar and (table := read_pvgis(path, TIME, solar)):
+        return table
+    try:
+        return read_table(path, [TIME, *columns], any_of=roles, rows=rows)
+    except NoColumnError:
+        with suppress(NoColumnError):
+            if alone:  # Among other sheets, one with no times is a summary.
+                return read_table(path, [*CITYLEARN, *columns], any_of=roles, rows=rows)
+        raise
 
 
-def _header(path: Path, quantities: Sequence[Quantity], options: SeriesOptions) -> list[str]:
-    """The row that names most of what is needed. Of equals it is the last, as titles come first."""
-    rows: list[list[str]] = []
-
-    def note(cells: list[str]) -> bool:
-        if any(cells) and not any(re.match(_DATUM, cell) for cell in cells):
-            rows.append(cells)
-        return False
-
-    def merit(cells: list[str]) -> tuple[bool, ...]:
-        times = {column.heading for column in time_columns(cells, options)}
-        wanted = {heading for q in quantities for heading in candidates(q, cells)} - times
-        several = len(cells) > 1
-        return (
-            is_pvgis(cells),
-            bool(times and wanted),
-            several and bool(times),
-            bool(wanted),
-            several,
-        )
-
-    headings_of(path, note)
-    return max(reversed(rows), key=merit, default=[])
-
-
-def _main_auction(table: Table) -> Integers:
-    """Where ENTSO-E lists two auctions for a zone, sequence 1 is the coupled market."""
-    if "sequence" in table.texts:
-        codes, values = table.texts["sequence"]
-        later = np.array([words_of(value).endswith("sequence 2") for value in values])
-        if not later.all():
-            return np.flatnonzero(~later[codes])
-    return np.arange(len(table))
-
-
-def _in_its_currency(table: Table, unit: Unit) -> Unit:
-    """ENTSO-E heads every zone's prices with EUR, and gives the true currency beside each."""
-    cells = table.texts["currency"].values if "currency" in table.texts else []
-    named = sorted({cell.upper() for cell in cells if re.fullmatch("[A-Za-z]{3}", cell)})
-    if len(named) > 1:
-        raise UserError(f"{table.path} has prices in {' and '.join(named)}. Convert them to one.")
-    return unit._replace(currency=named[0]) if named else unit
-
-
-def read_sheet(path: Path, quantities: Sequence[Quantity], options: SeriesOptions) -> Sheet:
-    headings = _header(path, quantities, options)
-    times = time_columns(headings, options)
-    chosen = _chosen(path, quantities, [h for h in headings if h not in {t.heading for t in times}])
-    if not chosen:
-        named = [q for q in quantities if q.words] or list(quantities)
-        roles = " or ".join(shown(q.heading) if q.heading else q.role for q in named[:4])
-        has = ", ".join(map(shown, filter(None, headings[:12]))) or "nothing"
+def _unit(table: Table, column: Column) -> Unit:
+    role, is_price = column.role, column.units is price_unit
+    unit = unit_of_prices(table, role) if is_price else table.units.get(role)
+    if unit and role not in table.columns:  # It is modelled.
+        return unit
+    what = f"the {role}" if role in table.layout.across else shown(table.heading(role))
+    if not unit:
+        usual = "EUR/MWh, EUR/kWh or ct/kWh" if is_price else "kW, kWh, W, Wh or MW"
+        way = f", or give {column.unit_option}" * bool(column.unit_option)
         raise UserError(
-            f"{path} has no column for {roles}. It has {has}. "
-            f"Name one with --option {named[0].role}_column=HEADING."
+            f"{table.path}, {table.counted_in} {table.layout.line or 1}: nothing says the unit of "
+            f"{what}, which could be {usual}. Put it in brackets in the heading{way}."
         )
-    wanted = [Column(role, "number", heading=h, missing=_MISSING) for role, h in chosen.items()]
-    table = read_table(path, [*times, *wanted, *_BESIDE], footer=_FOOTER)
-    rows, stamps = _main_auction(table), read_stamps(table, options) if times else None
+    if unit.kind == "gas or water":
+        raise NoColumnError(f"{table.path} gives {what} in {unit.name}, which is no electricity.")
+    table.describe(role, unit.name)
+    drop_outliers(table, role, unit.factor, is_price)
+    return unit
+
+
+def _sheet(table: Table, quantities: Sequence[Column], options: SeriesOptions) -> Sheet:
+    found = [column for column in quantities if column.role in table]
+    # Beside a wide table's readings stand daily totals.
+    used = [c for c in found if c.role in table.layout.across] or found
+    used = [c for c in used if not np.isnan(table.numbers[c.role]).all()]
+    if not used:
+        raise UserError(f"{table.path} has no numbers under {shown(table.heading(found[0].role))}.")
+    for column in found:
+        if column not in used:
+            table.discard(column.role)
+    units = {column.role: _unit(table, column) for column in used}
+    kept, stamps = main_rows(table), read_stamps(table, options)
+    blank = kept & np.all([np.isnan(table.numbers[role]) for role in units], axis=0)
+    counted = sum(n for why, n in table.reading.left_out.items() if why.endswith(tuple(units)))
+    table.reading.left_out["with no value"] += max(int(blank.sum()) - counted, 0)
+    rows = np.flatnonzero(kept)
     if stamps:
         steps = np.diff(stamps.minutes[rows])
-        rows = rows[::-1] if (steps < 0).sum() > (steps > 0).sum() else rows
-        stamps = stamps._replace(minutes=stamps.minutes[rows], ahead=stamps.ahead[rows])
-    stated = table.texts["unit"].values if "unit" in table.texts else []
-    values, units = {}, {}
-    for quantity in (q for q in quantities if q.role in chosen):
-        role, numbers = quantity.role, table.numbers[quantity.role]
-        heading = "P (W)" if is_pvgis(headings) else chosen[role]
-        table.refuse(abs(numbers) > _LARGEST, f"{shown(heading)} is beyond {_LARGEST:g}.")
-        if np.isnan(numbers[rows]).all():
-            raise UserError(f"{path} has no numbers under {shown(heading)}.")
-        unit = unit_of(path, quantity, heading, stated)
-        units[role] = _in_its_currency(table, unit) if unit.kind == "price" else unit
-        values[role] = numbers[rows] * unit.factor
-    return Sheet(table, rows, stamps, values, units)
+        newest_first = (steps < 0).sum() > (steps > 0).sum()
+        rows = rows[::-1] if newest_first else rows
+    values = {role: table.numbers[role][rows] for role in units}
+    return Sheet(table, rows, stamps and stamps[rows], values, units)
+
+
+def read_sheets(
+    path: Path, quantities: Sequence[Column], options: SeriesOptions, notes: list[str]
+) -> list[Sheet]:
+    """Of a workbook or an archive, all the tables that have a quantity, such as a year's months."""
+    sheets, others = [], {}
+    for member in tables_in(path):
+        try:
+            sheets.append(_sheet(_table(member, quantities, member is path), quantities, options))
+        except NoColumnError as error:
+            others[str(member).rpartition("#")[2]] = error
+    if not sheets:
+        raise next(iter(others.values()))
+    if others:
+        notes.append(f"Not used in {path.name}: {', '.join(map(shown, list(others)[:12]))}.")
+    return sheets

@@ -1,14 +1,16 @@
 """Rows as intervals of even time, each with a rate: a price, or a mean power."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from rlapps.api import Floats, Integers, UserError
+from rlapps.api import Booleans, Floats, Integers, UserError, choice_of_series
 from rlapps_power.series.clocks import NEVER, changing_rule, in_utc
 from rlapps_power.series.files import Sheet
+from rlapps_power.series.stamps import DAY_MINUTES
 
 _NEIGHBOURS = 97  # Rows that settle each one's length, as a file may change its resolution.
 
@@ -18,6 +20,19 @@ class Intervals(NamedTuple):
     lengths: Integers
     rates: Floats
     ahead: Integers  # The minutes from `starts` to the clock in the file.
+
+
+def _filled(sheet: Sheet, role: str) -> Booleans:
+    """A table with room for a 25th hour has blanks or zeros there on other days."""
+    assert sheet.stamps is not None
+    values, (days, which) = (
+        sheet.values[role],
+        np.unique(sheet.stamps.minutes // DAY_MINUTES, return_inverse=True),
+    )
+    extra = sheet.stamps.counted >= DAY_MINUTES
+    used = np.bincount(which, extra & (np.nan_to_num(values) != 0), len(days)) > 0
+    filled: Booleans = ~np.isnan(values) & (~extra | used[which])
+    return filled
 
 
 def zone_for_bare_times(sheets: Sequence[Sheet], timezone: str) -> str:
@@ -31,9 +46,7 @@ def zone_for_bare_times(sheets: Sequence[Sheet], timezone: str) -> str:
             f"The times in {bare[0][0].table.path} name no zone, so they cannot be lined up with "
             "the other files. Give one, such as --option timezone=Europe/Paris."
         )
-    return changing_rule(
-        [(s.minutes[~np.isnan(next(iter(sheet.values.values())))], s.ends) for sheet, s in bare]
-    )
+    return changing_rule([s[_filled(sheet, next(iter(sheet.values)))] for sheet, s in bare])
 
 
 def _is_register(sheet: Sheet, role: str, order: Integers) -> bool:
@@ -52,36 +65,57 @@ def _is_register(sheet: Sheet, role: str, order: Integers) -> bool:
     return True
 
 
-def _lengths(sheet: Sheet, starts: Integers) -> Integers:
+def _lengths(sheet: Sheet, starts: Integers, ends: bool) -> Integers:
     steps = np.diff(starts)
     if not len(steps) or np.median(steps) > 60:
         raise UserError(f"{sheet.table.path} must have a row for at least every hour.")
-    usual = median_filter(np.append(steps, steps[-1]), _NEIGHBOURS, mode="mirror")
+    own = np.append(steps[0], steps) if ends else np.append(steps, steps[-1])
+    usual = median_filter(own, _NEIGHBOURS, mode="mirror")
     lengths: Integers = np.minimum(usual, 60)
     return lengths
 
 
-def intervals_of(sheet: Sheet, role: str, zone: str, notes: list[str]) -> Intervals:
-    stamps, values, name = sheet.stamps, sheet.values[role], sheet.table.path.name
-    assert stamps is not None
-    if np.isnan(stamps.ahead[0]):
-        utc = in_utc(stamps.minutes, stamps.zone or zone, stamps.ends)
-    else:
-        utc = stamps.minutes - stamps.ahead.astype(np.int64)
-    if skipped := np.count_nonzero((utc == NEVER) & ~np.isnan(values)):
-        notes.append(f"{name}: left out {skipped} row(s) in an hour that the clocks skipped.")
-    order = np.lexsort((np.isnan(values), utc))
+def _leave_out(sheet: Sheet, role: str, rows: Integers, why: str) -> None:
+    """A row is counted once, under the sheet's first role."""
+    if role == next(iter(sheet.values)):
+        sheet.table.leave_out(np.isin(np.arange(len(sheet.table)), sheet.rows[rows]), why)
+
+
+def _in_order(sheet: Sheet, role: str, utc: Integers, filled: Booleans) -> Integers:
+    """One row for each time."""
+    table, values = sheet.table, sheet.values[role]
+    order = np.lexsort((~filled, utc))
     order = order[utc[order] != NEVER]
     again = np.append(False, np.diff(utc[order]) == 0)
-    differs = again & (abs(np.diff(values[order], prepend=0)) > 0)
+    differs = again & filled[order] & (np.diff(values[order], prepend=0) != 0)
     if differs.any():
-        row = int(sheet.rows[order[differs.argmax()]])
-        raise sheet.table.fault(row, f"an earlier row has the same time, and another {role}.")
-    if again.any():
-        notes.append(f"{name}: left out {again.sum():,} repeated row(s).")
-    order = order[~again]
-    starts, rates, ahead = utc[order], values[order], (stamps.minutes - utc)[order]
-    lengths = _lengths(sheet, starts)
+        rows = order[filled[order]]
+        way = choice_of_series(replace(table, lines=table.lines[sheet.rows[rows]]), utc[rows])
+        cause = f"an earlier row has the same time, and another {role}."
+        cause += way or " Mend the file, or keep one series with --where COLUMN=VALUE."
+        raise table.fault(int(sheet.rows[order[differs.argmax()]]), cause, role)
+    _leave_out(
+        sheet, role, np.flatnonzero(filled & (utc == NEVER)), "in an hour that clocks skipped"
+    )
+    _leave_out(sheet, role, order[again & filled[order]], "that repeat another")
+    return order[~again]
+
+
+def intervals_of(sheet: Sheet, role: str, zone: str, notes: list[str]) -> Intervals:
+    stamps, filled, name = sheet.stamps, _filled(sheet, role), sheet.table.path.name
+    assert stamps is not None
+    if np.isnan(stamps.ahead[0]):
+        utc = in_utc(stamps, stamps.zone or zone, filled)
+    else:
+        utc = stamps.minutes - stamps.ahead.astype(np.int64)
+    order = _in_order(
+        sheet, role, np.where(filled | (stamps.counted < DAY_MINUTES), utc, NEVER), filled
+    )
+    starts, rates, ahead = utc[order], sheet.values[role][order], (stamps.minutes - utc)[order]
+    lengths = _lengths(sheet, starts, stamps.ends)
+    if role == next(iter(sheet.values)):
+        clock = (starts + ahead - lengths * stamps.ends).astype("datetime64[m]")
+        sheet.table.describe_times(clock[filled[order]], ahead[filled[order]])
     if sheet.units[role].kind == "energy" and _is_register(sheet, role, order):
         notes.append(f"{name}: the {role} is a running total, so its differences are used.")
         return Intervals(
@@ -105,7 +139,7 @@ def joined(parts: Sequence[tuple[Sheet, Intervals]], role: str) -> Intervals:
         first, second = (parts[i][0].table.path for i in source[order[differs.argmax() :][:2]])
         raise UserError(
             f"{first} and {second} give different values of the {role} for the same time. "
-            "Give the files of one site."
+            "Give the files of one site, or of one region."
         )
     return Intervals._make(column[order[~again]] for column in whole)
 

@@ -11,10 +11,6 @@ from rlapps.api import Settings
 class SeriesOptions(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    time_column: str = Field("", description="Its heading, where that is not plain")
-    date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="Where the dates do not settle it"
-    )
     timezone: str = Field("", description="Of the site, such as Europe/Paris")
     stamps: Literal["start", "end"] | None = Field(
         None, description="Which end of its interval a time marks; by default as its heading says"

@@ -1,6 +1,6 @@
 """Which time is for training, validation and test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,6 +140,16 @@ def guarded(problem: Problem, periods: Periods, role: str, origin: Policy | None
     """Its policies remember their days, and get no verdict on those."""
     days, test, _ = _days_of(periods, role)
     return holding_out(problem, days.records(), test, "day", origin, lambda: days)
+
+
+def findings(series: Series, periods: Callable[[], Periods]) -> list[str]:
+    """For `rlapps inspect`. What training would still need is said, and is no refusal."""
+    try:
+        split = periods()
+    except UserError as error:
+        needs = str(error).removesuffix(" ".join(series.notes)).strip()
+        return [*series.notes, f"This is not yet enough to train on. {needs}"]
+    return [*split.test[0].series.notes, in_words(split)]
 
 
 def facts_of(periods: Periods) -> dict[str, Any]:

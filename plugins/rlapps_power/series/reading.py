@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats, Integers, UserError, shown
+from rlapps.api import Booleans, Column, Floats, Integers, Unit, UserError, shown
 from rlapps_power.series.clocks import on_the_clock
-from rlapps_power.series.files import Sheet, read_sheet
+from rlapps_power.series.files import Sheet, read_sheets
 from rlapps_power.series.intervals import (
     Intervals,
     intervals_of,
@@ -18,7 +18,8 @@ from rlapps_power.series.intervals import (
     zone_for_bare_times,
 )
 from rlapps_power.series.options import SeriesOptions
-from rlapps_power.series.quantities import Quantity, Unit
+from rlapps_power.series.pvgis import in_one_year, is_typical_year
+from rlapps_power.series.quantities import currency_of
 from rlapps_power.series.stamps import DAY_MINUTES
 
 MAX_YEARS = 40
@@ -34,6 +35,7 @@ class Series:
     units: dict[str, Unit] = field(default_factory=dict)
     zone: str = ""  # Of the clock, if it is known.
     notes: tuple[str, ...] = ()
+    named: frozenset[str] = frozenset()  # The roles whose columns the user named.
 
     @property
     def steps_a_day(self) -> int:
@@ -54,7 +56,7 @@ class Series:
 
     @property
     def currency(self) -> str:
-        return self.units["price"].currency if "price" in self.units else ""
+        return currency_of(self.units["price"]) if "price" in self.units else ""
 
     def cut(self, steps: slice) -> "Series":
         values = {role: column[steps] for role, column in self.values.items()}
@@ -84,8 +86,8 @@ def _dated(sheets: list[Sheet]) -> list[Sheet]:
     for sheet in sheets:
         if not sheet.stamps and len(sheet.rows) not in stamps:
             raise UserError(
-                f"{sheet.table.path} has no column of times. Name one with --option "
-                "time_column=HEADING, or give it beside a file with times and as many rows."
+                f"{sheet.table.path} has no column of times. Name one with --column "
+                "time=NAME, or give it beside a file with times and as many rows."
             )
 
     def beside(sheet: Sheet) -> Sheet:
@@ -107,6 +109,30 @@ def _from_other_years(sun: Intervals, edges: Integers) -> Floats:
             moved = means_between(sun, edges + round(years * 365.25) * DAY_MINUTES)
             means = np.where(np.isnan(means), moved, means)
     return means
+
+
+def _from_typical_year(sun: Intervals, edges: Integers) -> Floats:
+    year = in_one_year(np.zeros(1, np.int64))[0] + 60 * np.arange(365 * 24 + 1)
+    hours = np.arange(edges[0] // 60, edges[-1] // 60 + 1) * 60
+    rates = means_between(sun, year)[(in_one_year(hours) - year[0]) // 60]
+    known = ~np.isnan(rates)
+    if not known.any():
+        return np.full(len(edges) - 1, np.nan)
+    starts = hours[known]
+    return means_between(Intervals(starts, 0 * starts + 60, rates[known], 0 * starts), edges)
+
+
+def _require_one_location(sheets: list[Sheet]) -> None:
+    """Files for different months would otherwise join, whatever their regions."""
+    first: dict[str, tuple[str, Path]] = {}
+    for sheet in (sheet for sheet in sheets if "location" in sheet.table.texts):
+        place, path = max(sheet.table.texts["location"].values).upper(), sheet.table.path
+        other, where = first.setdefault(next(iter(sheet.values)), (place, path))
+        if other != place:
+            raise UserError(
+                f"{where} is for {shown(other)}, and {path} for {shown(place)}. "
+                "Give the files of one."
+            )
 
 
 def _filled(series: Series, max_gap_hours: float) -> Series:
@@ -134,26 +160,31 @@ def _filled(series: Series, max_gap_hours: float) -> Series:
 
 def _common_unit(sheets: list[Sheet], role: str) -> Unit:
     units = [sheet.units[role] for sheet in sheets]
-    currencies = sorted({unit.currency for unit in units} - {""})
+    currencies = sorted({*map(currency_of, units)} - {""})
     if len(currencies) > 1 or len({unit.kind == "share" for unit in units}) > 1:
         what = " and ".join(currencies) or "units that cannot be compared"
         raise UserError(f"The files give the {role} in {what}. Convert them to one.")
-    return max(units, key=lambda unit: unit.currency)
+    return max(units, key=currency_of)
 
 
 def read_series(
-    paths: Sequence[Path], quantities: Sequence[Quantity], options: SeriesOptions, zone: str = ""
+    paths: Sequence[Path], quantities: Sequence[Column], options: SeriesOptions, zone: str = ""
 ) -> Series:
     """The time that all the quantities cover, on the clock of the first that the files hold.
 
     `zone` is for the clock of files that know their offset from UTC, if the options name none.
     """
-    sheets = _dated([read_sheet(path, quantities, options) for path in paths])
-    bare, notes = zone_for_bare_times(sheets, options.timezone), list[str]()
+    notes: list[str] = []
+    sheets = _dated([s for path in paths for s in read_sheets(path, quantities, options, notes)])
+    _require_one_location(sheets)
+    bare = zone_for_bare_times(sheets, options.timezone)
     holders = {q.role: [s for s in sheets if q.role in s.values] for q in quantities}
-    for quantity in quantities:
-        if quantity.heading and quantity.words and not holders[quantity.role]:
-            raise UserError(f"No file has the column {shown(quantity.heading)}.")
+    typical = [sheet for sheet in sheets if sheet.is_modelled_sun and is_typical_year(sheet.table)]
+    if typical and len(holders["solar"]) > len(typical):
+        raise UserError(
+            f"{typical[0].table.path} is a typical year of sun, and another file has solar power "
+            "too. Leave one of them out."
+        )
     holders = {role: found for role, found in holders.items() if found}
     units = {role: _common_unit(found, role) for role, found in holders.items()}
     rows: dict[str, Intervals] = {}
@@ -180,7 +211,10 @@ def read_series(
     edges = np.arange(first + -(first + lead.ahead[0]) % step, last + 1, step)
     values = {role: means_between(its, edges) for role, its in rows.items()}
     for sun in modelled:
-        if np.isnan(values[sun]).any():
+        if typical:
+            values[sun] = _from_typical_year(rows[sun], edges)
+            notes.append("PVGIS's typical year gives the sun for the same date in any year.")
+        elif np.isnan(values[sun]).any():
             values[sun] = _from_other_years(rows[sun], edges)
             notes.append("Where PVGIS lacks the year, the sun is that of its nearest year.")
 
@@ -193,5 +227,7 @@ def read_series(
     else:
         clock = edges[:-1] + lead.ahead[np.searchsorted(lead.starts, edges[:-1], "right") - 1]
         zone = "" if lead.ahead.any() else "UTC"
-    series = Series(step, clock.astype("datetime64[m]"), values, units, zone, tuple(notes))
+    notes += [note for sheet in sheets for note in sheet.table.notes]
+    named = frozenset[str]().union(*(sheet.table.layout.named for sheet in sheets))
+    series = Series(step, clock.astype("datetime64[m]"), values, units, zone, tuple(notes), named)
     return _filled(series, options.max_gap_hours)

@@ -1,4 +1,4 @@
-"""power/topology: its options, and the problem for one Grid2Op environment."""
+"""power/topology: the problem for one Grid2Op environment."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from rlapps.api import (
     Booleans,
@@ -19,8 +18,6 @@ from rlapps.api import (
     Policy,
     Problem,
     Records,
-    Settings,
-    UserError,
     assemble,
     gym_problem,
     hashes,
@@ -30,22 +27,12 @@ from rlapps.api import (
 )
 from rlapps_power.topology.actions import switching_tables
 from rlapps_power.topology.engine import Grid, Scenario, opened, row_of, shipped_folder
+from rlapps_power.topology.folder import Options, folder_of
 from rlapps_power.topology.operations import ATTRIBUTES, Features
 from rlapps_power.topology.search import TRAIT, Operator
 
 _LEAST_SCENARIOS = 5  # With fewer, each is cut by time.
 _RANGES = {"rho": (0, np.inf), "topo_vect": (-1, 2)}
-
-
-class Options(Settings):
-    environment: str = Field(
-        "rte_case5_example", description="One that ships with Grid2Op; --data gives any other"
-    )
-    alarm: float = Field(
-        0.95, gt=0, le=2, description="The line loading from which substations are switched"
-    )
-    max_actions: int = Field(300, ge=2, le=10_000, description="Drawn evenly from the substations")
-    max_steps: int | None = Field(None, ge=10, description="Of each scenario; by default all")
 
 
 def _scenarios(env: Any, most_steps: int | None) -> tuple[list[list[Scenario]], str]:
@@ -90,9 +77,7 @@ def do_nothing(problem: Problem) -> Policy:
 
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
     # A folder's code runs, so it comes from --data, and never from an option in a policy file.
-    if data and data[0].name != "config.py":
-        raise UserError(f"Give the config.py in the Grid2Op environment's folder, not {data[0]}.")
-    folder = data[0].parent if data else shipped_folder(options.environment)
+    folder = folder_of(data[0]) if data else shipped_folder(options.environment)
     env = opened(folder)
     (training, validation, test), split = _scenarios(env, options.max_steps)
     sizes = [len(getattr(env.get_obs(), name)) for name in ATTRIBUTES]

@@ -4,7 +4,6 @@ from pydantic import Field
 
 from rlapps_power.series.options import SeriesOptions
 
-_HEADING = "Its heading, where that is not plain"
 _UNIT = "Such as pu, kW or MW, where the file does not say"
 
 
@@ -18,9 +17,6 @@ class Options(SeriesOptions):
     violation_cost: float = Field(
         10.0, ge=0, le=10_000, description="Likewise, of an hour outside the limits"
     )
-    load_column: str = Field("", description=_HEADING)
     load_unit: str = Field("", description=_UNIT)
-    solar_column: str = Field("", description=_HEADING)
     solar_unit: str = Field("", description=_UNIT)
-    wind_column: str = Field("", description=_HEADING)
     wind_unit: str = Field("", description=_UNIT)

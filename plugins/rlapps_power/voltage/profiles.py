@@ -3,14 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Floats, Integers, UserError, shown
-from rlapps_power.series.quantities import FORECAST, LOAD, MONEY, Quantity, has_word
+from rlapps.api import (
+    Column,
+    Floats,
+    Integers,
+    UserError,
+    has_word,
+    headings_of,
+    tables_in,
+    shown,
+    words,
+)
+from rlapps_power.series.quantities import LOAD, MONEY, quantity
 from rlapps_power.series.reading import Series, read_series
 from rlapps_power.voltage.feeder import Connected, Feeder
 from rlapps_power.voltage.options import Options
@@ -33,32 +44,38 @@ class Profiles(NamedTuple):
 def _kind(generator: Connected) -> str:
     label = re.sub(r"\d", " ", f"{generator.element.type} {generator.name}")  # As in WT1.
     patterns = {"solar": _WORDS["solar"], "wind": _WORDS["wind"], "": _STEADY}
-    return next((kind for kind, words in patterns.items() if has_word(label, words)), "solar")
+    return next((kind for kind, its in patterns.items() if has_word(label, its)), "solar")
 
 
 def _own(element: Connected) -> str:
     return f"power of {element.name}"
 
 
+def _own_columns(paths: Sequence[Path], feeder: Feeder) -> list[Column]:
+    """For the elements whose names head a column, of the thousands that a network may have."""
+    elements, cells = (*feeder.loads, *feeder.generators), set[str]()
+
+    def note(row: list[str]) -> bool:
+        cells.update(words(cell, with_unit) for cell in row for with_unit in (False, True))
+        return False
+
+    for member in (member for path in paths for member in tables_in(path)):
+        headings_of(member, note)
+    names = Counter(element.name for element in elements)
+    spelled = {_own(e): words(e.name, with_unit=True) for e in elements if names[e.name] == 1}
+    return [
+        replace(quantity(role, f"^{name}$", "", "", name), unless="", across=None, unit_option="")
+        for role, name in spelled.items()
+        if name and name in cells
+    ]
+
+
 def read_profiles(paths: Sequence[Path], feeder: Feeder, options: Options, zone: str) -> Series:
-    names = Counter(element.name for element in (*feeder.loads, *feeder.generators))
     wanted = [
-        Quantity(
-            role,
-            "power",
-            words,
-            f"{FORECAST}|{MONEY}|speed",
-            getattr(options, f"{role}_column"),
-            getattr(options, f"{role}_unit"),
-        )
-        for role, words in _WORDS.items()
+        quantity(role, mentions, f"{MONEY}|speed", getattr(options, f"{role}_unit"))
+        for role, mentions in _WORDS.items()
     ]
-    wanted += [
-        Quantity(_own(element), "power", "", heading=element.name)
-        for element in (*feeder.loads, *feeder.generators)
-        if names[element.name] == 1
-    ]
-    return read_series(paths, wanted, options, zone)
+    return read_series(paths, wanted + _own_columns(paths, feeder), options, zone)
 
 
 def _sources(
@@ -75,7 +92,7 @@ def _sources(
         if kind and not role:
             raise UserError(
                 f"No column gives the power of {shown(element.name)}. Add one with that heading, "
-                f"or one for all {kind}, which --option {kind}_column=HEADING can name."
+                f"or one for all {kind}, which --column {kind}=NAME can name."
             )
         factor = complex(element.power)
         if role and series.units[role].kind != "share":

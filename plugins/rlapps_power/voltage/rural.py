@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rlapps.api import Unit
 from rlapps_power.series import weather
-from rlapps_power.series.quantities import Unit
 from rlapps_power.series.reading import Series
 from rlapps_power.voltage.tables import Network
 
@@ -74,5 +74,5 @@ def profiles() -> Series:
         values[f"load {site}"] = (0.32 + shape) * season
         values[f"solar {site}"] = weather.sun(years, 0.9 * cloud + 0.45 * patches)
         values[f"wind {site}"] = weather.wind(years, 0.95 * air + 0.3 * gusts)
-    units = dict.fromkeys(values, Unit("share", 1.0))
+    units = dict.fromkeys(values, Unit("pu", 1.0, "share"))
     return replace(years, values=values, units=units, notes=(PROFILE_NOTE,))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Box, Composite, Floats, Policy, Problem, UserError, stage, with_view
+from rlapps.api import Box, Composite, Floats, Policy, Problem, stage, with_view
 from rlapps_power.series.periods import (
     Periods,
     after,
@@ -18,13 +18,13 @@ from rlapps_power.series.periods import (
     split_by_time,
     unseen,
 )
-from rlapps_power.series.reading import Series
-from rlapps_power.voltage import baselines, rural
-from rlapps_power.voltage.feeder import Feeder, feeder_of
+from rlapps_power.voltage import baselines
+from rlapps_power.voltage.feeder import Feeder
+from rlapps_power.voltage.inputs import inputs
 from rlapps_power.voltage.linear import groups_of, sensitivities
 from rlapps_power.voltage.operations import REACTIVE_SHARE
 from rlapps_power.voltage.options import Options
-from rlapps_power.voltage.profiles import profiles_of, read_profiles
+from rlapps_power.voltage.profiles import profiles_of
 from rlapps_power.voltage.scoring import Judge
 from rlapps_power.voltage.simulator import (
     COLLAPSED_PU,
@@ -34,10 +34,8 @@ from rlapps_power.voltage.simulator import (
     World,
     simulator,
 )
-from rlapps_power.voltage.tables import read_network
 
 _TUNING_DAYS = 100
-_OTHER_FORMATS = (".p", ".pkl", ".pickle", ".xlsx", ".sqlite", ".db", ".mat")
 
 
 def _spaces(feeder: Feeder) -> tuple[Composite, Composite]:
@@ -154,25 +152,8 @@ def _problem(
     )
 
 
-def _inputs(options: Options, data: Sequence[Path], zone: str = "") -> tuple[Feeder, Series]:
-    networks = [path for path in data if path.suffix.lower() == ".json"]
-    for path in data:
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise UserError(
-                f"{path} is not read. Save a network with pandapower.to_json, and profiles as CSV."
-            )
-    if len(networks) > 1:
-        raise UserError(f"Give one network, not both {networks[0]} and {networks[1]}.")
-    feeder = feeder_of(read_network(networks[0]) if networks else rural.network())
-    if not networks:
-        feeder = replace(feeder, notes=(rural.NETWORK_NOTE,))
-    if profiles := [path for path in data if path not in networks]:
-        return feeder, read_profiles(profiles, feeder, options, zone)
-    return feeder, rural.profiles().at_step(options.step_minutes)
-
-
 def problem(options: Options, data: Sequence[Path], origin: Policy | None = None) -> Problem:
-    feeder, series = _inputs(options, data)
+    feeder, series = inputs(options, data)
     periods = after(origin, split_by_time(series, 0, options), next(iter(series.values)))
     return _problem(options, feeder, periods, facts_of(periods), (), origin)
 
@@ -180,6 +161,6 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
     facts = facts_in(policy, "droop", "usual_losses_mw")
     as_trained = options.model_copy(update={"step_minutes": facts["step_minutes"]})
-    feeder, series = _inputs(as_trained, data, facts["zone"])
+    feeder, series = inputs(as_trained, data, facts["zone"])
     periods, notes = unseen(series, 0, next(iter(series.values)), policy)
     return _problem(options, feeder, periods, facts, notes)

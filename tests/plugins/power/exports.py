@@ -3,6 +3,31 @@
 import numpy as np
 import pandas as pd
 
+from rlapps.api import data_files
+from rlapps.tables.choosing import split_options
+from rlapps_power.arbitrage.options import Options as MarketOptions
+from rlapps_power.arbitrage.prices import market_prices
+from rlapps_power.home.homes import users_home
+from rlapps_power.home.options import Options as HomeOptions
+
+
+def _read(reader, model, data, options):
+    own, about = split_options(options, model.model_fields)
+    with data_files(list(data), **about) as paths:
+        return reader(model(**own), paths)
+
+
+def prices(*data, **options):
+    return _read(market_prices, MarketOptions, data, options)
+
+
+def home(*data, **options):
+    return _read(users_home, HomeOptions, data, {"tariff": "0.3"} | options)
+
+
+def per_mwh(series):
+    return (series.values["price"] * 1000).round(6).tolist()
+
 
 def write(path, header, rows, before="", after=""):
     path.write_text(before + "\n".join([header, *rows]) + "\n" + after)

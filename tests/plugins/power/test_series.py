@@ -5,29 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlapps import UserError
-from rlapps_power.arbitrage.task import Options as MarketOptions
-from rlapps_power.arbitrage.task import market_prices
-from rlapps_power.home.homes import users_home
-from rlapps_power.home.options import Options as HomeOptions
+from rlapps_power.arbitrage.options import Options as MarketOptions
 from rlapps_power.series.periods import split_by_time
-from tests.plugins.power.exports import entsoe, hours, plain, write
+from tests.plugins.power.exports import entsoe, home, hours, per_mwh, plain, prices, write
 
 PVGIS_TOP = (
     "Latitude (decimal degrees):\t48.8\nNominal power of the PV system (c-Si) (kWp):\t4.0\n\n"
 )
 PVGIS_LEGEND = "\nP: PV system power (W)\nG(i): Global irradiance (W/m2)\n\nPVGIS (c) European Union, 2001-2024\n"
-
-
-def prices(*paths, **options):
-    return market_prices(MarketOptions(**options), paths)
-
-
-def home(*paths, **options):
-    return users_home(HomeOptions(**{"tariff": "0.3"} | options), paths)
-
-
-def per_mwh(series):
-    return (series.values["price"] * 1000).round(6).tolist()
 
 
 def test_entsoes_blank_spring_hour_is_no_gap(tmp_path):
@@ -41,7 +26,10 @@ def test_entsoes_blank_spring_hour_is_no_gap(tmp_path):
 def test_a_price_in_an_hour_that_never_was_is_left_out(tmp_path):
     series = prices(entsoe(tmp_path / "p.csv", hours("2023-03-26", 1), range(24)))
     assert per_mwh(series) == [0, 1, *range(3, 24)]
-    assert "left out 1 row(s) in an hour that the clocks skipped" in series.notes[0]
+    assert (
+        "Left out 1 row(s) of p.csv in an hour that clocks skipped, first on line 4"
+        in series.notes[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +170,7 @@ def test_a_two_way_meter_and_an_inverter_give_the_load(tmp_path):
 def test_consumption_beside_export_and_solar_must_be_named(tmp_path):
     columns = {"consumption_kw": [2, 0], "export_kw": [0, 3], "solar_kw": [0.5, 4]}
     path = plain(tmp_path / "m.csv", hours("2024-01-20", 1 / 12), **columns)
-    with pytest.raises(UserError, match="load_column=HEADING or import_column"):
+    with pytest.raises(UserError, match="--column load=NAME or --column import="):
         home(path)
     assert home(path, import_column="consumption_kw").values["load"].tolist() == [2.5, 1]
 
@@ -229,11 +217,11 @@ def test_a_tariff_follows_the_local_clock(tmp_path):
 @pytest.mark.parametrize(
     ("header", "rows", "message", "cure", "expected"),
     [
-        ("time,price", ["2024-01-20 00:00,12", "2024-01-20 01:00,3"], "does not say the unit of 'price'", {"price_unit": "ct/kWh"}, [120, 30]),
-        ("time,price (EUR/MWh)", ["01/02/2024 00:00,1", "01/02/2024 01:00,2"], "line 2.*day or the month first.*date_order", {"date_order": "month-first"}, [1, 2]),
-        ("time,FR price [EUR/MWh],DE price [EUR/MWh]", ["2024-01-20 00:00,1,3", "2024-01-20 01:00,2,4"], "could each be the price.*price_column", {"price_column": "de price"}, [3, 4]),
-        ("time,spot [EUR/kWh]", ["2024-01-20 00:00,1", "2024-01-20 01:00,2"], "no column for price. It has 'time', 'spot", {"price_column": "spot"}, [1000, 2000]),
-        ("when,price [EUR/MWh]", ["2024-01-20 00:00,1", "2024-01-20 01:00,2"], "no column of times", {"time_column": "when"}, [1, 2]),
+        ("time,price", ["2024-01-20 00:00,12", "2024-01-20 01:00,3"], "line 1: nothing says the unit of 'price'.*price_unit", {"price_unit": "ct/kWh"}, [120, 30]),
+        ("time,price (EUR/MWh)", ["01/02/2024 00:00,1", "01/02/2024 01:00,2"], "line 2.*day or the month first.*--date-order", {"date_order": "month-first"}, [1, 2]),
+        ("time,FR price [EUR/MWh],DE price [EUR/MWh]", ["2024-01-20 00:00,1,3", "2024-01-20 01:00,2,4"], "could each be the price.*--column price=", {"price_column": "de price"}, [3, 4]),
+        ("time,spot [EUR/kWh]", ["2024-01-20 00:00,1", "2024-01-20 01:00,2"], "no column for price. The header has 'time', 'spot", {"price_column": "spot"}, [1000, 2000]),
+        ("when,price [EUR/MWh]", ["1705708800,1", "1705712400,2"], "no column of times.*--column time=", {"time_column": "when"}, [1, 2]),
     ],
 )  # fmt: skip
 def test_what_is_ambiguous_gets_a_message_and_an_option(
@@ -251,7 +239,7 @@ def test_what_is_ambiguous_gets_a_message_and_an_option(
         (["2024-01-20 00:00,1", "2024-01-20 01:00,2", "2024-01-20 01:00,3"], {}, "line 4: an earlier row has the same time"),
         (["2024-01-20,1", "2024-01-21,2"], {}, "a row for at least every hour"),
         (["2024-01-20 00:00,1", "2024-01-20 01:00,2", "2024-01-20 02:00,2", "2204-01-20 03:00,2"], {}, "over the limit of 40 years"),
-        (["2024-01-20 00:00,1", "2024-01-20 01:00,1e30"], {}, "line 3.*beyond"),
+        (["2024-01-20 00:00,1", "2024-01-20 01:00,1e30"], {}, "line 3.*is impossible"),
         (["2024-01-20 00:00,1", ",2"], {}, "line 3: it has no time"),
         (["2024-01-20 00:00,", "2024-01-20 01:00,n/e"], {}, "no numbers under"),
         (["2024-01-20 00:00,1", "2024-01-20 01:00,2"], {"price_unit": "EUR/kWh"}, "states a unit"),
