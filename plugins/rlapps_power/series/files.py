@@ -15,9 +15,9 @@ from rlapps.api import (
     Table,
     Unit,
     UserError,
-    tables_in,
     read_table,
     shown,
+    tables_in,
 )
 from rlapps_power.series.green_button import green_button_rows
 from rlapps_power.series.options import SeriesOptions

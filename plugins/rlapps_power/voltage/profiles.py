@@ -17,8 +17,8 @@ from rlapps.api import (
     UserError,
     has_word,
     headings_of,
-    tables_in,
     shown,
+    tables_in,
     words,
 )
 from rlapps_power.series.quantities import LOAD, MONEY, quantity
