@@ -240,7 +240,7 @@ class _Reader:
 
     def _row_name(self, section: str, action: int, state: int) -> str:
         names = (
-            [*self.names[axis]][i : i + 1] or [i]
+            [*self.names[axis]][i : i + 1] or [str(i)]
             for axis, i in (("actions", action), ("states", state))
         )
         return f"{section.upper()}: " + " : ".join(str(name)[:80] for (name,) in names)
@@ -278,7 +278,7 @@ class _Reader:
         """Later rules override earlier ones. Only transitions that can happen are filled in."""
         rules = self.rules["r"]
         by_signal = any(
-            index[3] is not None or np.ndim(rule.values) for index, rule in rules.items()
+            index[3] is not None or getattr(rule.values, "ndim", 0) for index, rule in rules.items()
         )
         width, count = emissions.shape[2] if by_signal else 1, np.count_nonzero(transitions)
         if count > MAX_OUTCOMES or count * width > MAX_ENTRIES:

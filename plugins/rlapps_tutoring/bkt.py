@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rlapps.api import Booleans, Floats, Integers, compiled, kernel
-from rlapps_tutoring.answer_log import AnswerLog, Codes
+from rlapps_tutoring.answer_log import AnswerLog
+from rlapps_tutoring.rows import Codes
 from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP, Rates, chance_correct, informed, practised
 
 for _formula in (chance_correct, informed, practised):

@@ -36,7 +36,8 @@ def _grades(table: Table) -> NDArray[np.int8]:
     full = [mark_of(found[1]) if (found := FULL_MARKS.search(h)) else None for h in headings]
     codes, pairs = pd.factorize(questions.astype(np.int64) * len(cells) + marks)
     grades = [_grade(cells[pair % len(cells)], full[pair // len(cells)]) for pair in pairs]
-    return np.array(grades, np.int8)[codes]
+    graded: NDArray[np.int8] = np.array(grades, np.int8)[codes]
+    return graded
 
 
 def _learners(rows: Sifted) -> Texts:

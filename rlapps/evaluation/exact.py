@@ -90,9 +90,8 @@ def _over_states(model: Model, policy: Policy) -> Chain:
     shape = len(model.start), len(chances)
     choice = csr_array((chances[taken], (pairs.states[taken], taken)), shape)
     likeliest = pairs.actions[pairs.best(chances)].astype(np.int64)
-    return Chain(
-        choice @ model.transitions, choice @ model.expected_rewards, likeliest, model.start
-    )
+    rewards = np.asarray(choice @ model.expected_rewards)
+    return Chain(choice @ model.transitions, rewards, likeliest, model.start)
 
 
 def _over_situations(model: Model, policy: Policy) -> Chain | None:

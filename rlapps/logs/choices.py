@@ -46,7 +46,8 @@ class Choices:
 
     def commonest(self, most: int) -> Integers:
         order = np.argsort(-self.counts, kind="stable")[:most]
-        return order[self.counts[order] > 0]
+        seen: Integers = order[self.counts[order] > 0]
+        return seen
 
     @property
     def varies(self) -> bool:
@@ -67,7 +68,7 @@ class Choices:
         """By row and choice, where that `varies`."""
         log = self.log
         if log.offers is None:
-            return csr_array(log.masks(rows))
+            return csr_array(np.asarray(log.masks(rows)))
         return self._by_offer[log.offers.codes[log.order[rows]]]
 
     def pieces(self, rows: Integers) -> list[Integers]:
@@ -92,7 +93,8 @@ class Choices:
         Where that varies, the choices' shares follow Luce's rule, fitted as by Hunter (2004).
         """
         if not self.varies:
-            return (self.counts / len(self.taken))[self.taken]
+            shares: Floats = (self.counts / len(self.taken))[self.taken]
+            return shares
         sample = sampled(len(self.taken), min(_MOST_FITTED, 8_000_000 // self._usual_width))
         offered = self._on_offer(sample).astype(np.float64)
         wins, shares = np.bincount(self.taken[sample], minlength=self.count), np.ones(self.count)

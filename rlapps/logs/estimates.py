@@ -40,8 +40,8 @@ def one_step_samples(
     yield "dm", unthinned(direct, shares)
     weighted = np.multiply(weights, rewards, out=direct)
     yield "ips", unthinned(weighted, shares)
-    parts = (weighted, weights) if shares is None else (shares * weighted, shares * weights)
-    yield "snips", ratio_samples(*parts, out=weighted) if weights.any() else weighted
+    above, below = (weighted, weights) if shares is None else (shares * weighted, shares * weights)
+    yield "snips", ratio_samples(above, below, out=weighted) if weights.any() else weighted
     yield "dr", unthinned(fitted, shares)
 
 

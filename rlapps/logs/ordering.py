@@ -210,4 +210,5 @@ def _broken(
     late = firsts & (steps > 1)
     if ids is not None:
         late |= firsts & (strides > 0) & (ids[rows] == np.roll(ids[rows], 1))
-    return broken | (late & (late.sum() < 0.4 * firsts.sum()))
+    gaps: Booleans = broken | (late & (late.sum() < 0.4 * firsts.sum()))
+    return gaps

@@ -36,7 +36,8 @@ def logged_twice(sheets: Sheets) -> Booleans:
         rewards = np.nan_to_num(abs(sheets.plain["reward"].coded.at(slice(None))), nan=-1)
         rows = np.lexsort([-rewards, ids])
         again = _same_as_before(ids[rows])
-        rows, again = (part[again | np.roll(again, -1)] for part in (rows, again))
+        repeated = again | np.roll(again, -1)
+        rows, again = rows[repeated], again[repeated]
         chosen = (column.coded.at(rows) for column in sheets.actions.values())
         other = again & ~_same_as_before(hashes(_contents(sheets, rows, "time"), *chosen))
         twice[rows] = again & ~np.isin(ids[rows], ids[rows[other]])

@@ -148,7 +148,8 @@ class HybridLinear:
         left -= (left * there).sum(axis=1, keepdims=True) / there.sum(axis=1, keepdims=True)
         flat = left.reshape(-1, left.shape[2])
         total += (flat @ posterior.covariance * flat).sum(axis=1).reshape(total.shape)
-        return np.maximum(total, 0) * posterior.noise
+        variances: Floats = np.maximum(total, 0) * posterior.noise
+        return variances
 
     def offered(self, rows: Floats) -> tuple[Floats, NDArray[Any]]:
         """A batch's distinct candidates, and its slots."""

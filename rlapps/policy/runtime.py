@@ -124,7 +124,7 @@ class Policy:
         mask: Booleans | Pairs
         if "mask" in tensors:
             mask = tensors["mask"]
-            sound = mask.dtype == np.bool_ and mask.any(axis=1).all()
+            sound = mask.dtype == np.bool_ and bool(mask.any(axis=1).all())
         else:
             mask, sound = (
                 Pairs(tensors["mask.offsets"], tensors["mask.actions"], width).checked(),

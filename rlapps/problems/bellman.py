@@ -131,7 +131,8 @@ def towards_an_ending(model: Model) -> Integers:
     sources = np.repeat(model.pairs.states, np.diff(model.offsets))
     targets = np.where(model.ends, np.int32(count), model.successors)
     backwards = csr_array((np.ones(len(sources)), (targets, sources)), (count + 1, count + 1))
-    distances = np.minimum(dijkstra(backwards, indices=count, unweighted=True), count + 1.0)
+    steps = dijkstra(backwards, indices=[count], unweighted=True, min_only=True)
+    distances = np.minimum(steps, count + 1.0)
     # Of the actions that can get closest, the one that stays closest on average.
     closest = np.minimum.reduceat(distances[targets], model.offsets[:-1])
     return model.pairs.best(-closest - model.expected(distances[targets]) / (count + 2))

@@ -60,7 +60,8 @@ class Offers(NamedTuple):
         return len(self.starts) == 2
 
     def sizes(self, codes: NDArray[Any]) -> Integers:
-        return self.starts[1:][codes] - self.starts[codes]
+        sizes: Integers = self.starts[1:][codes] - self.starts[codes]
+        return sizes
 
     def padded(self, codes: NDArray[Any]) -> NDArray[np.int32]:
         """These offers, with empty slots after all but the longest of them."""

@@ -71,7 +71,7 @@ class Model:
         kept = slice(None) if chances.all() else chances > 0
         dead = np.bincount(sources[kept], minlength=count) == 0
         exits = np.flatnonzero(dead)
-        cells = np.append(sources[kept], exits) * action_count
+        cells: Integers = np.append(sources[kept], exits) * action_count
         cells[: len(cells) - len(exits)] += moves[kept]
         in_order = bool((cells[1:] >= cells[:-1]).all())
         order = slice(None) if in_order else np.argsort(cells, kind="stable")

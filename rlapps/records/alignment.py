@@ -22,7 +22,8 @@ class Alignment(NamedTuple):
 def _doubled(runs: Hashes, length: int) -> Hashes:
     """A polynomial hash, with another odd factor for each length."""
     factor = hashes([length])[0] | np.uint64(3)
-    return runs[: max(len(runs) - length, 0)] * factor + runs[length:]
+    doubled: Hashes = runs[: max(len(runs) - length, 0)] * factor + runs[length:]
+    return doubled
 
 
 def _seeds(signal: Hashes) -> tuple[Integers, int]:

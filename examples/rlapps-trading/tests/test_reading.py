@@ -123,7 +123,7 @@ def test_several_tickers_are_listed(read):
         for name, price in (("AAA", 50), ("BBB", 90))
         for day in (1, 2, 3)
     )
-    with pytest.raises(UserError, match="'Symbol' has 'AAA', 'BBB'.*--where Symbol=AAA"):
+    with pytest.raises(UserError, match=r"'Symbol' has 'AAA', 'BBB'.*--where Symbol=AAA"):
         read(text)
     assert read(text, where={"symbol": "bbb"}).closes.tolist() == [91, 92, 93]
 

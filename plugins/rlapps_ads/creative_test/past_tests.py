@@ -182,9 +182,9 @@ def _rows_of(table: Table) -> Any:
         excess, "with more clicks than impressions", "it has more clicks than impressions", "clicks"
     )
     rows = pd.DataFrame(counts)
-    for role, its in names.items():
-        rows[role] = np.array(its.values, object)[its.codes]
-        require(its.empty, f"with no {role}", f"{role} is empty", role)
+    for role, texts in names.items():
+        rows[role] = pd.Index(texts.values, dtype=object)[texts.codes]
+        require(texts.empty, f"with no {role}", f"{role} is empty", role)
     for role in [role for role in ("time", "week") if role in table][:1]:
         rows["time"] = _times(table, role, used)
         require(rows["time"].isna().to_numpy(), f"with no {role}", f"{role} is empty", role)

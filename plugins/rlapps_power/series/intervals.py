@@ -98,7 +98,8 @@ def _in_order(sheet: Sheet, role: str, utc: Integers, filled: Booleans) -> Integ
         sheet, role, np.flatnonzero(filled & (utc == NEVER)), "in an hour that clocks skipped"
     )
     _leave_out(sheet, role, order[again & filled[order]], "that repeat another")
-    return order[~again]
+    kept: Integers = order[~again]
+    return kept
 
 
 def intervals_of(sheet: Sheet, role: str, zone: str, notes: list[str]) -> Intervals:

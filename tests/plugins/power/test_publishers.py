@@ -92,7 +92,7 @@ def test_aemos_times_end_their_intervals_and_know_no_summer(tmp_path):
     for series in (prices(*files), prices(whole)):
         assert per_mwh(series) == [*np.repeat(range(144), 2), *range(1, 864, 3)]
         assert starts(series) == on_the_wall(hours("2021-09-28", 6, step="15min"))
-    with pytest.raises(UserError, match="'VIC1', and .* for 'NSW1'"):
+    with pytest.raises(UserError, match=r"'VIC1', and .* for 'NSW1'"):
         prices(files[0], aemo(tmp_path / "d.csv", after, range(864), "NSW1"))
     with pytest.raises(UserError, match="No file has the home's load"):
         home(whole, tariff="")
@@ -207,7 +207,7 @@ def test_green_button_with_net_metering_gas_and_daily_totals(tmp_path, start):
 def test_green_button_with_two_meters_needs_a_choice(tmp_path):
     times, path = hours("2024-06-01", 1, "UTC", "15min"), tmp_path / "usage.xml"
     path.write_text(feed(*((n, 0, 72, 1, 0, times, [250 * n] * 96) for n in (1, 2))))
-    with pytest.raises(UserError, match="'meter' has '1', '2'.*--where meter=1"):
+    with pytest.raises(UserError, match=r"'meter' has '1', '2'.*--where meter=1"):
         home(path)
     assert set(home(path, where={"meter": 2}).values["load"]) == {2}
 
