@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import Any, NamedTuple
 
-from rlapps.evaluation.scores import TEST, VALIDATION, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.policy.runtime import Policy
+from rlapps.tasks.scoring import TEST, VALIDATION, Sample
 from rlapps.training.origins import set_up_from
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner

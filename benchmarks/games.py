@@ -14,7 +14,8 @@ from measuring import report, run_parts, spread
 import numpy as np  # isort: skip
 
 import rlapps
-from rlapps.api import Job, game_task, player_of, uct_player
+from rlapps.api import Job
+from rlapps.api.games import game_task, player_of, uct_player
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 

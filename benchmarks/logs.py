@@ -43,10 +43,10 @@ def obp() -> None:
         log = opened.dataset(opened.spaces(candidates=False), None)
         taken = log.chosen(slice(None))
         model = (np.bincount(taken, log.rewards) + 1) / (np.bincount(taken) + 200)
-        for name, (chances, theirs) in OBP.items():
-            weights = chances[taken] / log.propensities
+        for name, (probs, theirs) in OBP.items():
+            weights = probs[taken] / log.propensities
             ours = one_step_samples(
-                log.rewards, weights, np.full(len(log), chances @ model), model[taken]
+                log.rewards, weights, np.full(len(log), probs @ model), model[taken]
             )
             wanted = dict(zip(("ips", "snips", "dm", "dr"), theirs, strict=True))
             gap = max(abs(samples.mean() - wanted[method]) for method, samples in ours)
@@ -67,8 +67,8 @@ def _covered(what: str, policy: Any, truth: float, make_log: Any) -> None:
     report(f"Coverage, {what}", ", ".join(shares))
 
 
-def _drawn(rng: np.random.Generator, chances: np.ndarray) -> np.ndarray:
-    return (chances.cumsum(axis=1) > rng.random((len(chances), 1))).argmax(axis=1)
+def _drawn(rng: np.random.Generator, probs: np.ndarray) -> np.ndarray:
+    return (probs.cumsum(axis=1) > rng.random((len(probs), 1))).argmax(axis=1)
 
 
 def coverage() -> None:
@@ -143,11 +143,11 @@ def _vowpal_wabbit(arguments: str, pixels: np.ndarray, labels: np.ndarray) -> tu
     lines = ["| " + " ".join(f"{i}:{v}" for i, v in enumerate(row) if v) for row in pixels.tolist()]
     began = time.process_time()
     for line, label in zip(lines, labels.tolist(), strict=True):
-        chances, left, action = learner.predict(line), rng.random(), 0
-        while action < 9 and (left := left - chances[action]) > 0:
+        probs, left, action = learner.predict(line), rng.random(), 0
+        while action < 9 and (left := left - probs[action]) > 0:
             action += 1
         earned += action == label
-        learner.learn(f"{action + 1}:{-int(action == label)}:{chances[action]} {line}")
+        learner.learn(f"{action + 1}:{-int(action == label)}:{probs[action]} {line}")
     return earned / len(labels), len(labels) / (time.process_time() - began)
 
 

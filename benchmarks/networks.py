@@ -11,7 +11,8 @@ from typing import Any
 
 from measuring import SCRATCH, SEEDS, report, run_parts, spread  # isort: skip
 
-from rlapps.api import TEST, Job, Measurement, Policy, Sample
+from rlapps.api import Job, Policy
+from rlapps.api.scoring import TEST, Measurement, Sample
 from rlapps.evaluation.scores import measure, rivals_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner

@@ -12,17 +12,10 @@ from measuring import SCRATCH, SEEDS, report, run_parts, spread  # isort: skip
 import numpy as np
 
 from rlapps.evaluation.front_plot import front_picture
-from rlapps.evaluation.intervals import student
-from rlapps.evaluation.scores import (
-    TEST,
-    Evaluation,
-    Measurement,
-    Sample,
-    difference,
-    measure,
-    rivals_of,
-)
+from rlapps.evaluation.scores import Evaluation, difference, measure, rivals_of
 from rlapps.policy.runtime import Policy
+from rlapps.stats.intervals import student
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import Setup, set_up, task_of

@@ -15,15 +15,9 @@ from measuring import SCRATCH, SEEDS, report, run_parts, spread  # isort: skip
 import numpy as np
 import pandas as pd
 
-from rlapps.evaluation.scores import (
-    TEST,
-    Measurement,
-    Sample,
-    baseline_policies,
-    difference,
-    measure,
-)
+from rlapps.evaluation.scores import baseline_policies, difference, measure
 from rlapps.policy.runtime import Policy
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import Setup, set_up, task_of
@@ -44,13 +38,13 @@ def cpu_seconds(work: Callable[[], object]) -> list[float]:
     return seconds[1:]
 
 
-def step_rate(task: str, copies: int = 64, steps: int = 2000) -> list[float]:
+def step_rate(task: str, n_envs: int = 64, steps: int = 2000) -> list[float]:
     problem = set_up(task_of(task), {}, ()).problem
-    env, columns = problem.env(copies), problem.actions.columns
-    env.reset(np.arange(copies, dtype=np.uint64))
-    shape = (steps, copies, len(columns.low))
+    env, columns = problem.env(n_envs), problem.actions.columns
+    env.reset(np.arange(n_envs, dtype=np.uint64))
+    shape = (steps, n_envs, len(columns.low))
     actions = np.random.default_rng(0).uniform(columns.low, columns.high, shape)
-    return [copies * steps / s for s in cpu_seconds(lambda: [*map(env.step, actions)])]
+    return [n_envs * steps / s for s in cpu_seconds(lambda: [*map(env.step, actions)])]
 
 
 def speed() -> None:

@@ -15,7 +15,8 @@ from measuring import SEEDS, report, run_parts, spread
 import numpy as np
 
 import rlapps
-from rlapps.api import TEST, Sample, seeds
+from rlapps.api import seeds
+from rlapps.api.scoring import TEST, Sample
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import set_up, task_of

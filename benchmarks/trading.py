@@ -15,7 +15,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 import rlapps
-from rlapps.api import TEST, Job, Sample, measurement
+from rlapps.api import Job
+from rlapps.api.scoring import TEST, Sample, measurement
 from rlapps_trading.baselines import buy_and_hold
 from rlapps_trading.options import Options, WalkForwardSettings
 from rlapps_trading.problem import problem

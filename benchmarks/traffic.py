@@ -17,8 +17,9 @@ from statistics import median
 
 from measuring import SEEDS, report, spread  # isort: skip
 
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, measure
+from rlapps.evaluation.scores import baseline_policies, measure
 from rlapps.policy.runtime import Policy
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import Setup, set_up, task_of

@@ -9,9 +9,9 @@ from measuring import SCRATCH, SEEDS, run_parts, spread  # isort: skip
 from curves import curve, optimum, spelled
 
 from rlapps.compiled.rng import seeds
-from rlapps.evaluation.scores import RECORDED
 from rlapps.logs.recording import write_log
 from rlapps.policy.runtime import Policy
+from rlapps.tasks.scoring import RECORDED
 from rlapps.training.setup import set_up, task_of
 
 SOURCE_SEED = 100

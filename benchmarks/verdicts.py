@@ -20,19 +20,20 @@ import numpy as np
 import pandas as pd
 
 import rlapps
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Box, Discrete
+from rlapps.policy.spec import stage
+from rlapps.spaces import Box, Discrete
+from rlapps.tasks.problem import Problem
 
 ROWS, DAYS = 10_000, 10
 Rng = np.random.Generator
 World = Callable[[Rng], pd.DataFrame]
 
 
-def table(x: Any, b: Any, reward: Any, chance: Any = 0.5, **more: Any) -> pd.DataFrame:
-    """`chance` is that of B, or None for a log that did not keep it."""
+def table(x: Any, b: Any, reward: Any, prob: Any = 0.5, **more: Any) -> pd.DataFrame:
+    """`prob` is that of B, or None for a log that did not keep it."""
     time = pd.Timestamp("2026-03-01") + pd.to_timedelta(
         np.arange(len(x)) * DAYS * 86_400 // len(x), "s"
     )
@@ -40,19 +41,19 @@ def table(x: Any, b: Any, reward: Any, chance: Any = 0.5, **more: Any) -> pd.Dat
         {"time": time, "x": np.round(x, 3), "action": np.where(b, "B", "A"), "reward": 1.0 * reward}
         | more
     )
-    return frame if chance is None else frame.assign(propensity=np.where(b, chance, 1 - chance))
+    return frame if prob is None else frame.assign(propensity=np.where(b, prob, 1 - prob))
 
 
 def clicks(
     rng: Rng,
     rate: Callable[..., Any],
-    chance: Callable[..., Any] | float = 0.5,
+    prob: Callable[..., Any] | float = 0.5,
     kept: bool = True,
     rows: int = ROWS,
 ) -> pd.DataFrame:
-    """`rate` is by feature, time and action, and `chance` by feature and time."""
+    """`rate` is by feature, time and action, and `prob` by feature and time."""
     x, t = rng.random(rows), np.linspace(0, 1, rows)
-    p = chance(x, t) if callable(chance) else chance
+    p = prob(x, t) if callable(prob) else prob
     b = rng.random(rows) < p
     return table(x, b, rng.random(rows) < rate(x, t, b), p if kept else None)
 
@@ -155,12 +156,12 @@ def bump(x: Any) -> Any:
 soft = partial(
     clicks,
     rate=lambda x, t, b: 0.05 + 0.15 * bump(x) - 0.02 * b,
-    chance=lambda x, t: 0.1 + 0.8 * bump(x),
+    prob=lambda x, t: 0.1 + 0.8 * bump(x),
     kept=False,
 )
-band = partial(soft, chance=lambda x, t: 1.0 * (abs(x - 0.5) < 0.15))
+band = partial(soft, prob=lambda x, t: 1.0 * (abs(x - 0.5) < 0.15))
 ramp = partial(
-    clicks, rate=lambda x, t, b: 0.05 + 0.15 * t - 0.02 * b, chance=lambda x, t: 0.1 + 0.8 * t
+    clicks, rate=lambda x, t, b: 0.05 + 0.15 * t - 0.02 * b, prob=lambda x, t: 0.1 + 0.8 * t
 )
 even = partial(clicks, rate=lambda x, t, b: 0.1)
 
@@ -168,7 +169,7 @@ even = partial(clicks, rate=lambda x, t, b: 0.1)
 NO_GAIN: dict[str, tuple[World, dict[str, Any]]] = {
     "independent clicks": (even, {}),
     "rare clicks": (partial(clicks, rate=lambda x, t, b: 0.004), {}),
-    "B shown to 3%": (partial(even, chance=0.03), {}),
+    "B shown to 3%": (partial(even, prob=0.03), {}),
     "slightly worse": (partial(clicks, rate=lambda x, t, b: 0.1025 - 0.005 * b), {}),
     "randomised by user": (partial(users, sticky=True), {}),
     "by user, with revenue": (partial(users, sticky=True, spend=True), {}),
@@ -202,7 +203,7 @@ NO_GAIN: dict[str, tuple[World, dict[str, Any]]] = {
         partial(
             soft,
             rate=lambda x, t, b: 0.05 + 0.15 * x**4 - 0.02 * b,
-            chance=lambda x, t: 1.0 * (x > 0.7),
+            prob=lambda x, t: 1.0 * (x > 0.7),
         ),
         {},
     ),

@@ -19,7 +19,7 @@ ADS = [
 AT_ONCE = 250
 
 
-def click_chance(visitor: dict[str, Any], ad: dict[str, Any]) -> float:
+def click_prob(visitor: dict[str, Any], ad: dict[str, Any]) -> float:
     """What the server does not know."""
     interested = ad["topic"] == visitor["interest"]
     suits_the_screen = (ad["format"] == "video") == (visitor["device"] == "phone")
@@ -41,9 +41,7 @@ def visit(url: str, name: str, count: int) -> int:
     reply = call(f"{url}/v1/policies/{name}/act", {"observations": visitors, "candidates": offers})
     by_id = {ad["id"]: ad for ad in ADS}
     shown = zip(visitors, reply["actions"], reply["decision_ids"], strict=True)
-    clicked = [
-        id for visitor, ad, id in shown if random.random() < click_chance(visitor, by_id[ad])
-    ]
+    clicked = [id for visitor, ad, id in shown if random.random() < click_prob(visitor, by_id[ad])]
     if logged := [id for id in clicked if id]:
         call(f"{url}/v1/rewards", {"decision_ids": logged, "rewards": [1] * len(logged)})
     return len(clicked)

@@ -61,6 +61,7 @@ def unescaped(stream: TextIO) -> TextIO:
 
 
 def print_json(value: Any) -> None:
+    """For `--json`. Times become ISO 8601, and numbers that are not finite become null."""
     # JSON has no Infinity, which is the bound of an interval from one episode.
     finite = json.loads(
         json.dumps(value, default=datetime.isoformat), parse_constant=lambda _: None
@@ -93,12 +94,14 @@ def _cell(value: object) -> str:
 
 
 def number(value: float) -> str:
+    """As results print it: four digits, or a whole number with commas."""
     if 1000 <= abs(value) < math.inf:
         return f"{value:,.0f}"
     return f"{value + 0.0:.4g}"
 
 
 def interval(low: float | None, high: float | None) -> str:
+    """As results print it, such as `0.12 to 0.3`."""
     known = low is not None and high is not None and math.isfinite(high - low)
     return f"{number(low or 0.0)} to {number(high or 0.0)}" if known else "unknown"
 

@@ -233,7 +233,8 @@ def _workbook(rows: list[list[str]]) -> bytes:
 
 
 def _read_table(path: Path) -> None:
-    from rlapps.api import Column, read_table, timestamps
+    from rlapps.api import Column, read_table
+    from rlapps.api.tables import timestamps
 
     kinds: dict[str, Any] = {"time": "time", "name": "text", "sold": "flag", "price": "number"}
     columns = [Column(role, kind) for role, kind in kinds.items()]
@@ -247,10 +248,10 @@ def _read_table(path: Path) -> None:
 def _read_policy(path: Path) -> None:
     """Load it, and ask for decisions as a server would."""
     from rlapps.policy.runtime import Policy
-    from rlapps.problems.features import Candidates
-    from rlapps.problems.game_notation import Notation
-    from rlapps.problems.spaces import plain
     from rlapps.serving.openapi import example_request
+    from rlapps.spaces import plain
+    from rlapps.spaces.features import Candidates
+    from rlapps.spaces.notation import Notation
 
     with np.errstate(all="ignore"):  # Absurd weights may overflow. What counts is the decision.
         policy = Policy.read(path)

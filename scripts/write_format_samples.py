@@ -19,9 +19,9 @@ import gymnasium
 import numpy as np
 
 import rlapps
-from rlapps.problems.features import Candidates
-from rlapps.problems.spaces import plain
 from rlapps.serving.openapi import example_request
+from rlapps.spaces import plain
+from rlapps.spaces.features import Candidates
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from tests.harness import serving, setup_of

@@ -14,9 +14,10 @@ from pathlib import Path
 
 import httpx
 
-from rlapps.evaluation.scores import TEST, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.policy.runtime import Policy
 from rlapps.records import LEARNED
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.origins import set_up_from
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner

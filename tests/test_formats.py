@@ -11,8 +11,8 @@ import sqlalchemy as sa
 import rlapps
 from rlapps.plugin.host import host
 from rlapps.policy import file
-from rlapps.problems.features import leaves
-from rlapps.problems.spaces import plain
+from rlapps.spaces import plain
+from rlapps.spaces.features import leaves
 from rlapps.training.plan import Plan
 from rlapps.training.runner import Runner
 from rlapps_registry import schemas, tables

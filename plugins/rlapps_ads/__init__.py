@@ -3,7 +3,7 @@
 from rlapps.api import Operation, Task, hookimpl
 from rlapps_ads import creative_test, pacing, targeting
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 
 @hookimpl

@@ -14,12 +14,14 @@ from rlapps.api import (
 )
 from rlapps_classic import hierarchical, matrix_game, objective_tasks
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
-_OPTIMUM = Baseline("optimum", "The best possible on this model", "rlapps.api:optimal_policy")
+_OPTIMUM = Baseline(
+    "optimum", "The best possible on this model", "rlapps.api.policies:optimal_policy"
+)
 _QMDP = Baseline(
-    "qmdp", "Acts on its belief, but never pays for information", "rlapps.api:qmdp_policy"
+    "qmdp", "Acts on its belief, but never pays for information", "rlapps.api.policies:qmdp_policy"
 )
 _RETURN = Score(relative_margin=0.05)
 _DISCOUNTED = Score("discounted_return", relative_margin=0.05)

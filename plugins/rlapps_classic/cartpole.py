@@ -12,19 +12,18 @@ from rlapps.api import (
     Booleans,
     Box,
     Discrete,
-    DiscreteHead,
     Dynamics,
-    Film,
     Floats,
     Policy,
     Problem,
-    Rng,
     Settings,
-    assemble,
     kernel,
     stage,
     uniform,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.tasks import Renderer
 
 
 class Rig(NamedTuple):
@@ -86,7 +85,9 @@ def problem(options: Settings, data: Sequence[Path]) -> Problem:
     )
     actions = Discrete(n=2, name="push", labels=("left", "right"))
     dynamics = Dynamics(reset, step, rig, state_size=4, draw=draw)
-    return Problem(observations, actions, dynamics, 500, film=Film(dynamics, 1 / rig.step_s))
+    return Problem(
+        observations, actions, dynamics, 500, renderer=Renderer(dynamics, 1 / rig.step_s)
+    )
 
 
 def controller(problem: Problem) -> Policy:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import Discrete, Grid, Model, Problem, Settings, model_problem
+from rlapps.api import Discrete, Model, Problem, Settings, model_problem
+from rlapps.api.tasks import Grid
 from rlapps_classic.compass import COMPASS, MOVES
 
 ROWS, COLUMNS = 4, 12

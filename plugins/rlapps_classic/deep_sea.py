@@ -16,15 +16,14 @@ from rlapps.api import (
     Discrete,
     Dynamics,
     Floats,
-    Front,
-    Measurement,
     MultiDiscrete,
     Problem,
-    Rng,
     Settings,
-    checked_weights,
     kernel,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.objectives import checked_weights, front_of
+from rlapps.api.scoring import Measurement
 
 OBJECTIVES = ("treasure", "time")
 _SIDE = 11
@@ -76,7 +75,7 @@ def _known_fronts(problem: Problem) -> dict[str, Measurement]:
     shares = np.linspace(0.001, 0.999, 999)
     weighed = np.unique((points @ [shares, 1 - shares]).argmax(axis=0))
     fronts = {
-        name: Front.of(problem, np.array([chosen, chosen]))
+        name: front_of(problem, np.array([chosen, chosen]))
         for name, chosen in (("weighted-sums", points[weighed]), ("pareto-front", points))
     }
     return {name: Measurement(f.hypervolume, {}, None, front=f) for name, f in fronts.items()}

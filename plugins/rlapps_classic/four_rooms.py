@@ -7,17 +7,9 @@ import numpy as np
 from pydantic import Field
 from scipy.ndimage import binary_dilation, label
 
-from rlapps.api import (
-    Discrete,
-    Grid,
-    Model,
-    Problem,
-    Settings,
-    Subtask,
-    UserError,
-    model_problem,
-    with_subtasks,
-)
+from rlapps.api import Discrete, Model, Problem, Settings, UserError, model_problem
+from rlapps.api.hierarchy import Subtask, with_subtasks
+from rlapps.api.tasks import Grid
 from rlapps_classic.compass import COMPASS, MOVES
 
 _PLAN = """

@@ -3,7 +3,9 @@
 from rlapps.api import Baseline, Limit, Recipe, Score, Task, Tuning
 
 _RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
-_OPTIMUM = Baseline("optimum", "The best possible on this model", "rlapps.api:optimal_policy")
+_OPTIMUM = Baseline(
+    "optimum", "The best possible on this model", "rlapps.api.policies:optimal_policy"
+)
 _FINISHES = (Limit("timed_out", at_most=0.01),)
 _SLIPPERY = {"learning_rate": 0.25, "learning_rate_final": 0.0, "epsilon": 0.3}
 _FOUR_TRIES = {"gamma": 0.997, "restart_steps": 10_000_000}
@@ -37,7 +39,9 @@ TASKS = [
         tuning=Tuning("hq-learning", {"hq-learning": Recipe(40_000_000, _FOUR_TRIES)}),
         baselines=(
             _RANDOM,
-            Baseline("optimum", "Knows the map, and where it starts", "rlapps.api:qmdp_policy"),
+            Baseline(
+                "optimum", "Knows the map, and where it starts", "rlapps.api.policies:qmdp_policy"
+            ),
         ),
         score=Score(margin=1.0),
         limits=_FINISHES,

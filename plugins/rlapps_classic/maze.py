@@ -10,17 +10,16 @@ from scipy.ndimage import label
 from rlapps.api import (
     Booleans,
     Discrete,
-    Grid,
     Model,
     Problem,
     Recipe,
     Settings,
     Tuning,
     UserError,
-    fault_at,
-    horizon,
     model_problem,
 )
+from rlapps.api.tables import fault_at
+from rlapps.api.tasks import Grid, horizon
 from rlapps_classic.compass import COMPASS, MOVES
 from rlapps_classic.maze_drawing import EXIT, FLOOR, NOISE, START, WALL, Cells, read_drawing
 
@@ -80,14 +79,14 @@ def maze_model(cells: Cells, slip: float) -> Model:
     bumps = walled[rows[:, None] + 1 + down, columns[:, None] + 1 + right]
     reached = here[:, None] + ~bumps * (down * cells.shape[1] + right)
 
-    turns, chances = ([0, -1, 1], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
+    turns, probs = ([0, -1, 1], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
     headings = ((np.arange(len(MOVES))[:, None] + turns) % len(MOVES)).ravel()
     successors = reached[:, headings].ravel()
     outcomes = {
         "states": here.repeat(len(headings)),
         "actions": np.tile(np.arange(len(MOVES), dtype=np.int8).repeat(len(turns)), len(here)),
         "successors": successors,
-        "probabilities": np.tile(chances, len(here) * len(MOVES)),
+        "probabilities": np.tile(probs, len(here) * len(MOVES)),
         "rewards": np.where(
             flat[successors] == EXIT, EXIT_PAY, -WALL_COST * bumps[:, headings].ravel()
         ),

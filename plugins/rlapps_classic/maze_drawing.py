@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import UserError, fault_at, open_text, shown, typed_rows
+from rlapps.api import UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import fault_at, open_text, typed_rows
 
 Cells = NDArray[np.uint8]
 

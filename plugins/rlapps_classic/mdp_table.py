@@ -16,17 +16,13 @@ from rlapps.api import (
     Model,
     Problem,
     Settings,
-    Table,
-    Texts,
     UserError,
-    horizon,
-    is_integer,
     model_problem,
-    name_key,
     read_table,
-    shown,
-    unknown,
 )
+from rlapps.api.errors import shown, unknown
+from rlapps.api.tables import Table, Texts, is_integer, name_key
+from rlapps.api.tasks import horizon
 
 _ENDING_HEADINGS = ("terminal", "done", "terminated", "ends", "end", "final", "absorbing")
 _COLUMNS = (
@@ -106,15 +102,15 @@ class _Numbering:
 
 
 def _checked_probabilities(table: Table, real: Booleans, pairs: Integers) -> Floats:
-    chances = table.numbers["probability"]
+    probs = table.numbers["probability"]
     for role in ("probability", "reward"):
         table.refuse(real & np.isnan(table.numbers[role]), f"the {role} is empty.", role)
-    wrong = (chances < 0) | (chances > 1 + _ROUNDING)
+    wrong = (probs < 0) | (probs > 1 + _ROUNDING)
     table.refuse(real & wrong, "the probability is not from 0 to 1.", "probability")
     wrong = abs(table.numbers["reward"]) > _LARGEST
     table.refuse(wrong, f"the reward is beyond the limit of {_LARGEST:g}.", "reward")
     pairs = np.unique(pairs, return_inverse=True)[1]
-    totals = np.bincount(pairs, np.where(real, chances, 0))[pairs]
+    totals = np.bincount(pairs, np.where(real, probs, 0))[pairs]
     for row in np.flatnonzero(real & (abs(totals - 1) > _ROUNDING))[:1]:
         state, action = (
             table.texts[r].values[table.texts[r].codes[row]] for r in ("state", "action")
@@ -125,7 +121,7 @@ def _checked_probabilities(table: Table, real: Booleans, pairs: Integers) -> Flo
             f"add up to {totals[row]:.6g}, not 1.",
             "probability",
         )
-    return chances / np.where(real, totals, 1)
+    return probs / np.where(real, totals, 1)
 
 
 def problem(options: Options, data: Sequence[Path]) -> Problem:
@@ -154,9 +150,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     table.refuse(
         ~named[sources], "it has no action, and no other row names its state. A footnote?", "state"
     )
-    chances = _checked_probabilities(
-        table, real, sources.astype(np.int64) * actions.space.n + moves
-    )
+    probs = _checked_probabilities(table, real, sources.astype(np.int64) * actions.space.n + moves)
 
     described, final = np.zeros(count, bool), np.zeros(count, bool)
     described[sources] = True
@@ -176,7 +170,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     # A state that only ever stays put, for no reward, is the textbook way to write an ending.
     active = (
         np.bincount(
-            sources[real & (chances > 0) & ((targets != sources) | (rewards != 0))], minlength=count
+            sources[real & (probs > 0) & ((targets != sources) | (rewards != 0))], minlength=count
         )
         > 0
     )
@@ -193,7 +187,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         states=sources[kept],
         actions=moves[kept],
         successors=targets[kept],
-        probabilities=chances[kept],
+        probabilities=probs[kept],
         rewards=rewards[kept],
         ends=ends[kept],
         start=start / start.sum(),

@@ -12,19 +12,18 @@ from rlapps.api import (
     Booleans,
     Box,
     Discrete,
-    DiscreteHead,
     Dynamics,
-    Film,
     Floats,
     Policy,
     Problem,
-    Rng,
     Settings,
-    assemble,
     kernel,
     stage,
     uniform,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.tasks import Renderer
 
 
 class Valley(NamedTuple):
@@ -80,7 +79,7 @@ def problem(options: Settings, data: Sequence[Path]) -> Problem:
     )
     actions = Discrete(n=3, name="push", labels=("left", "none", "right"))
     dynamics = Dynamics(reset, step, valley, state_size=2, draw=draw)
-    return Problem(observations, actions, dynamics, max_steps=200, film=Film(dynamics, 30))
+    return Problem(observations, actions, dynamics, max_steps=200, renderer=Renderer(dynamics, 30))
 
 
 def momentum(problem: Problem) -> Policy:

@@ -15,21 +15,20 @@ from rlapps.api import (
     Booleans,
     Composite,
     Discrete,
-    DiscreteHead,
     Dynamics,
     Floats,
     Integers,
     MultiDiscrete,
     Policy,
     Problem,
-    Rng,
     Settings,
-    assemble,
     integer,
     kernel,
     stage,
     uniform,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_classic.compass import COMPASS, MOVES
 
 _PLAN = """

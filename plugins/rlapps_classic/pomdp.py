@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import Discrete, Model, Problem, Settings, horizon, model_problem
+from rlapps.api import Discrete, Model, Problem, Settings, model_problem
+from rlapps.api.tasks import horizon
 from rlapps_classic.pomdp_file import Pomdp, read_pomdp
 
 _LONGEST = 2000

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import Floats, Integers, UserError, fault_at, open_text, shown, unknown
+from rlapps.api import Floats, Integers, UserError
+from rlapps.api.errors import shown, unknown
+from rlapps.api.tables import fault_at, open_text
 
 MAX_ENTRIES, MAX_OUTCOMES, LARGEST = 100_000_000, 25_000_000, 1e99
 MAX_COUNT = 100_000  # Of states, of actions or of observations.

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from rlapps.api import Booleans, Discrete, Dynamics, Floats, Problem, Rng, Settings, integer, kernel
+from rlapps.api import Booleans, Discrete, Dynamics, Floats, Problem, Settings, integer, kernel
+from rlapps.api.kernels import Rng
 from rlapps_classic.compass import COMPASS
 
 SIGHTS = Discrete(n=4, name="sight", labels=("sign: up", "sign: down", "corridor", "junction"))

@@ -6,19 +6,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Call,
-    Discrete,
-    Integers,
-    Model,
-    Problem,
-    Recipe,
-    Settings,
-    Subtask,
-    Tuning,
-    model_problem,
-    with_subtasks,
-)
+from rlapps.api import Discrete, Integers, Model, Problem, Recipe, Settings, Tuning, model_problem
+from rlapps.api.hierarchy import Call, Subtask, with_subtasks
 
 ACTIONS = Discrete(
     n=6, name="action", labels=("south", "north", "east", "west", "pick up", "drop off")
@@ -75,18 +64,18 @@ def _model(rainy: bool) -> Model:
     ]
     for move, sides in _ASIDE.items():
         skid = _SKID * rainy * (_driven(move) != _CELL)  # A taxi that faces a wall does not skid.
-        for heading, chance in ((move, 1 - 2 * skid), *((side, skid) for side in sides)):
+        for heading, prob in ((move, 1 - 2 * skid), *((side, skid) for side in sides)):
             outcomes.append(
-                np.broadcast_arrays(move, _driven(heading), _PASSENGER, chance, _STEP, False)
+                np.broadcast_arrays(move, _driven(heading), _PASSENGER, prob, _STEP, False)
             )
-    actions, cells, passengers, chances, rewards, ends = map(np.hstack, zip(*outcomes, strict=True))
+    actions, cells, passengers, probs, rewards, ends = map(np.hstack, zip(*outcomes, strict=True))
     destinations = np.tile(_DESTINATION, len(outcomes))
     waiting = (_PASSENGER != _IN_TAXI) & (_PASSENGER != _DESTINATION)
     return Model.from_outcomes(
         states=np.tile(np.arange(len(_CELL)), len(outcomes)),
         actions=actions,
         successors=np.ravel_multi_index((cells, passengers, destinations), _SHAPE),
-        probabilities=chances,
+        probabilities=probs,
         rewards=rewards,
         ends=ends,
         start=waiting / waiting.sum(),

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from rlapps.api import Baseline, Command, Operation, Recipe, Score, Task, Tuning, hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
-_RANDOM = Baseline("random", "Any legal move", "rlapps.api:random_player")
+_RANDOM = Baseline("random", "Any legal move", "rlapps.api.games:random_player")
 _SPIEL_MCTS = Baseline(
     "openspiel-mcts", "OpenSpiel's MCTS, at 100 simulations", "rlapps_games.referees:openspiel_mcts"
 )
-_UCT = Baseline("uct", "Search with 1,000 random playouts a move", "rlapps.api:uct_player")
+_UCT = Baseline("uct", "Search with 1,000 random playouts a move", "rlapps.api.games:uct_player")
 
 # Features are already near 1, and a game is won at its end, however late.
 _AGAINST_AN_OPPONENT = {

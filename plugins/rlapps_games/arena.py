@@ -8,19 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import (
-    GAME,
-    Entrant,
-    Policy,
-    Problem,
-    UserError,
-    game_task,
-    home_of,
-    load_policy,
-    openings,
-    play_match,
-    player_of,
-)
+from rlapps.api import Policy, Problem, UserError, load_policy
+from rlapps.api.games import GAME, Entrant, game_task, home_of, openings, play_match, player_of
 from rlapps_games import rlapps_tasks
 from rlapps_games.elo import ratings
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import PASS, Board, CompiledGame, Rules, UserError, shown
+from rlapps.api import UserError
+from rlapps.api.errors import shown
+from rlapps.api.games import PASS, Board, CompiledGame, Rules
 from rlapps_games import backgammon_rules as rules
 from rlapps_games.backgammon_rules import BAR, HIGH, LOW, OFF, OPENING, POINTS, SIDE
 

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from rlapps.api import Floats, Player, States, UserError, Weighed
+from rlapps.api import Floats, UserError
+from rlapps.api.games import Player, States, Weighed
 from rlapps_games.backgammon import halves
 from rlapps_games.backgammon_rules import BAR, HIGH, LOW, OFF, POINTS, SIDE
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from rlapps.api import CHANCE, MOVE, OVER, Integers, States, kernel
+from rlapps.api import Integers, kernel
+from rlapps.api.games import CHANCE, MOVE, OVER, States
 
 OFF, BAR, POINTS = 0, 25, 26
 SIDE, HIGH, LOW, OPENING = 52, 53, 54, 55  # The dice are 0 until they are rolled.

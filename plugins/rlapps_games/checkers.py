@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Board, Integers, States, UserError, rectangles, shown
+from rlapps.api import Integers, UserError
+from rlapps.api.errors import shown
+from rlapps.api.games import Board, States, rectangles
 from rlapps_games import grids, pgn
 from rlapps_games.openspiel import OpenSpielGame, objects
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import OVER, Board, Player, States, UserError, Weighed, shown
+from rlapps.api import UserError
+from rlapps.api.errors import shown
+from rlapps.api.games import OVER, Board, Player, States, Weighed
 from rlapps_games import grids, pgn
 from rlapps_games.openspiel import OpenSpielGame
 

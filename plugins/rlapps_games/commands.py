@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from rlapps.api import json_option, print_json, print_table
+from rlapps.api import print_table
+from rlapps.api.commands import json_option, print_json
 
 
 @click.group()
@@ -31,7 +32,7 @@ def play(
 
     Set its strength as in my-go,simulations=50 or games-othello,lookahead=2
     """
-    from rlapps.api import open_text
+    from rlapps.api.tables import open_text
     from rlapps_games.arena import entrants_of
     from rlapps_games.terminal import Sitting
 

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import (
+from rlapps.api import Integers, UserError, kernel
+from rlapps.api.games import (
     MOVE,
     OVER,
     Board,
     CompiledGame,
-    Integers,
     Rules,
     States,
     Symmetry,
-    UserError,
-    kernel,
     lines,
     rectangles,
 )

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import expit
 
-from rlapps.api import Estimate, Floats
+from rlapps.api import Floats
+from rlapps.api.scoring import Estimate
 
 _POINTS = 400 / math.log(10)
 
@@ -24,10 +25,10 @@ def ratings(count: int, results: Mapping[tuple[int, int], Floats]) -> list[Estim
         scores[second, first] = len(shares) - shares.sum() + 0.5
     strengths = np.zeros(count)
     for _ in range(200):  # Newton's method, with steps short enough not to overshoot.
-        chances = expit(strengths[:, None] - strengths)
-        weights = games * chances * (1 - chances)
+        probs = expit(strengths[:, None] - strengths)
+        weights = games * probs * (1 - probs)
         covariance = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, 1e-10)
-        step = covariance.dot((scores - games * chances).sum(axis=1))
+        step = covariance.dot((scores - games * probs).sum(axis=1))
         strengths += step / max(1, abs(step).max())
         if abs(step).max() < 1e-9:
             break

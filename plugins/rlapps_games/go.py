@@ -6,17 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    PASS,
-    Board,
-    Game,
-    Integers,
-    States,
-    UserError,
-    array_kernel,
-    compiled,
-    square_symmetries,
-)
+from rlapps.api import Integers, UserError
+from rlapps.api.games import PASS, Board, Game, States, square_symmetries
+from rlapps.api.kernels import array_kernel, compiled
 from rlapps_games import grids
 from rlapps_games.openspiel import OpenSpielGame
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from rlapps.api import UserError, shown
+from rlapps.api import UserError
+from rlapps.api.errors import shown
 
 EMPTY, X, O = range(3)  # noqa: E741
 

@@ -7,24 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    CHANCE,
-    MOVE,
-    OVER,
-    Board,
-    Floats,
-    Game,
-    Integers,
-    Moves,
-    Player,
-    States,
-    Status,
-    UserError,
-    Weighed,
-    require_extra,
-    shown,
-    unknown,
-)
+from rlapps.api import Floats, Integers, UserError
+from rlapps.api.errors import require_extra, shown, unknown
+from rlapps.api.games import CHANCE, MOVE, OVER, Board, Game, Moves, Player, States, Status, Weighed
 
 require_extra("games", "pyspiel")
 import pyspiel  # noqa: E402

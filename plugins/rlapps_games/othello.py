@@ -7,20 +7,17 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.ndimage import label
 
-from rlapps.api import (
+from rlapps.api import Floats, Integers, UserError, kernel
+from rlapps.api.games import (
     MOVE,
     OVER,
     PASS,
     Board,
     CompiledGame,
-    Floats,
-    Integers,
     Player,
     Rules,
     States,
-    UserError,
     Weighed,
-    kernel,
     square_symmetries,
 )
 from rlapps_games import grids

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rlapps.api import UserError, shown
+from rlapps.api import UserError
+from rlapps.api.errors import shown
 
 _TOKEN = re.compile(
     r"""

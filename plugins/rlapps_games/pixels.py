@@ -10,7 +10,8 @@ import gymnasium
 import numpy as np
 from pydantic import Field, field_validator
 
-from rlapps.api import Problem, Settings, gym_problem, require_extra, unknown
+from rlapps.api import Problem, Settings, gym_problem
+from rlapps.api.errors import require_extra, unknown
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 

@@ -2,14 +2,16 @@
 
 from importlib.util import find_spec
 
-from rlapps.api import DiscreteHead, Policy, Problem, RequestOption, game_policy, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.games import game_policy
+from rlapps.api.policies import DiscreteHead, RequestOption
 from rlapps_games import published
 
-_VALUES, _CHANCES = DiscreteHead(scores="values"), DiscreteHead(scores="probabilities")
+_VALUES, _PROBS = DiscreteHead(scores="values"), DiscreteHead(scores="probabilities")
 
 
 def perfect(problem: Problem) -> Policy:
-    return game_policy(problem, [stage("tic-tac-toe-perfect")], _CHANCES, mixed=True)
+    return game_policy(problem, [stage("tic-tac-toe-perfect")], _PROBS, mixed=True)
 
 
 def bench(problem: Problem) -> Policy:
@@ -26,7 +28,7 @@ def pubeval(problem: Problem) -> Policy:
 
 
 def required_gnubg(problem: Problem) -> Policy:
-    return game_policy(problem, [stage("backgammon-gnubg")], _CHANCES)
+    return game_policy(problem, [stage("backgammon-gnubg")], _PROBS)
 
 
 def gnubg(problem: Problem) -> Policy | None:
@@ -35,10 +37,8 @@ def gnubg(problem: Problem) -> Policy | None:
 
 def openspiel_mcts(problem: Problem) -> Policy:
     budget = RequestOption(default=100, low=2, high=10_000, description="The search's budget")
-    return game_policy(
-        problem, [stage("openspiel-mcts")], _CHANCES, options={"simulations": budget}
-    )
+    return game_policy(problem, [stage("openspiel-mcts")], _PROBS, options={"simulations": budget})
 
 
 def material(problem: Problem) -> Policy:
-    return game_policy(problem, [stage("chess-material")], _CHANCES, mixed=True)
+    return game_policy(problem, [stage("chess-material")], _PROBS, mixed=True)

@@ -1,26 +1,20 @@
 """The board games' options and problems."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rlapps.api import (
-    Problem,
-    Settings,
-    Stage,
-    game_problem,
-    random_player,
-    require_extra,
-    stage,
-    uct_player,
-)
+from rlapps.api import Policy, Problem, Settings, stage
+from rlapps.api.errors import require_extra
+from rlapps.api.games import game_problem, random_player, uct_player
+from rlapps.api.policies import Stage
 from rlapps_games import referees
 
 Data = Sequence[Path]
 
-_PLAYERS = {
+_PLAYERS: dict[str, Callable[[Problem], Policy]] = {
     "random": random_player,
     "uct": uct_player,
     "perfect": referees.perfect,

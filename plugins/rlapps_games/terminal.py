@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from rlapps.api import CHANCE, OVER, Policy, UserError, player_of, printable
+from rlapps.api import Policy, UserError
+from rlapps.api.commands import printable
+from rlapps.api.games import CHANCE, OVER, player_of
 
 _HELP = "Type a move, such as {}. Or: hint, moves, undo, position, help, quit."
 _COLOURS = ("bright_red", "bright_cyan")

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import (
+from rlapps.api import Integers, kernel
+from rlapps.api.games import (
     MOVE,
     OVER,
     Board,
     CompiledGame,
-    Integers,
     Player,
     Rules,
     States,
     Weighed,
-    kernel,
     lines,
     square_symmetries,
 )

@@ -3,7 +3,7 @@
 from rlapps.api import Agent, Operation, Task, hookimpl
 from rlapps_networks import elevators, routing, traffic
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 
 @hookimpl

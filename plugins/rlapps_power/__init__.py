@@ -15,7 +15,7 @@ from rlapps.api import (
     hookimpl,
 )
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _PERFECT = Baseline("perfect-foresight", "The best schedule in hindsight")
 _BATTERY = {

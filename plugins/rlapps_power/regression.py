@@ -6,22 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from rlapps.api import (
+from rlapps.api import Floats, Policy, stage
+from rlapps.api.agents import State
+from rlapps.api.kernels import compiled
+from rlapps.api.nn import (
     Architecture,
-    Floats,
-    Policy,
-    Stage,
-    State,
+    Float32Array,
     adam_step,
     backward_from,
-    compiled,
     forward,
     new_adam,
     new_dense,
-    stage,
 )
+from rlapps.api.policies import Stage
 
-Singles = NDArray[np.float32]
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=2048)], ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
@@ -62,17 +60,19 @@ class Regression:
         theirs = policy.arrays_of("normalise")
         self.mean[:], self.scale[:] = theirs["mean"], theirs["scale"]
 
-    def inputs(self, rows: NDArray[Any]) -> Singles:
-        result: Singles = ((rows - self.mean) * self.scale).clip(-_CLIP, _CLIP).astype(np.float32)
+    def inputs(self, rows: NDArray[Any]) -> Float32Array:
+        result: Float32Array = (
+            ((rows - self.mean) * self.scale).clip(-_CLIP, _CLIP).astype(np.float32)
+        )
         return result
 
-    def predict(self, inputs: Singles) -> Floats:
+    def predict(self, inputs: Float32Array) -> Floats:
         run, starts = compiled(forward), range(0, len(inputs), _ROWS_AT_ONCE)
         parts = (inputs[start : start + _ROWS_AT_ONCE] for start in starts)
         return np.vstack([run(self._nets[1], part).astype(np.float64) for part in parts])
 
     def fit(
-        self, inputs: Singles, targets: Floats, rate: float, decay: float, span: float
+        self, inputs: Float32Array, targets: Floats, rate: float, decay: float, span: float
     ) -> float:
         """One pass in the order given, on Huber's loss. A target of NaN is unknown.
 

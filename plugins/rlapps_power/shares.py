@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Estimate, Floats, Measurement, measurement
+from rlapps.api import Floats
+from rlapps.api.scoring import Estimate, Measurement, measurement
 
 
 def share_measurement(samples: Floats, metrics: Mapping[str, Any]) -> Measurement:

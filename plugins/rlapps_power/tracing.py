@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 
 _NODES = {
     np.add: "Add",

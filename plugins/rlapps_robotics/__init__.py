@@ -5,7 +5,7 @@ from typing import Any
 
 from rlapps.api import Baseline, DataFiles, Limit, Recipe, Score, Task, Tuning, hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _RANDOM = Baseline("random", "Any action in range", "rlapps.api:random_policy")
 _RETURN = Score(relative_margin=0.05)

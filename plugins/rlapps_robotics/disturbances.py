@@ -6,20 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Booleans,
-    Box,
-    Dynamics,
-    Film,
-    Floats,
-    Problem,
-    Rng,
-    Settings,
-    kernel,
-    normal,
-    specialised,
-    uniform,
-)
+from rlapps.api import Booleans, Box, Dynamics, Floats, Problem, Settings, kernel, normal, uniform
+from rlapps.api.kernels import Rng, specialised
+from rlapps.api.tasks import Renderer
 
 
 class Disturbances(Settings):
@@ -116,4 +105,4 @@ def disturbed_problem(
         ),
         state_size=dynamics.state_size + (options.action_delay + 1) * len(resting),
     )
-    return Problem(observations, actions, linked, max_steps, film=Film(linked, 1 / step_s))
+    return Problem(observations, actions, linked, max_steps, renderer=Renderer(linked, 1 / step_s))

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
-from rlapps.api import Floats, Integers, UserError, compiled, kernel
+from rlapps.api import Floats, Integers, UserError, kernel
+from rlapps.api.kernels import compiled
 from rlapps_robotics import flight
 from rlapps_robotics.flight import Airframe, fly, rotated, triple
 from rlapps_robotics.flight_log import LEAST_ROWS, FlightLog, read_flight_log

@@ -8,19 +8,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
-from rlapps.api import (
-    MISSING,
-    Booleans,
-    Column,
-    Floats,
-    Settings,
-    Table,
-    Unit,
-    UserError,
-    choice_of_series,
-    read_table,
-    shown,
-)
+from rlapps.api import Booleans, Column, Floats, Settings, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import MISSING, Table, Unit, choice_of_series
 from rlapps_robotics import flight
 
 LEAST_ROWS = 200

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Field
 
-from rlapps.api import Booleans, Box, Dynamics, Floats, Problem, Rng, kernel, normal, uniform
+from rlapps.api import Booleans, Box, Dynamics, Floats, Problem, kernel, normal, uniform
+from rlapps.api.kernels import Rng
 from rlapps_robotics import flight
 from rlapps_robotics.disturbances import Disturbances, disturbed_problem, varied
 from rlapps_robotics.flight import ATTITUDE, POSITION, Airframe, fly, observe, rotated, triple

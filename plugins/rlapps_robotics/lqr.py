@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 from scipy.optimize import approx_fprime
 
-from rlapps.api import ContinuousHead, Dynamics, Floats, Policy, Problem, assemble, stage
+from rlapps.api import Dynamics, Floats, Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_robotics import flight
 
 # The score does not charge for control. In flight, no smaller charge does any better, and

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rlapps.api import Problem, UserError, open_bytes, unknown
+from rlapps.api import Problem, UserError
+from rlapps.api.errors import unknown
+from rlapps.api.tables import open_bytes
 from rlapps_robotics.disturbances import Disturbances
 from rlapps_robotics.simulation import mujoco_problem, quiet_mujoco
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rlapps.api import Booleans, Box, Dynamics, Floats, Problem, Rng, kernel, uniform
+from rlapps.api import Booleans, Box, Dynamics, Floats, Problem, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_robotics.disturbances import Disturbances, disturbed_problem, varied
 
 ANGLE, SPIN, MASS_KG, LENGTH_M = range(4)  # The state. The angle is 0 when upright.

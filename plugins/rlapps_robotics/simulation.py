@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rlapps.api import Problem, gym_problem, require_extra
+from rlapps.api import Problem, gym_problem
+from rlapps.api.errors import require_extra
 from rlapps_robotics.disturbances import Disturbances
 
 AnyEnv = gymnasium.Env[Any, Any]

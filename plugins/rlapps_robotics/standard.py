@@ -8,7 +8,8 @@ from typing import Any
 
 import gymnasium
 
-from rlapps.api import Problem, require_extra
+from rlapps.api import Problem
+from rlapps.api.errors import require_extra
 from rlapps_robotics.disturbances import Disturbances
 from rlapps_robotics.simulation import AnyEnv, mujoco_problem
 

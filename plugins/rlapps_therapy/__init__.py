@@ -16,7 +16,7 @@ from rlapps.api import (
     hookimpl,
 )
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 RESEARCH_ONLY = "For research only. Not for treating patients."
 SEQUENTIAL_TRIAL = "a sequential trial"  # The trait that regime-q needs.
@@ -85,7 +85,11 @@ def rlapps_tasks() -> list[Task]:
                     "rlapps_therapy.sepsis:clinicians",
                 ),
                 Baseline("random", "Any admissible action", "rlapps.api:random_policy"),
-                Baseline("optimum", "The best possible on this model", "rlapps.api:optimal_policy"),
+                Baseline(
+                    "optimum",
+                    "The best possible on this model",
+                    "rlapps.api.policies:optimal_policy",
+                ),
             ),
             score=Score("survival", sample="patient", margin=0.002),
             length_metric="steps_in_care",

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rlapps.api import (
-    UserError,
+from rlapps.api import UserError, print_table
+from rlapps.api.commands import (
     data_files,
     json_option,
     print_json,
-    print_table,
     printable,
     replacing,
     table_options,

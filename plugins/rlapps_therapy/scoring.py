@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Floats, Policy, Problem, Sample, seeds, steps_of
+from rlapps.api import Floats, Policy, Problem, seeds
+from rlapps.api.scoring import Sample, steps_of
 from rlapps_therapy import RESEARCH_ONLY
 
 if TYPE_CHECKING:

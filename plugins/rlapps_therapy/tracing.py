@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 
 _KINDS: dict[Callable[..., Any], str] = {
     np.add: "Add",

@@ -1,6 +1,7 @@
 """How simulated patients differ."""
 
-from rlapps.api import Rng, kernel, normal
+from rlapps.api import kernel, normal
+from rlapps.api.kernels import Rng
 
 WIDEST = 2.5
 

@@ -14,7 +14,7 @@ from rlapps.api import (
     hookimpl,
 )
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _UNLIKE = ("shifted_learners", "pfa_learners")
 _MOST_FILES = 100

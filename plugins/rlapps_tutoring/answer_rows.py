@@ -7,17 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rlapps.api import (
-    MISSING,
-    Table,
-    Texts,
-    UserError,
-    has_word,
-    layout_of,
-    read_table,
-    shown,
-    words,
-)
+from rlapps.api import UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import MISSING, Table, Texts, has_word, layout_of, words
 from rlapps_tutoring.grades import RIGHT, UNGRADED, UNREADABLE, grade_of
 from rlapps_tutoring.headings import ANSWERS, NUMBERED, folded
 from rlapps_tutoring.rows import Codes, Rows, Sifted

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Floats, Integers, compiled, kernel
+from rlapps.api import Booleans, Floats, Integers, kernel
+from rlapps.api.kernels import compiled
 from rlapps_tutoring.answer_log import AnswerLog
 from rlapps_tutoring.rows import Codes
-from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP, Rates, chance_correct, informed, practised
+from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP, Rates, informed, practised, prob_correct
 
-for _formula in (chance_correct, informed, practised):
+for _formula in (prob_correct, informed, practised):
     kernel(_formula)
 
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
@@ -53,8 +54,8 @@ def _trace(tags: Sequences, skill: int, rates: Floats, beliefs: Floats) -> float
         elif forget > 0 and tags.gaps[i]:
             belief *= math.exp(decay * tags.gaps[i])
         beliefs[i], correct = belief, 1.0 * tags.correct[i]
-        chance = chance_correct(belief, guess, slip)
-        product *= correct * chance + (1 - correct) * (1 - chance)
+        prob = prob_correct(belief, guess, slip)
+        product *= correct * prob + (1 - correct) * (1 - prob)
         if product < 1e-200:  # A logarithm for each answer would double the time.
             product, total = 1.0, total + math.log(product)
         belief = practised(informed(belief, correct, guess, slip), learn, forget)
@@ -153,6 +154,6 @@ def predict_bkt(rates: Rates, log: AnswerLog) -> Floats:
     """Each answer's chance, from the learner's earlier answers; the mean over its skills."""
     beliefs, skills = np.zeros(len(log.tagged)), log.tag_skills
     compiled(_trace_all)(_sequences(log), np.column_stack(rates), beliefs)
-    chances = chance_correct(beliefs, rates.guess[skills], rates.slip[skills])
-    result: Floats = np.bincount(log.tagged, chances) / np.bincount(log.tagged)
+    probs = prob_correct(beliefs, rates.guess[skills], rates.slip[skills])
+    result: Floats = np.bincount(log.tagged, probs) / np.bincount(log.tagged)
     return result

@@ -7,16 +7,9 @@ from typing import Any, Literal
 
 import click
 
-from rlapps.api import (
-    DateOrder,
-    UserError,
-    data_files,
-    json_option,
-    print_json,
-    print_table,
-    printable,
-    table_options,
-)
+from rlapps.api import UserError, print_table
+from rlapps.api.commands import data_files, json_option, print_json, printable, table_options
+from rlapps.api.tables import DateOrder
 from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP
 
 _BOUND = click.FloatRange(0.01, 0.5)

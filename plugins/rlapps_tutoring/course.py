@@ -8,15 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rlapps.api import (
-    Discrete,
-    Integers,
-    Policy,
-    Settings,
-    UserError,
-    shown,
-    unknown,
-)
+from rlapps.api import Discrete, Integers, Policy, Settings, UserError
+from rlapps.api.errors import shown, unknown
 from rlapps_tutoring import built_in
 from rlapps_tutoring.accuracy import accuracy
 from rlapps_tutoring.answer_log import AnswerLog, every_fifth_learner, read_answers
@@ -24,7 +17,7 @@ from rlapps_tutoring.bkt import fit_bkt
 from rlapps_tutoring.headings import folded
 from rlapps_tutoring.pfa import Factors, fit_pfa
 from rlapps_tutoring.quiz_rows import SkillPer
-from rlapps_tutoring.reports import held_out_chances, shortages
+from rlapps_tutoring.reports import held_out_probs, shortages
 from rlapps_tutoring.tracing import MAX_GUESS, MAX_SLIP, Rates
 
 MAX_SKILLS = 500
@@ -111,7 +104,7 @@ def _fitted(options: CourseOptions, paths: Sequence[Path], forgetting: bool) -> 
     log = read_answers(paths, options.skill_per)[0]
     settings: dict[str, Any] = {"max_guess": options.max_guess, "max_slip": options.max_slip}
     settings["forgetting"], held = forgetting, every_fifth_learner(log)
-    scores = accuracy(held_out_chances(log, held, "bkt", **settings), log.correct[held])
+    scores = accuracy(held_out_probs(log, held, "bkt", **settings), log.correct[held])
     source = (
         f"The learners are simulated by knowledge tracing, fitted to {len(log.correct):,} answers "
         f"by {log.learner_count:,} learners. auc and rmse are its accuracy on held-out learners."

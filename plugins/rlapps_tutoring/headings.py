@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from rlapps.api import MISSING, Across, Column, Unit, UserError, kind_of_table
+from rlapps.api import Column, UserError
+from rlapps.api.tables import MISSING, Across, Unit, kind_of_table
 from rlapps_tutoring.grades import are_grades, are_marks
 
 Kind = Literal["answers", "quiz marks", "reviews", "prerequisites"]

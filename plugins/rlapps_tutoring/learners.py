@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Dynamics, Floats, Problem, Rng, kernel, normal
+from rlapps.api import Dynamics, Floats, Problem, kernel, normal
+from rlapps.api.kernels import Rng
 from rlapps_tutoring.course import Course
 
 # The columns of a course's table.
@@ -33,7 +34,7 @@ def draw_rates(kind: int, skill: Floats, rng: Rng, rates: Floats) -> None:
 
 
 @kernel
-def pfa_chance(skill: Floats, practice: float) -> float:
+def pfa_prob(skill: Floats, practice: float) -> float:
     """`practice` is the log odds that earlier successes and failures have added."""
     return 1 / (1 + math.exp(-skill[EASINESS] - practice))
 
@@ -42,7 +43,7 @@ def pfa_chance(skill: Floats, practice: float) -> float:
 def pfa_mastery(skill: Floats, practice: float) -> float:
     """PFA has no mastery. This is the share of traced learners who know a skill at its chance."""
     span = max(1 - skill[SLIP] - skill[GUESS], 1e-9)
-    share: float = (pfa_chance(skill, practice) - skill[GUESS]) / span
+    share: float = (pfa_prob(skill, practice) - skill[GUESS]) / span
     return min(max(share, 0.0), 1.0)
 
 

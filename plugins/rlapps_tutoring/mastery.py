@@ -9,25 +9,20 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import (
-    TEST,
     Box,
     Composite,
     Discrete,
-    DiscreteHead,
     Dynamics,
     Floats,
-    Measurement,
     Policy,
     Problem,
-    Sample,
-    Stage,
-    assemble,
-    measurement,
     play,
     seeds,
     stage,
     with_view,
 )
+from rlapps.api.policies import DiscreteHead, Stage, assemble
+from rlapps.api.scoring import TEST, Measurement, Sample, measurement
 from rlapps_tutoring import mastery_simulator as simulator
 from rlapps_tutoring.course import CourseOptions, course_of, taught
 from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, table_of, with_learners
@@ -61,7 +56,7 @@ class Options(CourseOptions):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Batch:
     beliefs: Stage
     minutes: Floats  # By activity; infinite for one that is not on offer.
     most_activities: int
@@ -143,7 +138,7 @@ def problem(options: Options, data: Sequence[Path], scored: Policy | None = None
         example=(0, STOP, 0),
         measures=simulator.MEASURES,
         guards=(stage("tutoring-activity-limit", most=most),),
-        offers={TRAIT: Lesson(beliefs, np.where(teaching > 0, minutes, np.inf), most)},
+        offers={TRAIT: Batch(beliefs, np.where(teaching > 0, minutes, np.inf), most)},
         findings=course.findings,
         facts={"skills": course.skills},
         notes=(*course.notes, *notes),

@@ -14,10 +14,12 @@ from pydantic import Field
 from scipy import sparse
 from scipy.special import expit, logit
 
-from rlapps.api import Floats, Job, Policy, Progress, Settings, State, assemble, copy_into, stage
-from rlapps_tutoring.mastery import HEAD, TRAIT, Lesson
+from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.policies import assemble
+from rlapps_tutoring.mastery import HEAD, TRAIT, Batch
 from rlapps_tutoring.mastery_operations import EXAMPLE, PROBLEM, STOP
-from rlapps_tutoring.tracing import MASTERED, chance_correct, informed, practised
+from rlapps_tutoring.tracing import MASTERED, informed, practised, prob_correct
 
 # Bins are even in log odds, and one of their edges is the threshold.
 _STEP = 0.04
@@ -35,12 +37,12 @@ class PlannerSettings(Settings):
     )
 
 
-def _spread(beliefs: Floats, chances: Floats, streak: int) -> sparse.csr_array:
+def _spread(beliefs: Floats, probs: Floats, streak: int) -> sparse.csr_array:
     """A row for each skill's beliefs, which weighs the two nearest points at that streak."""
     lower = np.clip(_POINTS.searchsorted(beliefs) - 1, 0, len(_POINTS) - 2)
     share = np.clip((beliefs - _POINTS[lower]) / (_POINTS[lower + 1] - _POINTS[lower]), 0, 1)
     columns = lower + len(_POINTS) * (3 * np.arange(len(beliefs))[:, None] + streak)
-    weights = np.stack([(1 - share) * chances, share * chances], axis=-1).ravel()
+    weights = np.stack([(1 - share) * probs, share * probs], axis=-1).ravel()
     places = np.arange(beliefs.size).repeat(2), (columns[..., None] + np.arange(2)).ravel()
     return sparse.csr_array((weights, places), (beliefs.size, 3 * len(_POINTS) * len(beliefs)))
 
@@ -48,11 +50,11 @@ def _spread(beliefs: Floats, chances: Floats, streak: int) -> sparse.csr_array:
 class MasteryPlanner:
     def __init__(self, job: Job, settings: PlannerSettings) -> None:
         self.job = job
-        self.lesson: Lesson = job.problem.offers[TRAIT]
+        self.lesson: Batch = job.problem.offers[TRAIT]
         rates = {name: array[..., None] for name, array in self.lesson.beliefs.arrays.items()}
         count, slip, moves = len(rates["prior"]), rates["slip"], []
         for activity, (learn, guess) in enumerate(zip(rates["learn"], rates["guess"], strict=True)):
-            right = chance_correct(_POINTS, guess, slip)
+            right = prob_correct(_POINTS, guess, slip)
             failed, passed = (
                 practised(informed(_POINTS, c, guess, slip), learn, 0) for c in (0, 1)
             )

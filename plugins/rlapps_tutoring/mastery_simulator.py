@@ -6,7 +6,8 @@ state. Answers have the same distribution either way, and the share mastered has
 
 from typing import Any, NamedTuple
 
-from rlapps.api import Booleans, Floats, Rng, integer, kernel, uniform
+from rlapps.api import Booleans, Floats, integer, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_tutoring.learners import (
     FAILURE,
     GUESS,
@@ -16,11 +17,11 @@ from rlapps_tutoring.learners import (
     SLIP,
     SUCCESS,
     draw_rates,
-    pfa_chance,
     pfa_mastery,
+    pfa_prob,
 )
 from rlapps_tutoring.mastery_operations import EXAMPLE, PROBLEM, STOP
-from rlapps_tutoring.tracing import chance_correct, informed, practised
+from rlapps_tutoring.tracing import informed, practised, prob_correct
 
 MEASURES = ("minutes", "mastered")
 # A state has these numbers after the learner's five rates.
@@ -40,10 +41,10 @@ class World(NamedTuple):
 
 def activity_rates(learn: Any, guess: Any, slip: Any, teaching: Any, giveaway: Any) -> Any:
     """An activity's learn and guess rates, from a plain problem's."""
-    return 1 - (1 - learn) ** teaching, chance_correct(giveaway, guess, slip)
+    return 1 - (1 - learn) ** teaching, prob_correct(giveaway, guess, slip)
 
 
-for _formula in (chance_correct, informed, practised, activity_rates):
+for _formula in (prob_correct, informed, practised, activity_rates):
     kernel(_formula)
 
 
@@ -69,16 +70,16 @@ def step(
         return -world.miss_minutes * (1 - state[_MASTERY]), True
     teaching, giveaway, slip = world.teaching[activity], world.giveaway[activity], state[SLIP]
     if world.kind == OTHER_FAMILY:
-        chance = pfa_chance(row, state[_PRACTICE])
-        correct = uniform(rng) < chance + giveaway * max(1 - slip - chance, 0.0)
+        prob = pfa_prob(row, state[_PRACTICE])
+        correct = uniform(rng) < prob + giveaway * max(1 - slip - prob, 0.0)
         if activity == PROBLEM:
             state[_PRACTICE] += row[SUCCESS] if correct else row[FAILURE]
         else:  # It is worth so many average problems.
-            state[_PRACTICE] += teaching * (chance * row[SUCCESS] + (1 - chance) * row[FAILURE])
+            state[_PRACTICE] += teaching * (prob * row[SUCCESS] + (1 - prob) * row[FAILURE])
         state[_MASTERY] = pfa_mastery(row, state[_PRACTICE])
     else:
         learn, guess = activity_rates(state[LEARN], state[GUESS], slip, teaching, giveaway)
-        correct = uniform(rng) < chance_correct(state[_MASTERY], guess, slip)
+        correct = uniform(rng) < prob_correct(state[_MASTERY], guess, slip)
         known = informed(state[_MASTERY], 1.0 * correct, guess, slip)
         state[_MASTERY] = practised(known, learn, 0.0)
     observation[2] = correct and activity != EXAMPLE

@@ -77,15 +77,15 @@ def next_difficulty(w: Floats, difficulty: Any, rating: Any) -> Any:
     return np.minimum(np.maximum(reverted, 1.0), 10.0)
 
 
-def after_recall(w: Floats, stability: Any, difficulty: Any, chance: Any, rating: Any) -> Any:
+def after_recall(w: Floats, stability: Any, difficulty: Any, prob: Any, rating: Any) -> Any:
     factor = 1 + (rating == HARD) * (w[15] - 1) + (rating == EASY) * (w[16] - 1)
-    growth = np.exp(w[8]) * (11 - difficulty) * stability ** -w[9] * np.expm1((1 - chance) * w[10])
+    growth = np.exp(w[8]) * (11 - difficulty) * stability ** -w[9] * np.expm1((1 - prob) * w[10])
     return stability * (1 + factor * growth)
 
 
-def after_lapse(w: Floats, stability: Any, difficulty: Any, chance: Any) -> Any:
+def after_lapse(w: Floats, stability: Any, difficulty: Any, prob: Any) -> Any:
     left = w[11] * difficulty ** -w[12] * ((stability + 1) ** w[13] - 1)
-    return np.minimum(left * np.exp((1 - chance) * w[14]), stability * np.exp(-w[17] * w[18]))
+    return np.minimum(left * np.exp((1 - prob) * w[14]), stability * np.exp(-w[17] * w[18]))
 
 
 def after_repeat(w: Floats, stability: Any, rating: Any) -> Any:
@@ -97,9 +97,9 @@ def next_memory(
     w: Floats, stability: Any, difficulty: Any, rating: Any, days: Any
 ) -> tuple[Any, Any]:
     """Stability and difficulty after a review, a whole number of `days` after the last."""
-    chance = recall(w, stability, days)
-    recalled = (rating > AGAIN) * after_recall(w, stability, difficulty, chance, rating)
-    lapsed = (rating == AGAIN) * after_lapse(w, stability, difficulty, chance)
+    prob = recall(w, stability, days)
+    recalled = (rating > AGAIN) * after_recall(w, stability, difficulty, prob, rating)
+    lapsed = (rating == AGAIN) * after_lapse(w, stability, difficulty, prob)
     after = (days >= 1) * (recalled + lapsed) + (days < 1) * after_repeat(w, stability, rating)
     return np.maximum(after, LEAST_STABILITY), next_difficulty(w, difficulty, rating)
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 
-from rlapps.api import Booleans, Floats, Integers, compiled, kernel
+from rlapps.api import Booleans, Floats, Integers, kernel
+from rlapps.api.kernels import compiled
 from rlapps_tutoring import memory
 from rlapps_tutoring.memory import AGAIN, DEFAULT_WEIGHTS, EASY, HARD, HIGHEST, LOWEST
 from rlapps_tutoring.review_log import ReviewLog, Reviews
@@ -20,14 +21,14 @@ _DEVIATIONS = np.append(DEFAULT_WEIGHTS[:4], (HIGHEST - LOWEST)[4:] / 8)
 
 
 @kernel
-def _predict(w: Floats, reviews: Reviews, chances: Floats) -> None:
+def _predict(w: Floats, reviews: Reviews, probs: Floats) -> None:
     stability, difficulty = 1.0, 1.0
-    for i in range(len(chances)):
+    for i in range(len(probs)):
         rating, days = reviews.ratings[i], reviews.days[i]
         if days < 0:
             stability, difficulty = memory.first_memory(w, rating)
         else:
-            chances[i] = memory.recall(w, stability, days)
+            probs[i] = memory.recall(w, stability, days)
             stability, difficulty = memory.next_memory(w, stability, difficulty, rating, days)
 
 
@@ -180,6 +181,6 @@ def fit_fsrs(log: ReviewLog, used: Booleans | None = None) -> Floats:
 
 def predict_fsrs(w: Floats, log: ReviewLog) -> Floats:
     """Each review's chance of recall, from the card's earlier reviews; NaN for its first."""
-    chances = np.full(len(log.times), np.nan)
-    compiled(_predict)(w, log.reviews, chances)
-    return chances
+    probs = np.full(len(log.times), np.nan)
+    compiled(_predict)(w, log.reviews, probs)
+    return probs

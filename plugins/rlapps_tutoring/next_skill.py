@@ -9,28 +9,23 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import (
-    TEST,
     Box,
     Composite,
     Discrete,
-    DiscreteHead,
     Dynamics,
     Floats,
     Integers,
-    Measurement,
     Policy,
     Problem,
     Recipe,
-    Sample,
-    Stage,
     Tuning,
-    assemble,
-    measurement,
     play,
     seeds,
     stage,
     with_view,
 )
+from rlapps.api.policies import DiscreteHead, Stage, assemble
+from rlapps.api.scoring import TEST, Measurement, Sample, measurement
 from rlapps_tutoring import built_in, skill_simulator
 from rlapps_tutoring.answer_log import read_answers
 from rlapps_tutoring.course import Course, CourseOptions, course_of, taught

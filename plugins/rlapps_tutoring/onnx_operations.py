@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 from rlapps_tutoring import mastery_operations as mastery
 from rlapps_tutoring import memory, tracing
 from rlapps_tutoring import review_operations as review

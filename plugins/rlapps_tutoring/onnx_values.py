@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import TensorProto
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 
 _NODES = {
     "add": "Add",

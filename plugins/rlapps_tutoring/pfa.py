@@ -58,9 +58,9 @@ def fit_pfa(log: AnswerLog) -> Factors:
         for first in range(0, len(signs), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             part = design[rows]
-            chances = expit(part @ weights)
-            gradient += (chances - log.correct[rows]) @ part
-            curvature += part.T @ (sparse.diags_array(chances * (1 - chances)) @ part)
+            probs = expit(part @ weights)
+            gradient += (probs - log.correct[rows]) @ part
+            curvature += part.T @ (sparse.diags_array(probs * (1 - probs)) @ part)
         scaling = sparse.diags_array(1 / curvature.diagonal())
         step = cg(curvature, gradient, rtol=1e-8, maxiter=1000, M=scaling)[0]
         if step @ gradient < 1e-7 * len(signs):

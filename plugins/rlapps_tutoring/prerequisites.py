@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import MISSING, Integers, UserError, read_table, shown, unknown
+from rlapps.api import Integers, UserError, read_table
+from rlapps.api.errors import shown, unknown
+from rlapps.api.tables import MISSING
 from rlapps_tutoring.course import Course
 from rlapps_tutoring.headings import PREREQUISITES, folded
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlapps.api import MISSING, Table, Texts, read_table, shown, timestamps
+from rlapps.api import read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import MISSING, Table, Texts, timestamps
 from rlapps_tutoring.grades import RIGHT, UNGRADED, UNREADABLE, WRONG, grade_of, mark_of
 from rlapps_tutoring.headings import FULL_MARKS, QUIZ, folded
 from rlapps_tutoring.rows import Rows, Sifted

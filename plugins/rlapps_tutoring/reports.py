@@ -18,7 +18,7 @@ from rlapps_tutoring.review_log import ReviewLog
 LEAST_LEARNERS, LEAST_ANSWERS, LEAST_OF_EACH = 25, 100, 10
 
 
-def held_out_chances(log: AnswerLog, held: Booleans, model: str, **settings: Any) -> Floats:
+def held_out_probs(log: AnswerLog, held: Booleans, model: str, **settings: Any) -> Floats:
     """What a fit to the other answers predicts for the `held` ones."""
     if held.all() or not held.any():
         raise UserError("A fit needs some learners to learn from, and others to be scored on.")
@@ -42,9 +42,9 @@ def shortages(log: AnswerLog) -> list[str]:
     return [next((why for why, has in faults.items() if has[i]), "") for i in range(len(answers))]
 
 
-def _by_skill(log: AnswerLog, chances: Floats, score: Callable[..., float]) -> list[float | None]:
+def _by_skill(log: AnswerLog, probs: Floats, score: Callable[..., float]) -> list[float | None]:
     groups = np.split(log.tagged, log.offsets[1:-1])
-    return [score(chances[g], log.correct[g]) if len(g) else None for g in groups]
+    return [score(probs[g], log.correct[g]) if len(g) else None for g in groups]
 
 
 def answers_report(
@@ -53,22 +53,22 @@ def answers_report(
     """Accuracy comes from a fit without the `held` answers, and parameters from a fit to all."""
     held = every_fifth_learner(log) if held is None else held
     unseen = log.only(held)
-    chances = {name: held_out_chances(log, held, name, **settings) for name in ("bkt", "pfa")}
+    probs = {name: held_out_probs(log, held, name, **settings) for name in ("bkt", "pfa")}
     averages = log.only(~held)
     rates = (averages.per_skill(averages.correct[averages.tagged]) + 1) / (
         np.diff(averages.offsets) + 2
     )
     tags = np.bincount(unseen.tagged)
-    chances["skill average"] = np.bincount(unseen.tagged, rates[unseen.tag_skills]) / tags
-    models = {name: accuracy(its, unseen.correct) for name, its in chances.items()}
+    probs["skill average"] = np.bincount(unseen.tagged, rates[unseen.tag_skills]) / tags
+    models = {name: accuracy(its, unseen.correct) for name, its in probs.items()}
     fitted = (fit_pfa(log) if model == "pfa" else fit_bkt(log, **settings))._asdict()
     columns: dict[str, Any] = {
         "skill": log.skills,
         "learners": log.per_skill(log.firsts).astype(int).tolist(),
         "answers": np.diff(log.offsets).tolist(),
         **{name: values.tolist() for name, values in fitted.items()},
-        "auc": _by_skill(unseen, chances[model], auc),
-        "rmse": _by_skill(unseen, chances[model], lambda p, y: float(np.mean((p - y) ** 2) ** 0.5)),
+        "auc": _by_skill(unseen, probs[model], auc),
+        "rmse": _by_skill(unseen, probs[model], lambda p, y: float(np.mean((p - y) ** 2) ** 0.5)),
         "too_little_data": [why or None for why in shortages(log)],
     }
     return {
@@ -91,12 +91,12 @@ def reviews_report(log: ReviewLog) -> dict[str, Any]:
     recalled, scored = log.reviews.ratings > AGAIN, later & tests
     if not scored.any():
         raise UserError("The log's last reviews all have one time, so none can be held out.")
-    chances = {
+    probs = {
         "fsrs": predict_fsrs(fit_fsrs(log, ~later), log)[scored],
         "fsrs defaults": predict_fsrs(DEFAULT_WEIGHTS, log)[scored],
         "average": np.full(np.count_nonzero(scored), recalled[tests & ~later].mean()),
     }
-    models = {name: accuracy(its, recalled[scored]) for name, its in chances.items()}
+    models = {name: accuracy(its, recalled[scored]) for name, its in probs.items()}
     return {
         "model": "fsrs",
         **models["fsrs"],

@@ -9,26 +9,21 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import (
-    TEST,
     Box,
     Composite,
-    ContinuousHead,
     Discrete,
     Dynamics,
     Floats,
-    Measurement,
     Policy,
     Problem,
-    Sample,
     Settings,
-    Stage,
-    assemble,
-    measurement,
     play,
     seeds,
     stage,
     with_view,
 )
+from rlapps.api.policies import ContinuousHead, Stage, assemble
+from rlapps.api.scoring import TEST, Measurement, Sample, measurement
 from rlapps_tutoring import review_simulator as simulator
 from rlapps_tutoring.deck import BUILT_IN, Deck, deck_of
 from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, with_learners

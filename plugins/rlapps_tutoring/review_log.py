@@ -8,19 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlapps.api import (
-    Booleans,
-    Column,
-    Floats,
-    Integers,
-    Table,
-    UserError,
-    layout_of,
-    read_table,
-    shown,
-    timestamps,
-    words,
-)
+from rlapps.api import Booleans, Column, Floats, Integers, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import Table, layout_of, timestamps, words
 from rlapps_tutoring.grades import UNREADABLE, coded
 from rlapps_tutoring.headings import REVIEWS, one_of
 from rlapps_tutoring.memory import RATINGS

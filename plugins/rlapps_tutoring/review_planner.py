@@ -13,19 +13,10 @@ from pydantic import Field
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from rlapps.api import (
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Sample,
-    Settings,
-    Stage,
-    State,
-    assemble,
-    copy_into,
-    stage,
-)
+from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.policies import Stage, assemble
+from rlapps.api.scoring import Sample
 from rlapps_tutoring import memory
 from rlapps_tutoring.deck import SEEN, Deck
 from rlapps_tutoring.memory import AGAIN, EASY, GOOD, MAX_DAYS
@@ -52,13 +43,13 @@ class PlannerSettings(Settings):
     cards: int = Field(50_000, ge=100, le=10**6, description="Simulated to measure study time")
 
 
-def _spread(stability: Floats, difficulty: Floats, chances: Floats) -> sparse.csr_array:
+def _spread(stability: Floats, difficulty: Floats, probs: Floats) -> sparse.csr_array:
     """A row for each memory, which weighs the four nearest points of the grid."""
     row, down = between(np.log(stability.ravel()), _LOW, _HIGH, _SHAPE[0])
     column, across = between(difficulty.ravel(), 1, 10, _SHAPE[1])
     shares = np.column_stack([a * b for a in (1 - down, down) for b in (1 - across, across)])
     points = (row * _SHAPE[1] + column)[:, None] + [0, 1, _SHAPE[1], _SHAPE[1] + 1]
-    entries = (shares * chances.reshape(-1, 1)).ravel(), points.ravel()
+    entries = (shares * probs.reshape(-1, 1)).ravel(), points.ravel()
     starts = np.arange(0, points.size + 1, 4)
     return sparse.csr_array((*entries, starts), (len(row), _SHAPE[0] * _SHAPE[1]))
 
@@ -96,10 +87,10 @@ class ReviewPlanner:
         self.recalled = (
             memory.recall(w, stability[..., None], moments) @ weights * gone / (2 * rate)
         )
-        chance, moves = memory.recall(w, stability, days), []
+        prob, moves = memory.recall(w, stability, days), []
         self.seconds = np.zeros(days.shape)
         for rating in range(AGAIN, EASY + 1):
-            share = 1 - chance if rating == AGAIN else chance * deck.shares[SEEN, rating - 1]
+            share = 1 - prob if rating == AGAIN else prob * deck.shares[SEEN, rating - 1]
             share = share * (1 - gone)
             self.seconds += share * deck.seconds[SEEN, rating - 1]
             moves.append(

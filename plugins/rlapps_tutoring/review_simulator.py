@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from rlapps.api import Booleans, Floats, Rng, kernel, normal, uniform
+from rlapps.api import Booleans, Floats, kernel, normal, uniform
+from rlapps.api.kernels import Rng
 from rlapps_tutoring import memory
 from rlapps_tutoring.deck import NEW, SEEN, Deck
 from rlapps_tutoring.learners import OTHER_FAMILY, SHIFTED
@@ -63,13 +64,13 @@ def reset(world: World, state: Floats, rng: Rng, observation: Floats, mask: Bool
 def _wait(world: World, state: Floats, days: float) -> float:
     """Books the recall until the next review or the end. Gives the chance of recall by then."""
     stability, w = state[_STABILITY] * state[_STRENGTH], world.deck.weights
-    lived, chance = min(days, world.days - state[_DAY]), memory.recall(w, stability, days)
+    lived, prob = min(days, world.days - state[_DAY]), memory.recall(w, stability, days)
     recalled = memory.recall_days(w, stability, lived)
     if world.kind == OTHER_FAMILY:
         rate = math.log(0.9) / stability
-        chance, recalled = math.exp(rate * days), math.expm1(rate * lived) / rate
+        prob, recalled = math.exp(rate * days), math.expm1(rate * lived) / rate
     state[_DAY], state[_RECALL] = state[_DAY] + days, recalled / world.days
-    return float(chance)
+    return float(prob)
 
 
 @kernel
@@ -82,8 +83,8 @@ def step(
         state[_MISSES if state[_MISSES] else _PASSES] -= 1
     else:
         days = action[0]
-        chance, luck, draw = _wait(world, state, days), uniform(rng), uniform(rng)
-        rating = _rated(world.deck, SEEN, draw) if luck < chance else AGAIN
+        prob, luck, draw = _wait(world, state, days), uniform(rng), uniform(rng)
+        rating = _rated(world.deck, SEEN, draw) if luck < prob else AGAIN
         if state[_DAY] < world.days:
             _sit(world.deck, state, SEEN, rating)
     if world.kind != OTHER_FAMILY:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats, Table, Texts, UserError, shown
+from rlapps.api import Booleans, Floats, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import Table, Texts
 
 Codes = NDArray[np.int32]
 Hashes = NDArray[np.uint64]

@@ -10,18 +10,9 @@ import math
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Settings,
-    State,
-    assemble,
-    copy_into,
-    require_memory,
-    stage,
-)
+from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
+from rlapps.api.agents import State, copy_into, require_memory
+from rlapps.api.policies import assemble
 from rlapps_tutoring.next_skill import HEAD, TRAIT, Syllabus
 from rlapps_tutoring.skill_operations import TERMS, index_terms
 

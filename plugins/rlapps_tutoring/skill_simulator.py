@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Floats, Integers, Rng, kernel, uniform
+from rlapps.api import Booleans, Floats, Integers, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_tutoring.learners import (
     FAILURE,
     FORGET,
@@ -16,8 +17,8 @@ from rlapps_tutoring.learners import (
     SLIP,
     SUCCESS,
     draw_rates,
-    pfa_chance,
     pfa_mastery,
+    pfa_prob,
 )
 
 # A state has these numbers for each skill, after the learner's five rates, and then the step.
@@ -81,7 +82,7 @@ def step(
     ready = world.unready + (1 - world.unready) * met
     if world.kind == OTHER_FAMILY:
         practice = _practice_left(own, now)
-        correct = answer < pfa_chance(row, practice)
+        correct = answer < pfa_prob(row, practice)
         gain = row[SUCCESS] if correct else row[FAILURE]
         own[PRACTICE], own[PRACTISED_AT] = practice + min(gain, ready * gain), now + 1
     else:

@@ -7,18 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    Booleans,
-    Floats,
-    Integers,
-    Table,
-    Texts,
-    Timestamps,
-    UserError,
-    shown,
-    timestamps,
-    words,
-)
+from rlapps.api import Booleans, Floats, Integers, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import Table, Texts, Timestamps, timestamps, words
 from rlapps_tutoring.rows import Hashes, Sifted
 
 # These may follow something other than time, and count from 1 in each file or assignment.

@@ -24,7 +24,7 @@ class Rates(NamedTuple):
     forget: Floats
 
 
-def chance_correct(belief: Any, guess: Any, slip: Any) -> Any:
+def prob_correct(belief: Any, guess: Any, slip: Any) -> Any:
     return guess + belief * (1 - slip - guess)
 
 

@@ -54,7 +54,7 @@ _RANGES: dict[str, dict[str, Any]] = {
     "genetic": _EVOLUTION | {"mutation_rate": Range(0.05, 0.8), "tournament": Range(2, 8)},
 }
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 
 def _tabular(id: str, settings: str, summary: str) -> Agent:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.env import Env
+from rlapps.envs.state import State
 from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
-from rlapps.problems.env import Env
-from rlapps.problems.problem import Problem
-from rlapps.problems.state import State
+from rlapps.tasks.problem import Problem
 
 # Evaluation draws its seeds from other streams, so training never sees them.
 _ENV_STREAM, _LEARNER_STREAM = 0, 1
@@ -29,11 +29,11 @@ class Job:
     device: str = "cpu"
     envs: list[Env] = field(default_factory=list)
 
-    def env(self, copies: int) -> Env:
+    def env(self, n_envs: int) -> Env:
         """A seeded environment, which the runner checkpoints, reports on and closes."""
-        env = self.problem.env(copies, self.steps)
+        env = self.problem.env(n_envs, self.steps)
         self.envs.append(env)
-        env.reset(seeds(copies, _ENV_STREAM, self.seed, len(self.envs)))
+        env.reset(seeds(n_envs, _ENV_STREAM, self.seed, len(self.envs)))
         return env
 
     def rng(self, purpose: int = 0) -> NDArray[np.uint64]:
@@ -48,12 +48,16 @@ class Job:
 
 
 class Progress(NamedTuple):
+    """What `Learner.advance` returns."""
+
     steps: int  # In all, so far.
     metrics: Mapping[str, float]
     finished: bool = False  # There is nothing left to learn, whatever the budget.
 
 
 class Learner(Protocol):
+    """An agent's code. It is made from a `Job` and its settings, and owns its whole state."""
+
     def advance(self, steps: int) -> Progress:
         """Learn for about `steps` more. How the budget is split must not change the result."""
 

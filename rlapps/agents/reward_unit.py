@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from rlapps.compiled.jit import kernel
-from rlapps.problems.model import Model
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State
+from rlapps.envs.model import Model
+from rlapps.envs.state import State
+from rlapps.spaces import Floats
 
 # The places in a unit's array. ROOM is how many more rewards may join the mean.
 SIZE, MEAN, COUNT, ROOM, LARGEST, HIGHEST = range(6)

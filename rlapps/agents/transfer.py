@@ -7,7 +7,7 @@ import numpy as np
 
 from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rlapps.policy.encoding import ABSENT, CATEGORY, NUMBER, Encode
-from rlapps.problems.features import Features
-from rlapps.problems.outliers import tamed
-from rlapps.problems.spaces import Booleans, Box, Floats, Integers, Space
+from rlapps.spaces import Booleans, Box, Floats, Integers, Space
+from rlapps.spaces.features import Features
+from rlapps.stats.outliers import tamed
 
 _RAREST = 2000  # A category needs one row in so many.
 _LEAST_SPREAD = 0.15  # Of the range.

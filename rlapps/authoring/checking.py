@@ -20,7 +20,7 @@ from rlapps.data import Data, as_paths
 from rlapps.errors import UserError, unknown
 from rlapps.plugin.descriptors import Agent, Task, TaskFamily, load
 from rlapps.plugin.host import Plugin, host
-from rlapps.problems.problem import fitting
+from rlapps.tasks.matching import fitting
 from rlapps.training.setup import Setup, checked_with_nones, describe_file, stored_options
 
 STEPS, LEAST_STEPS, MOST_STEPS = 1000, 10, 1_000_000
@@ -141,7 +141,7 @@ def _ground(agent: Agent, options: Mapping[str, Any], data: Data) -> list[Task]:
 @contextmanager
 def _quiet_environments() -> Iterator[None]:
     """What they would log, the findings say."""
-    log = logging.getLogger("rlapps.problems")
+    log = logging.getLogger("rlapps.envs")
     level = log.level
     log.setLevel(logging.ERROR)
     try:

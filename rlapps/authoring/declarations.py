@@ -13,7 +13,7 @@ from rlapps.plugin.descriptors import Agent, Code, Command, Operation, Range, Ta
 from rlapps.plugin.host import host
 from rlapps.plugin.rules import Rule
 from rlapps.plugin.settings import Settings
-from rlapps.problems.problem import fitting
+from rlapps.tasks.matching import fitting
 from rlapps.training.plan import agent_of, recipe_for, tuning_of
 from rlapps.training.setup import Setup, checked_with_nones
 

@@ -15,9 +15,9 @@ from rlapps.authoring.traces import (
     record,
     stored,
 )
-from rlapps.problems.env import Env
-from rlapps.problems.gym_env import Gym
-from rlapps.problems.problem import Problem
+from rlapps.envs.env import Env
+from rlapps.envs.gym_env import Gym
+from rlapps.tasks.problem import Problem
 
 _GYM_MEND = (
     "An open episode is restored by playing it again from the state of self.np_random. So draw "

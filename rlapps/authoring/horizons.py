@@ -10,7 +10,7 @@ import numpy as np
 
 from rlapps.authoring.findings import FaultError, SkipError
 from rlapps.authoring.traces import Actor, Trace, aimless
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
 
 _COINCIDENCE = 1e-4
 _ENOUGH_EPISODES = 64
@@ -47,7 +47,7 @@ def _unforeseeable(trace: Trace, limit: int) -> bool:
         frame = env.reset(trace.seeds)
         actor, stranger = Actor(env, trace.policy), Actor(env, aimless(problem))
         for _ in trace.actions:
-            due, actions = env.ledger.lengths == limit - 1, actor.actions()
+            due, actions = env.stats.lengths == limit - 1, actor.actions()
             last.extend(frame.observations[due])
             earlier.extend(frame.observations[~due])
             if due.any():

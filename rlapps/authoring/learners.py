@@ -91,8 +91,7 @@ class _Trial:
                 for name, _ in sorted(drawn & set(generators_of(other.learner).items())):
                     message = f"Its generator {name} starts alike, whatever the run's seed."
                     raise FaultError(message, _SEED_MEND, "seeds")
-        view = self.setup.problem.view
-        return view.enclose(policy) if view and runner.agent.uses_view else policy
+        return self.setup.problem.enclose(policy) if runner.agent.uses_view else policy
 
     @staticmethod
     def _reach(runner: Runner, mark: int) -> Outcome:

@@ -12,12 +12,13 @@ import numpy as np
 from rlapps.authoring.findings import FaultError
 from rlapps.authoring.traces import Trace, record
 from rlapps.evaluation.scores import mismatch
-from rlapps.policy.runtime import Decision, Policy
-from rlapps.problems.features import Candidates, leaves
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats, plain
-from rlapps.problems.team_space import Team
+from rlapps.policy.decisions import Decision
+from rlapps.policy.runtime import Policy
 from rlapps.serving.openapi import example_request
+from rlapps.spaces import Booleans, Floats, plain
+from rlapps.spaces.features import Candidates, leaves
+from rlapps.spaces.nested import Team
+from rlapps.tasks.problem import Problem
 
 _AT_ONCE = 3
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from rlapps.authoring.findings import FaultError
-from rlapps.authoring.traces import COPIES, Trace, difference, record
+from rlapps.authoring.traces import N_ENVS, Trace, difference, record
 from rlapps.compiled.rng import seeds
-from rlapps.problems.gym_env import Gym, GymEnv
-from rlapps.problems.problem import Problem
+from rlapps.envs.gym_env import Gym, GymEnv
+from rlapps.tasks.problem import Problem
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -74,7 +74,7 @@ def seeds_matter(trace: Trace) -> bool:
     rows = trace.samples[0][0]
     if (rows != rows[0]).any():
         return True
-    problem, steps, (first, *others) = trace.problem, len(trace.actions), seeds(COPIES, 0)[:, None]
+    problem, steps, (first, *others) = trace.problem, len(trace.actions), seeds(N_ENVS, 0)[:, None]
     with closing(_Watched(problem)) as watched:
         lone = record(watched.env, trace.policy, first, steps, bounded=False, repeating=True)
         alike = watched.used()

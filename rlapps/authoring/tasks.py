@@ -15,13 +15,13 @@ from rlapps.authoring.horizons import check_time_limit
 from rlapps.authoring.policies import check_serving, require_policy
 from rlapps.authoring.traces import Trace, aimless, new_seeds, record
 from rlapps.data import Data, as_paths
+from rlapps.envs.bellman import UnboundedError
 from rlapps.errors import unknown
-from rlapps.evaluation.fronts import HYPERVOLUME
-from rlapps.evaluation.scores import TEST, VALIDATION, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.plugin.descriptors import Baseline, Task, load
 from rlapps.policy.runtime import Policy
-from rlapps.problems.bellman import UnboundedError
-from rlapps.problems.problem import Problem
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import HYPERVOLUME, TEST, VALIDATION, Sample
 from rlapps.training.setup import Setup, set_up
 
 _JUDGED_EPISODES = 4
@@ -108,7 +108,7 @@ def check_task(
     if not (setup := subject.run("problem", built, task, options, data, folder)):
         return None
     subject.run("recipes", check_recipes, setup)
-    problem, view = setup.problem, setup.problem.view
+    problem = setup.problem
     anew = cache(lambda: set_up(task, options, setup.paths).problem)
     trace = None
     if problem.make_env:
@@ -128,13 +128,11 @@ def check_task(
     if not playable:
         return setup
 
-    if view and view.problem.make_env:
+    if problem.views and problem.viewed.make_env:
         # Bounds on features only tell learners their scale. No request is held to them.
-        def seen() -> Problem:
-            return (anew().view or view).problem
-
-        traces = [check_environment(subject, view.problem, seen, steps, bounded=False)]
-    if view:
+        inner = problem.viewed
+        traces = [check_environment(subject, inner, lambda: anew().viewed, steps, bounded=False)]
+    if problem.views:
         subject.run("serving", lambda: check_serving(aimless(problem), trace), about="Its view")
     if task.ends_at_horizon:
         subject.passed("time limit", "The task says that its horizon really ends it.")

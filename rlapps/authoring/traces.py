@@ -6,23 +6,25 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.authoring.findings import FaultError
 from rlapps.compiled.rng import seeds
+from rlapps.envs.env import Env
+from rlapps.envs.frame import Frame
+from rlapps.envs.spec import EnvSpec
+from rlapps.envs.state import State
 from rlapps.errors import UserError
 from rlapps.policy import sealed
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems.env import Env
-from rlapps.problems.frame import Frame
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats
-from rlapps.problems.state import State
+from rlapps.spaces import Booleans, Floats
+from rlapps.tasks.problem import Problem
 
-COPIES = 8
+N_ENVS = 8
 
 Digest = dict[str, int]
 
@@ -65,7 +67,7 @@ class Actor:
     def actions(self) -> Floats:
         policy, frame = self.policy, self.env.frame
         if self.states is not None:
-            self.states[self.env.ledger.lengths == 0] = policy.first_state
+            self.states[self.env.stats.lengths == 0] = policy.first_state
         rows = frame.observations.copy()
         masks = policy.legal(rows, frame.masks if self.env.problem.masked else None)
         rng = self.rng if policy.manifest.explores else None
@@ -76,16 +78,15 @@ class Actor:
 
 def aimless(problem: Problem) -> Policy:
     """Random choices, made into actions as a learner's would be."""
-    view = problem.view
-    return view.enclose(random_policy(view.problem)) if view else random_policy(problem)
+    return problem.enclose(random_policy(problem.viewed))
 
 
 def new_seeds(problem: Problem, steps: int) -> NDArray[np.uint64]:
     """One for each copy. For a few steps, making the copies would be most of the work."""
-    return seeds(min(COPIES, problem.batch_limit, max(2, steps // 10)), 0)
+    return seeds(min(N_ENVS, problem.batch_limit, max(2, steps // 10)), 0)
 
 
-def _check_rows(problem: Problem, rows: Floats, bounded: bool) -> None:
+def _check_rows(problem: EnvSpec, rows: Floats, bounded: bool) -> None:
     columns = problem.inputs
     discrete = columns.sizes > 0
     low, high = columns.accepted
@@ -96,13 +97,13 @@ def _check_rows(problem: Problem, rows: Floats, bounded: bool) -> None:
         fits &= ~discrete | (rows == rows.round())
     if fits.all():
         return
-    copy, column = np.argwhere(~fits)[0]
+    env_id, column = np.argwhere(~fits)[0]
     name = f"The observation {columns.names[column].lstrip('.')}".rstrip()
     wanted = f"{columns.low[column]:g} to {columns.high[column]:g}"
     if discrete[column]:
         wanted = f"the whole numbers {wanted}, counted from its start"
     raise FaultError(
-        f"{name} was {rows[copy, column]:g}, and its space has {wanted}.",
+        f"{name} was {rows[env_id, column]:g}, and its space has {wanted}.",
         "Widen the space, or keep the value inside it. A served policy refuses any other.",
         "spaces",
     )
@@ -148,7 +149,7 @@ def record(
     repeating: bool = False,
 ) -> Trace:
     """`bounded` holds it to a Box's bounds. If `repeating`, each episode draws the same actions."""
-    problem, frame, actor = env.problem, env.frame, Actor(env, policy)
+    problem, frame, actor = cast(Problem, env.problem), env.frame, Actor(env, policy)
     trace = Trace(problem, policy, starts, checkpoint_step=checkpoint_step)
     with _explaining(env, bounded):
         env.reset(starts)
@@ -162,7 +163,7 @@ def record(
             if step == steps:
                 break
             trace.actions.append(actor.actions())
-            lengths = env.ledger.lengths + 1
+            lengths = env.stats.lengths + 1
             env.step(trace.actions[-1])
             if (ended := frame.terminated | frame.truncated).any():
                 _check_rows(problem, frame.final_observations[ended], bounded)
@@ -170,7 +171,7 @@ def record(
                 trace.endings += zip(*how, strict=True)
                 if repeating:
                     actor.rng = np.random.default_rng(0)
-    trace.longest_open = int(env.ledger.lengths.max())
+    trace.longest_open = int(env.stats.lengths.max())
     return trace
 
 

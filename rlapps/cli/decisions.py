@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from rlapps.errors import UserError
+from rlapps.errors import UserError, printable
 from rlapps.files import replacing
-from rlapps.output import json_option, print_json, print_table, printable
+from rlapps.output import json_option, print_json, print_table
 
 
 @click.group(invoke_without_command=True)

@@ -64,8 +64,8 @@ def _agent(agent: Agent, as_json: bool) -> None:
 
 def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dict[str, Any]:
     """What is known only once the problem is built."""
-    from rlapps.problems.problem import fitting
     from rlapps.serving.disclosure import Disclosure
+    from rlapps.tasks.matching import fitting
     from rlapps.training.plan import recipe_for, tuning_of
     from rlapps.training.setup import set_up
 

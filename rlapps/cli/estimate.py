@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from rlapps.cli.arguments import log_options, option_flags
-from rlapps.output import interval, json_option, number, print_json, print_table, printable
+from rlapps.errors import printable
+from rlapps.output import interval, json_option, number, print_json, print_table
 
 _METHODS = {
     "ips": ("inverse propensity scoring", "per-decision importance sampling"),

@@ -13,7 +13,7 @@ from rlapps.output import json_option, print_json
 @click.argument("policy")
 @scoring_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks the episodes.  [default: 0]")
-@click.option("--video", type=Path, metavar="FILE.gif", help="Film the first episode.")
+@click.option("--video", type=Path, metavar="FILE.gif", help="Renderer the first episode.")
 @click.option(
     "--record",
     type=Path,

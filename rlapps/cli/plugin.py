@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from rlapps.cli.arguments import pairs_option, task_options
-from rlapps.output import json_option, print_json, print_table, printable, program
+from rlapps.errors import printable
+from rlapps.output import json_option, print_json, print_table, program
 
 
 @click.group()

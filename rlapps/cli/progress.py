@@ -12,7 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rlapps.cli.scores import print_scores
 from rlapps.cli.standings import print_sweep
-from rlapps.output import escape_streams, number, print_json, printable, program, unescaped
+from rlapps.errors import printable
+from rlapps.output import escape_streams, number, print_json, program, unescaped
 from rlapps.sweeps.results import SweepResult
 from rlapps.training.results import TrainResult
 from rlapps.training.runner import Runner

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from rlapps.cli.arguments import data_option
-from rlapps.output import json_option, print_json, printable
+from rlapps.errors import printable
+from rlapps.output import json_option, print_json
 from rlapps.tables.choosing import table_options
 
 

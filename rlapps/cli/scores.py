@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from rlapps.errors import printable
 from rlapps.evaluation.scores import Evaluation, paired_difference
-from rlapps.output import interval, number, print_bold, print_table, printable
+from rlapps.output import interval, number, print_bold, print_table
 from rlapps.training.results import Result
 
 

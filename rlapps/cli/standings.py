@@ -5,7 +5,8 @@ import shlex
 import click
 
 from rlapps.cli.scores import print_scores
-from rlapps.output import interval, print_table, printable, program
+from rlapps.errors import printable
+from rlapps.output import interval, print_table, program
 from rlapps.sweeps.results import Contender, SweepResult
 from rlapps.training.spelling import spelled
 

@@ -9,10 +9,9 @@ import hashlib
 import inspect
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -27,7 +26,6 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 _kernels: set[Callable[..., Any]] = set()
-_configuring = threading.Lock()
 
 
 def _register(function: F, **options: Any) -> F:
@@ -79,14 +77,15 @@ def compiled(function: Callable[..., Any], *parts: Callable[..., Any]) -> Callab
     """Like `specialised`, but as machine code that Python can call."""
     entry = _bind(function, parts)
     root = os.environ.get("RLAPPS_CACHE") or platformdirs.user_cache_dir("rlapps")
-    with _configuring:
-        # numba reads the folder when it wraps a function, so other users of numba keep theirs.
-        previous = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(Path(root, entry.__qualname__))
-        try:
-            return cast(Callable[..., Any], numba.njit(cache=True, nogil=True)(entry))
-        finally:
-            numba.config.CACHE_DIR = previous
+    # numba keeps its cache beside the source file, for as long as that file is untouched. An empty
+    # one stands in for it, so that the cache outlives a new install. Failing that, numba chooses.
+    stand_in = Path(root, entry.__qualname__, "kernel.py").absolute()
+    with suppress(OSError):
+        stand_in.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            stand_in.touch(exist_ok=False)
+        entry.__code__ = entry.__code__.replace(co_filename=str(stand_in))
+    return cast(Callable[..., Any], numba.njit(cache=True, nogil=True)(entry))
 
 
 @contextmanager

@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.special import stdtrit
 
-from rlapps.evaluation.anytime import confidence_sequence
-from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.scores import Measurement
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.stats.anytime import confidence_sequence
+from rlapps.stats.intervals import Estimate
+from rlapps.tasks.scoring import Measurement
 
 Verdict = Literal["better", "worse", "equal", "unclear"]
 

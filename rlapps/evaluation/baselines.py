@@ -1,9 +1,9 @@
 """Baselines that any task with a known model can use."""
 
+from rlapps.envs.bellman import optimal_scores
 from rlapps.policy.assembly import model_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems.bellman import optimal_scores
-from rlapps.problems.problem import Problem
+from rlapps.tasks.problem import Problem
 
 
 def optimal_policy(problem: Problem, gamma: float | None = None) -> Policy | None:

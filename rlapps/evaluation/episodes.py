@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.policy.runtime import Decisions, Policy
-from rlapps.problems.env import Env
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.envs.env import Env
+from rlapps.policy.decisions import Decisions
+from rlapps.policy.runtime import Policy
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.tasks.problem import Problem
 
 
 class Episodes(NamedTuple):
@@ -22,7 +23,7 @@ class Episodes(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One step of the episodes that are open. How it went is in the rows `copies` of env.frame."""
+    """One step of the episodes that are open. How it went is in the rows `env_ids` of env.frame."""
 
     number: int
     episodes: Integers  # Their places among the seeds.
@@ -30,17 +31,18 @@ class Step(NamedTuple):
     masks: Booleans | None
     decisions: Decisions
     env: Env
-    copies: Integers
+    env_ids: Integers
 
 
 def steps_of(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Iterator[Step]:
-    copies = min(len(seeds), problem.batch_limit)
+    """Play an episode for each seed, several at a time, and yield after each step."""
+    n_envs = min(len(seeds), problem.batch_limit)
     rng = np.random.default_rng(seeds[:1]) if policy.manifest.explores else None
-    with closing(problem.env(copies)) as env:
-        for first in range(0, len(seeds), copies):
-            wave = seeds[first : first + copies]
-            frame = env.reset(np.resize(wave, copies))
-            active, actions = np.arange(copies) < len(wave), np.zeros(frame.actions.shape)
+    with closing(problem.env(n_envs)) as env:
+        for first in range(0, len(seeds), n_envs):
+            wave = seeds[first : first + n_envs]
+            frame = env.reset(np.resize(wave, n_envs))
+            active, actions = np.arange(n_envs) < len(wave), np.zeros(frame.actions.shape)
             states, number = policy.initial_states(len(wave)), 0
             while len(live := np.flatnonzero(active)):
                 rows = frame.observations[live]
@@ -59,7 +61,7 @@ def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episode
     played = np.zeros((3 + len(problem.measures), len(seeds)))
     clocks, late = np.zeros(len(seeds)), defaultdict[str, Floats](lambda: np.zeros(len(seeds)))
     for step in steps_of(problem, policy, seeds):
-        frame, live, episodes = step.env.frame, step.copies, step.episodes
+        frame, live, episodes = step.env.frame, step.env_ids, step.episodes
         measures = frame.measures[live]
         played[0, episodes] += problem.discount ** clocks[episodes] * frame.rewards[live]
         clocks[episodes] += problem.durations(measures)

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from rlapps.compiled.jit import array_kernel, compiled
+from rlapps.envs.model import Model
+from rlapps.envs.pairs import Pairs
 from rlapps.policy.heads import Chooser
 from rlapps.policy.linear import SparseTable
 from rlapps.policy.operations import Constant
 from rlapps.policy.runtime import Policy
-from rlapps.problems.model import Model
-from rlapps.problems.pairs import Pairs
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.tasks.problem import Problem
 
 _ROWS_AT_ONCE, _SCORES_AT_ONCE = 4096, 2**20
 _MOST_LINKS = 5_000_000  # Between the nodes of a chain that has more than the model's states.
@@ -47,7 +47,7 @@ def chain_of(problem: Problem, policy: Policy) -> Chain | None:
     return _over_situations(model, policy)
 
 
-def _chances(policy: Policy, rows: Floats, scores: Floats, masks: Booleans) -> Floats:
+def _probs(policy: Policy, rows: Floats, scores: Floats, masks: Booleans) -> Floats:
     assert isinstance(policy.head, Chooser)
     legal = policy.legal(rows, masks)
     return policy.head.distribution(scores, legal, policy.manifest.samples(None))
@@ -63,33 +63,33 @@ def _pair_scores(pairs: Pairs, policy: Policy) -> Floats | None:
     return first.values[pairs.actions] if isinstance(first, Constant) else None
 
 
-def _pair_chances(pairs: Pairs, policy: Policy) -> Floats:
-    chances, count = np.empty(len(pairs.actions)), pairs.shape[0]
+def _pair_probs(pairs: Pairs, policy: Policy) -> Floats:
+    probs, count = np.empty(len(pairs.actions)), pairs.shape[0]
     if (scores := _pair_scores(pairs, policy)) is not None:
         assert isinstance(policy.head, Chooser)
         degrees = np.diff(pairs.offsets)
         for degree in np.unique(degrees):
             block = pairs.offsets[:-1][degrees == degree, None] + np.arange(degree)
-            chances[block] = policy.head.distribution(
+            probs[block] = policy.head.distribution(
                 scores[block], None, policy.manifest.samples(None)
             )
-        return chances
+        return probs
     step = min(_ROWS_AT_ONCE, 1 + _SCORES_AT_ONCE // pairs.action_count)
     for first in range(0, count, step):
         states = np.arange(first, min(first + step, count))
         rows, legal = states[:, None].astype(float), pairs[states]
-        table = _chances(policy, rows, policy.scores(rows)[0], legal)
-        chances[pairs.offsets[first] : pairs.offsets[states[-1] + 1]] = table[legal]
-    return chances
+        table = _probs(policy, rows, policy.scores(rows)[0], legal)
+        probs[pairs.offsets[first] : pairs.offsets[states[-1] + 1]] = table[legal]
+    return probs
 
 
 def _over_states(model: Model, policy: Policy) -> Chain:
     pairs = model.pairs
-    chances = _pair_chances(pairs, policy)
-    taken = np.flatnonzero(chances).astype(np.int32)
-    shape = len(model.start), len(chances)
-    choice = csr_array((chances[taken], (pairs.states[taken], taken)), shape)
-    likeliest = pairs.actions[pairs.best(chances)].astype(np.int64)
+    probs = _pair_probs(pairs, policy)
+    taken = np.flatnonzero(probs).astype(np.int32)
+    shape = len(model.start), len(probs)
+    choice = csr_array((probs[taken], (pairs.states[taken], taken)), shape)
+    likeliest = pairs.actions[pairs.best(probs)].astype(np.int64)
     rewards = np.asarray(choice @ model.expected_rewards)
     return Chain(choice @ model.transitions, rewards, likeliest, model.start)
 
@@ -107,8 +107,8 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
         states, rows, known = fresh[:, 0].astype(np.int64), fresh[:, 1:2], len(places)
         scores, memories = policy.scores(rows, fresh[:, 2:])
         assert memories is not None
-        chances = _chances(policy, rows, scores, model.mask[states])
-        nodes, moves = np.nonzero(chances)
+        probs = _probs(policy, rows, scores, model.mask[states])
+        nodes, moves = np.nonzero(probs)
         pairs, memories = numbers[states[nodes], moves], memories[nodes]
         if (room := room - signals * int(outcomes[pairs].sum())) < 0:
             return None
@@ -125,14 +125,14 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
         distinct, which = np.unique(arrivals, axis=0, return_inverse=True)
         targets = np.array([places.setdefault(row.tobytes(), len(places)) for row in distinct], int)
         sources = known - len(fresh) + nodes[taken]
-        weights = weights * chances[nodes, moves][taken]
-        layers.append((states, chances, sources, targets[which.ravel()], weights))
+        weights = weights * probs[nodes, moves][taken]
+        layers.append((states, probs, sources, targets[which.ravel()], weights))
         fresh = distinct[targets >= known]
-    states, chances, sources, targets, weights = map(np.concatenate, zip(*layers, strict=True))
+    states, probs, sources, targets, weights = map(np.concatenate, zip(*layers, strict=True))
     return Chain(
         csr_array((weights, (sources, targets)), (len(places), len(places))),
-        (chances * model.expected_rewards[numbers[states]]).sum(axis=1),
-        chances.argmax(axis=1),
+        (probs * model.expected_rewards[numbers[states]]).sum(axis=1),
+        probs.argmax(axis=1),
         np.pad(model.start, (0, len(places) - count)),
     )
 
@@ -141,7 +141,7 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
 def _follow(
     offsets: NDArray[np.int64],
     successors: NDArray[np.int32],
-    chances: Floats,
+    probs: Floats,
     rewards: Floats,
     start: Floats,
     discount: float,
@@ -158,7 +158,7 @@ def _follow(
         for state in held[:count]:
             gain += mass[state] * rewards[state]
             for entry in range(offsets[state], offsets[state + 1]):
-                moved, successor = mass[state] * chances[entry], successors[entry]
+                moved, successor = mass[state] * probs[entry], successors[entry]
                 if moved > _NEGLIGIBLE:
                     if next_mass[successor] == 0:
                         next_held[next_count], next_count = successor, next_count + 1

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlapps.evaluation.fronts import Front
-from rlapps.evaluation.hypervolume import undominated
 from rlapps.evaluation.plots import plain_text
 from rlapps.evaluation.scores import Evaluation
+from rlapps.stats.hypervolume import undominated
+from rlapps.tasks.scoring import Front
 
 _MOST_DRAWN, _MOST_NUMBERED = 6, 24
 

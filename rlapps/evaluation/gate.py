@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from rlapps.errors import UserError, shown
-from rlapps.evaluation.fronts import HYPERVOLUME
-from rlapps.evaluation.intervals import Estimate, student
-from rlapps.evaluation.scores import Measurement, on_one_scenario, paired_difference
+from rlapps.evaluation.scores import on_one_scenario, paired_difference
 from rlapps.plugin.descriptors import Limit, Score, Task
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import keeps_clients
+from rlapps.spaces import keeps_clients
+from rlapps.stats.intervals import Estimate, student
+from rlapps.tasks.scoring import HYPERVOLUME, Measurement
 
 # With fewer, a few episodes that happen to agree give an interval far narrower than the truth.
 LEAST_EPISODES = 30

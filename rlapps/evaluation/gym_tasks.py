@@ -11,9 +11,9 @@ from rlapps.plugin.hooks import hookimpl
 
 if TYPE_CHECKING:
     from rlapps.policy.runtime import Policy
-    from rlapps.problems.problem import Problem
+    from rlapps.tasks.problem import Problem
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 FUNCTION_PREFIX = "function:"
 # Undiscounted plans dawdle until an environment's time limit cuts them off.
@@ -26,7 +26,7 @@ def rlapps_tasks() -> list[TaskFamily]:
 
 
 def _problem(builder: str, source: Any, options: Any, data: Sequence[Path]) -> "Problem":
-    problem: Problem = load(f"rlapps.problems.gym_problem:{builder}")(source, options, data)
+    problem: Problem = load(f"rlapps.tasks.gym:{builder}")(source, options, data)
     return problem
 
 
@@ -66,7 +66,7 @@ def gym_task(id: str) -> Task:
         id=id,
         summary=f"The Gymnasium environment {env_id}",
         problem=partial(_problem, "from_id", env_id),
-        options="rlapps.problems.gym_problem:GymOptions",
+        options="rlapps.tasks.gym:GymOptions",
         tuning=_tuning,
         baselines=(
             Baseline("random", "Any legal action", "rlapps.policy.assembly:random_policy"),

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlapps.envs.game import OVER, Game, States
+from rlapps.envs.game_env import OpponentEnv
 from rlapps.errors import UserError
-from rlapps.evaluation.intervals import Estimate, exactly, mean_of, ratio_samples
-from rlapps.evaluation.scores import VALIDATION, Measurement, Sample
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import checked
-from rlapps.policy.assembly import Stage, stage
-from rlapps.policy.manifest import DiscreteHead
-from rlapps.policy.players import GAME, Contest, game_policy, player_of
+from rlapps.policy.players import GAME, Contest, player_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.game import OVER, Game, States
-from rlapps.problems.game_env import OpponentEnv
-from rlapps.problems.game_notation import Notation
-from rlapps.problems.problem import Problem, View
-from rlapps.problems.spaces import Box, Discrete, Floats
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Box, Discrete, Floats
+from rlapps.spaces.notation import Notation
+from rlapps.stats.intervals import Estimate, exactly, mean_of, ratio_samples
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import VALIDATION, Measurement, Sample
+from rlapps.tasks.views import View
 
 Makers = dict[str, Callable[[], Policy | None]]
 
@@ -30,6 +30,8 @@ _SEARCHES = ("simulations", "referee_simulations")  # Metrics: a score means lit
 
 
 class Entrant(NamedTuple):
+    """A side in a match: a policy, and its request options such as `simulations`."""
+
     policy: Policy
     options: Mapping[str, int] = {}
 
@@ -127,25 +129,25 @@ def game_problem(
         score, samples = share_of_points(points)
         return Measurement(score, means | {"moves": float(lengths.mean())}, samples)
 
-    def enclose(inner: Policy) -> Policy:
-        manifest = inner.manifest
-        if inner.slots or not isinstance(manifest.head, DiscreteHead):
-            raise UserError("A game's position says it all: leave frame_stack and lstm out.")
-        stages = [Stage(call, inner.arrays_at(i)) for i, call in enumerate(manifest.operations)]
-        stages.append(stage("game-choice"))
-        return game_policy(problem, stages, manifest.head, mixed=manifest.explores)
+    def make_env(inner: Problem, n_envs: int, steps: int) -> OpponentEnv:
+        return OpponentEnv(game, player_of(contest.opponent()).moves, plies, inner, n_envs)
 
-    def make_env(inner: Problem, copies: int, steps: int) -> OpponentEnv:
-        return OpponentEnv(game, player_of(contest.opponent()).moves, plies, inner, copies)
-
-    features, slots = Box(shape=(game.board.size,)), Discrete(n=game.slots)
+    view = View(
+        features=Box(shape=(game.board.size,)),
+        choices=Discrete(n=game.slots),
+        make_env=make_env,
+        first=(rules,),
+        last=(stage("game-choice"),),
+        masked=True,
+        no_memory="A game's position says it all: leave frame_stack and lstm out.",
+    )
     forms = " or ".join(filter(None, ["a list of moves", game.position_form]))
     problem = Problem(
         Notation(game=game.name, of="positions", summary=forms, example=game.example),
         Notation(game=game.name, of="moves", summary=f"a move, such as {game.move_form}"),
         None,
         game.longest,
-        view=View(Problem(features, slots, make_env, game.longest, masked=True), enclose),
+        views=(view,),
         offers={GAME: contest},
         notes=(f"The score is against {referee}, with both colours.",),
         judge=judge,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rlapps.plugin.descriptors import Baseline, Recipe, Score, Task, Tuning
 
 if TYPE_CHECKING:
-    from rlapps.problems.problem import Problem
+    from rlapps.tasks.problem import Problem
 
 _PREFIX = "pettingzoo:"
 # As with Gymnasium's own environments, naming one of these runs no code of the namer's choosing.
@@ -28,7 +28,7 @@ _FOR_SHORT_EPISODES = {  # Tuned on simple_spread.
 
 def _problem(module: str, options: Any, data: Sequence[Path]) -> "Problem":
     from rlapps.evaluation.sides import scored_by
-    from rlapps.problems.pettingzoo_problem import from_module
+    from rlapps.tasks.pettingzoo import from_module
 
     return scored_by(from_module(module, options, not _PUBLISHED.fullmatch(module)), options.side)
 
@@ -48,7 +48,7 @@ def task(id: str) -> Task:
         id=id,
         summary=f"The parallel PettingZoo environment {module}",
         problem=partial(_problem, module),
-        options="rlapps.problems.pettingzoo_problem:Options",
+        options="rlapps.tasks.pettingzoo:Options",
         tuning=_tuning,
         baselines=(
             Baseline("random", "Any legal actions", "rlapps.policy.assembly:random_policy"),

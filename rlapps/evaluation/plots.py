@@ -11,7 +11,8 @@ from matplotlib.ticker import EngFormatter
 from rlapps.evaluation import exact
 from rlapps.evaluation.scores import Evaluation
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Grid, Problem
+from rlapps.tasks.presentation import Grid
+from rlapps.tasks.problem import Problem
 
 _MOST_ARROWS = 4000
 

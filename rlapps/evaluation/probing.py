@@ -9,11 +9,12 @@ import numpy as np
 
 from rlapps.compiled.rng import seeds
 from rlapps.evaluation.episodes import play, steps_of
-from rlapps.policy.assembly import assemble, random_policy, stage
+from rlapps.policy.assembly import assemble, random_policy
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats
+from rlapps.policy.spec import stage
+from rlapps.spaces import Floats
+from rlapps.tasks.problem import Problem
 
 _AIMLESS_STREAM, _AIMLESS_EPISODES, _MOST_HELD_ACTIONS = 5, 16, 8
 _PROBED_EPISODES, _PROBED_ROUNDS, _MOST_OBSERVATIONS = 256, 600, 1_000_000
@@ -70,7 +71,7 @@ def is_small_and_certain(problem: Problem) -> bool:
     outcomes, starts = dict[bytes, bytes](), set[bytes]()
     steps = steps_of(problem, random_policy(problem), seeds(_PROBED_EPISODES, _AIMLESS_STREAM))
     for step in islice(steps, _PROBED_ROUNDS):
-        frame, live = step.env.frame, step.copies
+        frame, live = step.env.frame, step.env_ids
         if step.number == 0:
             starts.update(row.tobytes() for row in step.observations)
         ended = (frame.terminated | frame.truncated)[live, None]

@@ -10,8 +10,8 @@ from rlapps.compiled.rng import seeds
 from rlapps.evaluation.episodes import steps_of
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.tasks.problem import Problem
 
 ONE_SCENARIO = (
     "This is one scenario: the environment replays the same episode whatever the seed. So a score "
@@ -19,7 +19,7 @@ ONE_SCENARIO = (
     "says nothing of other scenarios."
 )
 
-_STREAM, _COPIES = 6, 2
+_STREAM, _N_ENVS = 6, 2
 _LEAST_STEPS = 1000  # Short episodes get more tries, in which a rare event may show.
 
 _replays_random_play: WeakKeyDictionary[Problem, bool] = WeakKeyDictionary()
@@ -27,22 +27,22 @@ _replays_random_play: WeakKeyDictionary[Problem, bool] = WeakKeyDictionary()
 
 def _replays(problem: Problem, policy: Policy, episodes: int) -> bool:
     """Whether the policy's actions have the same effects in a twin with other seeds."""
-    copies, taken = min(_COPIES, problem.batch_limit), 0
+    n_envs, taken = min(_N_ENVS, problem.batch_limit), 0
     ours, theirs = seeds(2 * max(episodes, _LEAST_STEPS), _STREAM).reshape(2, -1)
-    with closing(problem.env(copies)) as twin:
+    with closing(problem.env(n_envs)) as twin:
         # One episode ahead, for a simulator that ignores its seed but moves on at each reset.
-        twin.reset(theirs[:copies])
-        for step in steps_of(replace(problem, batch_limit=copies), policy, ours):
+        twin.reset(theirs[:n_envs])
+        for step in steps_of(replace(problem, batch_limit=n_envs), policy, ours):
             if step.number == 0:
                 if step.episodes[0] >= episodes and taken >= _LEAST_STEPS:
                     break
-                start = twin.reset(np.resize(theirs[step.episodes], copies))
-                if not np.array_equal(start.observations[step.copies], step.observations):
+                start = twin.reset(np.resize(theirs[step.episodes], n_envs))
+                if not np.array_equal(start.observations[step.env_ids], step.observations):
                     return False
-                if step.masks is not None and (step.masks > start.masks[step.copies]).any():
+                if step.masks is not None and (step.masks > start.masks[step.env_ids]).any():
                     return False
-            frame, taken = step.env.frame, taken + len(step.copies)
-            twin.step(frame.actions, np.isin(np.arange(copies), step.copies))
+            frame, taken = step.env.frame, taken + len(step.env_ids)
+            twin.step(frame.actions, np.isin(np.arange(n_envs), step.env_ids))
             if not all(map(np.array_equal, frame, twin.frame)):
                 return False
     return True

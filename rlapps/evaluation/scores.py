@@ -1,67 +1,33 @@
 """A policy's score on a task, and its comparison with others on the same episodes."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.bellman import UnboundedError
 from rlapps.errors import UserError
-from rlapps.evaluation import exact, off_policy
-from rlapps.evaluation.anytime import with_tail
+from rlapps.evaluation import exact
 from rlapps.evaluation.episodes import play
-from rlapps.evaluation.fronts import Front, across_front, totals_of
-from rlapps.evaluation.intervals import Estimate, exactly, mean_of, student, without_interval
+from rlapps.evaluation.fronts import across_front
+from rlapps.evaluation.probing import totals_of
 from rlapps.evaluation.scenarios import ONE_SCENARIO, is_one_scenario
 from rlapps.plugin.descriptors import Baseline, Task, load
 from rlapps.policy.runtime import Policy
-from rlapps.problems.bellman import UnboundedError
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, same_meaning
+from rlapps.spaces import same_meaning
+from rlapps.stats import off_policy
+from rlapps.stats.anytime import with_tail
+from rlapps.stats.intervals import Estimate, exactly, mean_of, student, without_interval
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import VALIDATION, Measurement, Sample
 
 log = logging.getLogger(__name__)
 
-# Streams of seeds. Training has 0 and 1.
-VALIDATION, TEST, RECORDED = 2, 3, 4
 MAX_EPISODES = 10_000_000
-
-
-class Sample(NamedTuple):
-    """Which episodes to play."""
-
-    stream: int
-    seed: int
-    episodes: int
-
-
-@dataclass(frozen=True)
-class Measurement:
-    score: Estimate
-    metrics: dict[str, float]
-    samples: Floats | None  # None for an exact score.
-    details: Mapping[str, Any] = field(default_factory=dict)  # More JSON for the result.
-    doubts: tuple[str, ...] = ()  # Why it is inconclusive, whatever its interval says.
-    variance: float = 0.0  # Of the score, beyond what the samples show: a fitted model's.
-    outcomes: Floats | None = None  # Each sample's totals of the problem's objectives.
-    front: Front | None = None
-    merit: float | None = (
-        None  # What a run keeps a checkpoint by, if not the score. More is better.
-    )
-    revised: Policy | None = None  # The policy with what validation found out, such as its front.
-    one_scenario: bool = False  # Then its samples differ only by the policy's own random choices.
-    certain: bool = False  # On one scenario, a policy that makes none: one episode tells all.
-    weighted: off_policy.Weighted | None = None  # For an estimate from a log.
-    intervals: Mapping[str, Estimate] = field(default_factory=dict)  # Of metrics, likewise.
-
-
-def measurement(samples: Floats, metrics: Mapping[str, float], **details: Any) -> Measurement:
-    """The mean of independent samples, which must come in the same order for every policy."""
-    return Measurement(
-        mean_of(samples), {k: float(v) for k, v in metrics.items()}, samples, details
-    )
 
 
 def mismatch(

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.spec import return_of
 from rlapps.errors import UserError, shown
 from rlapps.evaluation.episodes import play, steps_of
-from rlapps.evaluation.scores import Measurement, Sample, measurement
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import assemble_team, members_of
-from rlapps.problems.problem import Problem
-from rlapps.problems.team import return_of
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import Measurement, Sample, measurement
 
 _MEAN = (
     "The score is the mean of the members' returns. If they are rivals, score one side with "
@@ -35,7 +35,7 @@ def _is_zero_sum(problem: Problem) -> bool:
     columns, paid = [problem.measures.index(return_of(name)) for name in problem.members], False
     walk = steps_of(problem, random_policy(problem), seeds(_PROBED_EPISODES, _PROBED_STREAM))
     for step in islice(walk, _PROBED_STEPS):
-        own = step.env.frame.measures[step.copies][:, columns]
+        own = step.env.frame.measures[step.env_ids][:, columns]
         if (abs(own.sum(axis=1)) > 1e-6 * abs(own).max(axis=1)).any():
             return False
         paid |= bool(own.any())

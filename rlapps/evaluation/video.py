@@ -9,10 +9,11 @@ from PIL import Image
 
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST
 from rlapps.files import replacing
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Grid, Problem
+from rlapps.tasks.presentation import Grid
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import TEST
 
 MOST_PICTURES, _MOST_PER_SECOND, _GRID_STEPS_PER_SECOND = 500, 25, 5
 _COLOURS = {"": (240, 240, 240), "S": (190, 215, 250), "G": (90, 190, 110), "?": (240, 200, 80)}
@@ -30,13 +31,13 @@ def _grid_picture(grid: Grid, state: int) -> NDArray[np.uint8]:
 def require_filmable(task: str, problem: Problem, path: Path) -> None:
     if path.suffix.lower() != ".gif":
         raise UserError("The video's name must end in .gif.")
-    if not (problem.film or problem.grid):
+    if not (problem.renderer or problem.grid):
         raise UserError(f"{task} cannot draw itself, so there is no video of it.")
 
 
 def film(problem: Problem, policy: Policy, seed: int, path: Path) -> None:
     """The first test episode, in real time, up to MOST_PICTURES."""
-    camera, grid = problem.film, problem.grid
+    camera, grid = problem.renderer, problem.grid
     rate = camera.steps_per_second if camera else _GRID_STEPS_PER_SECOND
     stride, pictures = int(np.ceil(rate / _MOST_PER_SECOND)), []
     rng = np.random.default_rng(seed) if policy.manifest.explores else None

@@ -3,7 +3,7 @@
 from rlapps.plugin.descriptors import Baseline, DataFiles, Score, Task
 from rlapps.plugin.hooks import hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 EPISODES = Task(
     id="logs/episodes",

@@ -13,8 +13,8 @@ from rlapps.logs.gathering import Values
 from rlapps.logs.logged import Log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.roles import path_of
-from rlapps.problems.dataset import MANY_VALUES, Coded, Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.dataset import MANY_VALUES, Coded, Dataset
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 4_000_000
 _PREDICTABLE = 3.3  # Standard errors.
@@ -45,7 +45,7 @@ class Assignment:
         self.assumed = said[0] if said and not self.logged else ""
         self.stated = self.logged or self.assumed == "randomised"
         self.choices = choices = Choices(log)
-        self._chances = choices.frequencies() if log.propensities is None else log.propensities
+        self._probs = choices.frequencies() if log.propensities is None else log.propensities
         most = max(min(_MOST_ROWS, _MOST_CELLS // max(len(self.columns), 1)), 20_000)
         self.rows = sampled(len(log), most)
         balance = self._balance_by_unit()
@@ -70,7 +70,7 @@ class Assignment:
     @property
     def propensities(self) -> Floats | None:
         """Those that follow from what the user assumed."""
-        return self._chances if self.assumed and self.log.actions.columns.sizes.all() else None
+        return self._probs if self.assumed and self.log.actions.columns.sizes.all() else None
 
     @cached_property
     def confounders(self) -> boosting.Confounders:
@@ -80,7 +80,7 @@ class Assignment:
     def _balance(self, rows: Integers) -> Balance:
         owners = None if self.log.units is None else self.log.owners
         units = None if owners is None else np.unique(owners[rows], return_inverse=True)[1]
-        return Balance(self.choices, rows, self._chances, units)
+        return Balance(self.choices, rows, self._probs, units)
 
     def _balance_by_unit(self) -> Balance:
         """What was drawn by lot may be larger than the log's unit, or the log may name none."""
@@ -95,7 +95,7 @@ class Assignment:
             role = "cluster" if "unit" in log.labels else "unit"
             self.unit, self.labels = name, {role: self.columns[name][0].coded}
             self.left_out.append(name)
-        elif found := clusters.clusters(apart, self._chances, self.columns):
+        elif found := clusters.clusters(apart, self._probs, self.columns):
             self.unit, self.labels = f"each group of {found[0]}", {"cluster": found[1]}
         else:
             return balance
@@ -190,7 +190,7 @@ class Assignment:
 
     def _require_random(self, steering: list[str]) -> None:
         if not steering and len(self.confounders.named) > 1:
-            found = boosting.predictability(self.choices, self.confounders, self._chances)
+            found = boosting.predictability(self.choices, self.confounders, self._probs)
             steering = ["its features together"] * (found > _PREDICTABLE)
         if steering:
             raise UserError(
@@ -201,7 +201,7 @@ class Assignment:
             )
 
     def _fit_choices(self) -> None:
-        self._chances = boosting.fitted_propensities(self.choices, self.confounders)
+        self._probs = boosting.fitted_propensities(self.choices, self.confounders)
         if self.log.ends is None and (left := self._repeating(self._balance(self.rows))):
             self.doubts.append(
                 f"the choices depend on {listed(left)}, whose values are too many to adjust for"

@@ -15,7 +15,7 @@ from scipy.sparse import csc_array
 from scipy.special import ndtri
 
 from rlapps.logs.choices import Choices
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 _FALSE_ALARMS = 1e-3  # The share of sound logs that each kind of test may reject.
 _MOST_CHOICES, _MOST_CATEGORIES, _QUANTILES = 24, 30, 8

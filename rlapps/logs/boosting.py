@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from rlapps.logs.choices import Choices, sampled
 from rlapps.logs.gathering import Values
-from rlapps.problems.dataset import Coded, Dataset, Packed
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.dataset import Coded, Dataset, Packed
 
 FOLDS = 5
 _MOST_FITTED = 100_000

@@ -14,7 +14,7 @@ from rlapps.errors import UserError
 from rlapps.logs import people, roles
 from rlapps.logs.options import Rows
 from rlapps.logs.sheets import Sheets
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
 
 _FLAGS = "terminated", "truncated"
 _SEQUENCE = "episode", "step", *_FLAGS

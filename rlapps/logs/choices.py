@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from rlapps.problems.chunks import by_chunks, totals_by
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.stats.chunks import by_chunks, totals_by
+from rlapps.tasks.dataset import Dataset
 
 _MOST_FITTED = 200_000
 _CELLS_AT_ONCE = 2_000_000

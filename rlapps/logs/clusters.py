@@ -11,10 +11,10 @@ from rlapps.logs import people
 from rlapps.logs.balance import Balance
 from rlapps.logs.choices import Choices
 from rlapps.logs.gathering import Values
-from rlapps.problems.chunks import by_chunks
-from rlapps.problems.dataset import MANY_VALUES, Coded
-from rlapps.problems.spaces import Floats
 from rlapps.records import hashes
+from rlapps.spaces import Floats
+from rlapps.stats.chunks import by_chunks
+from rlapps.tasks.dataset import MANY_VALUES, Coded
 
 Columns = Mapping[str, tuple[Values, bool]]
 

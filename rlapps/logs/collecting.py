@@ -25,16 +25,16 @@ from rlapps.logs.options import JudgingOptions
 from rlapps.logs.served import in_one_form
 from rlapps.logs.sheets import STATUSES, Sheets, Spaces
 from rlapps.logs.timing import Timing
-from rlapps.problems.dataset import MANY_VALUES
-from rlapps.problems.features import Candidates
-from rlapps.problems.game_notation import Notation
-from rlapps.problems.spaces import Floats, Space
-from rlapps.problems.team_space import Team
+from rlapps.spaces import Floats, Space
+from rlapps.spaces.features import Candidates
+from rlapps.spaces.nested import Team
+from rlapps.spaces.notation import Notation
 from rlapps.tables.batches import Batch, read_batches
 from rlapps.tables.columns import headed, is_number, plain_key, words
 from rlapps.tables.formats import as_text
 from rlapps.tables.numerals import decimal_mark
 from rlapps.tables.source import choices_of
+from rlapps.tasks.dataset import MANY_VALUES
 
 NUMERIC = ("reward", "propensity", "sample_weight", "step", "terminated", "truncated")
 _SERVED_JSON = ("observation", "final_observation", "action", "mask", "candidates")

@@ -9,10 +9,10 @@ import numpy as np
 from rlapps.errors import UserError, shown
 from rlapps.logs import roles
 from rlapps.logs.gathering import Values
-from rlapps.problems.dataset import Coded, Packed
-from rlapps.problems.features import TRUTHS, Features, flag_spellings
-from rlapps.problems.spaces import LARGEST, Box, Composite, Discrete, MultiDiscrete, Space
-from rlapps.problems.team_space import Team
+from rlapps.spaces import LARGEST, Box, Composite, Discrete, MultiDiscrete, Space
+from rlapps.spaces.features import TRUTHS, Features, flag_spellings
+from rlapps.spaces.nested import Team
+from rlapps.tasks.dataset import Coded, Packed
 
 _MOST_RESPELLED = 1000
 

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from rlapps.errors import shown
-from rlapps.problems.features import category_code, leaves
+from rlapps.spaces.features import category_code, leaves
 from rlapps.tables.formats import Record
 
 EVENT = "_EventId"  # The heading that an event's id gets.
@@ -74,11 +74,11 @@ def _as_one_choice(event: Record) -> Record:
             "read."
         )
     ((slot,), (outcome,)) = slots, outcomes
-    ranked, chances = (v if isinstance(v, list) else [v] for v in (outcome["_a"], outcome["_p"]))
+    ranked, probs = (v if isinstance(v, list) else [v] for v in (outcome["_a"], outcome["_p"]))
     return event | {
         "c": event["c"] | slot,
         "a": [place + 1 for place in ranked],
-        "p": chances,
+        "p": probs,
         "o": outcome.get("_o"),
         **{name: outcome[name] for name in _COSTS if name in outcome},
     }

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
+from rlapps.tasks.dataset import Dataset
 
 Unclear = Literal["", "values", "outcomes"]
 

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rlapps.evaluation.gate import LEAST_EPISODES
-from rlapps.evaluation.intervals import Estimate, ratio_samples
-from rlapps.evaluation.off_policy import Outcomes, Weighted, with_dates
-from rlapps.evaluation.scores import Measurement
-from rlapps.problems.chunks import chunks, variance_of
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.stats.chunks import chunks, variance_of
+from rlapps.stats.intervals import Estimate, ratio_samples
+from rlapps.stats.off_policy import Outcomes, Weighted, with_dates
+from rlapps.tasks.dataset import Dataset
+from rlapps.tasks.scoring import Measurement
 
 LEAST_SAMPLE_SIZE = 100
 _LEAST_EVENTS = 10

@@ -15,9 +15,9 @@ from rlapps.logs.logged import Log, TableLog, open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.ordering import pays_out
 from rlapps.logs.study import spaces_of
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
+from rlapps.tasks.dataset import Dataset
+from rlapps.tasks.problem import Problem
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def _unclear(source: Log, dataset: Dataset, problem: Problem) -> Booleans:
 def experience_of(path: Path, columns: Mapping[str, str], problem: Problem) -> Experience:
     """`columns` names headings by role. A step whose sequel is unknown is left out."""
     refusal, alone = f"Cannot start from {path.name}", "learn from it with the task logs/episodes"
-    if problem.view or problem.demands:
+    if problem.views or problem.demands:
         raise UserError(
             f"{refusal}: on this task, agents replay more, or other, than the observations and "
             f"actions of a log. Leave --from out, or {alone}."

@@ -13,10 +13,10 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from rlapps.logs.boosting import Trees, folds_of, others_than
 from rlapps.logs.estimates import sample_size
-from rlapps.logs.q_bases import Waves, basis_for
+from rlapps.logs.q_bases import RandomFourierFeatures, basis_for
 from rlapps.logs.replaying import Replayed
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.dataset import Dataset
 
 _MOST_FITTED = 100_000
 _MOST_STORED, _LEAST_KNOTS = 2_000_000, 32
@@ -180,7 +180,7 @@ class FittedQ:
         Cross-fitted boosted trees look for that in the Bellman errors. A table misses nothing.
         """
         log, basis, gains = self.log, self.basis, np.zeros(len(self.log))
-        if not isinstance(basis, Waves):
+        if not isinstance(basis, RandomFourierFeatures):
             return gains[log.starts]
         ahead = self.discount * np.roll(values.of_policy, -1) * ~self.ends
         errors, folds = log.rewards + ahead - values.of_logged, folds_of(log)

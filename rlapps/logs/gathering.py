@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError
-from rlapps.problems.dataset import Coded
-from rlapps.problems.features import TRUTHS, category_code, category_text, text_code
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.spaces.features import TRUTHS, category_code, category_text, text_code
 from rlapps.tables.batches import Batch
 from rlapps.tables.columns import MISSING
 from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import Spelled, encoded, read_numbers
 from rlapps.tables.numerals import decimal_mark, parse_number
+from rlapps.tasks.dataset import Coded
 
 _BLANKS = pa.array(["", *MISSING])
 _SIGNS = r"[-+($\x{20ac}\x{a3}\x{a5}\x{2212}\s]*"

@@ -12,9 +12,6 @@ from rlapps.logs.logged import Log, open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.study import Study, spaces_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.chunks import by_chunks
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Booleans, Floats
 from rlapps.records import (
     Hashes,
     Records,
@@ -27,6 +24,9 @@ from rlapps.records import (
     suspects,
     training_paths,
 )
+from rlapps.spaces import Booleans, Floats
+from rlapps.stats.chunks import by_chunks
+from rlapps.tasks.dataset import Dataset
 
 _FEW_CENSORED = 0.02
 

@@ -11,11 +11,11 @@ from rlapps.logs import people, personal, roles
 from rlapps.logs.gathering import Values
 from rlapps.logs.kinds import MOST_LEVELS, MOST_WHOLE_ACTIONS
 from rlapps.logs.sheets import Sheets
-from rlapps.problems.dataset import MANY_VALUES
-from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
-from rlapps.problems.outliers import sane_range
-from rlapps.problems.spaces import Box, Composite, Discrete, Floats, Space
+from rlapps.spaces import Box, Composite, Discrete, Floats, Space
+from rlapps.spaces.features import MAX_CANDIDATES, Candidates, Features
+from rlapps.stats.outliers import sane_range
 from rlapps.tables.columns import plain_key
+from rlapps.tasks.dataset import MANY_VALUES
 
 _MOST_STATES = 100_000
 _SAMPLE = 200_000
@@ -209,11 +209,9 @@ def after_the_choice(sheets: Sheets) -> tuple[list[str], list[str]]:
     if sheets.nested or len(sheets.features) < 2 or sheets.count < 50:
         return [], []
     unrewarded = _sample(sheets.plain["reward"], sheets.count) == 0
-    chances = (
-        _sample(sheets.plain["propensity"], sheets.count) if "propensity" in sheets.plain else 0
-    )
+    probs = _sample(sheets.plain["propensity"], sheets.count) if "propensity" in sheets.plain else 0
     groups = np.zeros(0, np.int64)
-    if is_choice(sheets) and not np.all(chances == 1):
+    if is_choice(sheets) and not np.all(probs == 1):
         _, firsts, groups = np.unique(_sample(sheets.actions[""], sheets.count), True, True)
         groups = firsts[groups] if 5 * len(firsts) <= len(groups) else groups[:0]
     describing, following = [], []

@@ -13,10 +13,10 @@ from rlapps.logs.logged import TableLog, open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.screening import screen
 from rlapps.logs.sheets import Spaces
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.features import TRUTHS, Candidates
+from rlapps.spaces.features import TRUTHS, Candidates
 from rlapps.tables.batches import Batch
 from rlapps.tables.source import Use
+from rlapps.tasks.dataset import Dataset
 
 _KINDS = {
     **dict.fromkeys(("reward", "propensity", "sample_weight", "step"), "number"),

@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.evaluation import off_policy
-from rlapps.evaluation.intervals import mean_of
-from rlapps.evaluation.scores import Measurement
 from rlapps.logs import estimates
 from rlapps.logs.one_step import OneStep
 from rlapps.logs.sequential import Sequential
 from rlapps.logs.study import Study
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import Dataset
+from rlapps.stats import off_policy
+from rlapps.stats.intervals import mean_of
+from rlapps.tasks.dataset import Dataset
+from rlapps.tasks.scoring import Measurement
 
 LOGGED = "logged"
 

@@ -9,7 +9,7 @@ from rlapps.errors import shown
 from rlapps.logs import roles
 from rlapps.logs.gathering import Raw, Values, blank, matching
 from rlapps.logs.sheets import Sheets
-from rlapps.problems.features import FLAG_SPELLINGS, TRUTHS
+from rlapps.spaces.features import FLAG_SPELLINGS, TRUTHS
 
 MOST_LEVELS = 50
 MOST_WHOLE_ACTIONS = 1000

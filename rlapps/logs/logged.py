@@ -18,11 +18,11 @@ from rlapps.logs.reading import read_sheets
 from rlapps.logs.roles import is_identifier, path_of, within_observation
 from rlapps.logs.sheets import Sheets, Spaces
 from rlapps.policy.runtime import Policy
-from rlapps.problems.chunks import chunks
-from rlapps.problems.dataset import Coded, Dataset, Offers, Packed
-from rlapps.problems.features import Candidates, Features
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Space
+from rlapps.spaces import Floats, Space
+from rlapps.spaces.features import Candidates, Features
+from rlapps.stats.chunks import chunks
+from rlapps.tasks.dataset import Coded, Dataset, Offers, Packed
+from rlapps.tasks.problem import Problem
 
 _NOTHING = Values(Coded(np.zeros(0)))
 
@@ -209,7 +209,7 @@ class TableLog:
         if sheets.finals and ends is not None:
             finals = self._conformed(observations, sheets.finals, "next observation")
             ends = ends | _jumps(observations, seen, finals, order.rows)
-        chances = self._propensities() if actions.columns.sizes.all() else None
+        probs = self._propensities() if actions.columns.sizes.all() else None
         return Dataset(
             observations,
             actions,
@@ -217,7 +217,7 @@ class TableLog:
             seen,
             taken,
             order.rewards,
-            None if chances is None else chances[order.rows],
+            None if probs is None else probs[order.rows],
             self._masks(actions, taken),
             offers,
             ends,
@@ -225,12 +225,10 @@ class TableLog:
             finals,
             self._labels(),
             marks_endings(sheets),
-            sample_weights=self._sample_weights(actions, order, chances),
+            sample_weights=self._sample_weights(actions, order, probs),
         )
 
-    def _sample_weights(
-        self, actions: Space, order: Order, chances: Floats | None
-    ) -> Floats | None:
+    def _sample_weights(self, actions: Space, order: Order, probs: Floats | None) -> Floats | None:
         sheets = self.sheets
         if (weights := sheets.filled("sample_weight")) is None or (weights == weights[0]).all():
             return None
@@ -238,7 +236,7 @@ class TableLog:
         cause = f"{heading} must be above 0, since it says how many decisions the row stands for."
         way_out = "If it means something else, add --column sample_weight= with no name."
         sheets.refuse(~((weights > 0) & (weights < 1e12)), f"{cause} {way_out}")
-        if order.ends is not None or chances is None or len(actions.columns.sizes) > 1:
+        if order.ends is not None or probs is None or len(actions.columns.sizes) > 1:
             sign = "pdrop" if "event" in sheets.plain else heading
             raise UserError(
                 f"{sheets.places[0].path} was thinned, as {sign} shows. That can be made up for "
@@ -266,11 +264,11 @@ class TableLog:
         }
 
     def _propensities(self) -> Floats | None:
-        chances = self.sheets.filled("propensity")
-        if chances is None or self.sheets.is_served:
-            return chances
-        if (wrong := ~((chances > 0) & (chances <= 1 + 1e-9))).any():
-            value = chances[row := int(wrong.argmax())]
+        probs = self.sheets.filled("propensity")
+        if probs is None or self.sheets.is_served:
+            return probs
+        if (wrong := ~((probs > 0) & (probs <= 1 + 1e-9))).any():
+            value = probs[row := int(wrong.argmax())]
             cause = f"is {value:g}, but must be above 0: an action that was taken had some chance"
             if value > 1:
                 cause = f"is {value:g}, but a probability is at most 1"
@@ -281,7 +279,7 @@ class TableLog:
                 f"{self.sheets.headings['propensity']} {cause}. To do without the column, add "
                 "--column propensity= with no name.",
             )
-        return chances
+        return probs
 
     def _masks(self, actions: Space, taken: Packed) -> Packed | None:
         sheets, sizes = self.sheets, actions.columns.sizes

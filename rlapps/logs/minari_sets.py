@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.learner import require_memory
+from rlapps.envs.gym_spaces import from_gymnasium
 from rlapps.errors import UserError, require_extra
 from rlapps.logs.gathering import Values
 from rlapps.logs.sheets import Spaces
-from rlapps.problems.dataset import Coded, Dataset, Packed
-from rlapps.problems.gym_spaces import from_gymnasium
-from rlapps.problems.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space
+from rlapps.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space
+from rlapps.tasks.dataset import Coded, Dataset, Packed
 
 _MOST_NAMED = 128
 

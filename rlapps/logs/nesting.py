@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rlapps.errors import shown
 from rlapps.logs.gathering import Origin, Raw, is_text, matching, spelled
 from rlapps.logs.personal import CONTACT
-from rlapps.problems.features import category_text, leaves
+from rlapps.spaces.features import category_text, leaves
 from rlapps.tables.numbers import encoded
 
 MOST_NAMED_FEATURES = 500

@@ -9,8 +9,8 @@ import orjson
 from rlapps.errors import shown
 from rlapps.logs.gathering import Origin
 from rlapps.logs.nesting import Gathered, Parsed
-from rlapps.problems.features import MAX_CANDIDATES
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.spaces.features import MAX_CANDIDATES
 
 
 class OfferLists:

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rlapps.agents.bandits.model import RewardModel, rounds_of
-from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
 from rlapps.logs.boosting import (
     FOLDS,
@@ -23,9 +22,10 @@ from rlapps.logs.boosting import (
 from rlapps.logs.replaying import replay
 from rlapps.policy.hybrid import HybridLinear, Means, Sums, means_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.chunks import chunks
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.stats.chunks import chunks
+from rlapps.stats.off_policy import Weighted
+from rlapps.tasks.dataset import Dataset
 
 _UNLIKELY = 0.005
 # More rows would hardly improve the model, and dr does not depend on it.
@@ -111,31 +111,31 @@ class OneStep:
         """
         log, untried, variance, models = self.log, 0.0, 0.0, self.models
         seen, forests = (log.rewards.min(), log.rewards.max()), self.trees
-        probs, direct, fitted = (np.zeros(len(log)) for _ in range(3))
+        chosen, direct, fitted = (np.zeros(len(log)) for _ in range(3))
         for number, ((model, whole), trees) in enumerate(zip(models, forests, strict=True)):
             fold, reliance, slopes = fold_of(log, number), whole and _Reliance(whole), None
-            for rows, chances, _ in replay(log, policy, fold):
-                assert chances is not None
+            for rows, probs, _ in replay(log, policy, fold):
+                assert probs is not None
                 x, (used, slots) = model.context.with_one(log.observed(rows)), log.offered(rows)
                 if slopes is None or log.offers_vary:
                     slopes = model.weights(self.catalogue[used])
                 means = means_of(x, slopes, slots if log.offers_vary else None)
                 levels = self.levels[used[slots]]
-                if trees and self.confounders and (likely := chances > _UNLIKELY).any():
+                if trees and self.confounders and (likely := probs > _UNLIKELY).any():
                     known = self.confounders.at(log, rows)[likely.nonzero()[0]]
                     means[likely] = trees(
                         np.c_[known, np.broadcast_to(levels, means.shape)[likely]]
                     )
                 means.clip(*seen, out=means)
                 taken = np.arange(len(rows)), log.taken(rows)[:, 0].astype(np.int64)
-                direct[rows], fitted[rows] = _expected(chances, means), means[taken]
-                probs[rows] = chances[taken]
+                direct[rows], fitted[rows] = _expected(probs, means), means[taken]
+                chosen[rows] = probs[taken]
                 if (never := np.isnan(levels)).any():
-                    untried += float((chances * never).sum()) / len(log)
+                    untried += float((probs * never).sum()) / len(log)
                 if reliance:
-                    reliance.add(x, self.catalogue[used], slots, chances / len(fold))
+                    reliance.add(x, self.catalogue[used], slots, probs / len(fold))
             variance += reliance.variance() / FOLDS if reliance else 0
-        return probs, direct, fitted, untried, variance
+        return chosen, direct, fitted, untried, variance
 
     def __call__(self, policy: Policy | None) -> estimates.Estimates:
         log, outcomes, least = self.log, self.outcomes, self.log.rewards.min()
@@ -183,10 +183,10 @@ class _Reliance:
         self.model = model
         self.own, self.shared = np.zeros_like(model.posterior.base), np.zeros(len(model.pairs.T))
 
-    def add(self, x: Floats, candidates: Floats, slots: Any, chances: Any) -> None:
-        model, rows = self.model, np.arange(0, chances.size + 1, chances.shape[1])
-        columns = np.broadcast_to(slots, chances.shape).ravel()
-        summed = csr_array((chances.ravel(), columns, rows), (len(x), len(candidates))).T @ x
+    def add(self, x: Floats, candidates: Floats, slots: Any, probs: Any) -> None:
+        model, rows = self.model, np.arange(0, probs.size + 1, probs.shape[1])
+        columns = np.broadcast_to(slots, probs.shape).ravel()
+        summed = csr_array((probs.ravel(), columns, rows), (len(x), len(candidates))).T @ x
         np.add.at(self.own, model.means.places(candidates[:, 0]), summed[:, : self.own.shape[1]])
         self.shared += model.products(summed, model.traits.with_one(candidates)).sum(axis=0)
 

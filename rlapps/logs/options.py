@@ -81,6 +81,8 @@ class JudgingOptions(Settings):
 
 
 class LogOptions(JudgingOptions):
+    """The options of any task that learns from a log."""
+
     inherited = ("reward_window", "cap", "metrics", "limit", "horizon", "discount", "one_step")
 
     held_out: float = Field(0.2, gt=0, le=0.9, description="The share that is kept for the score")

@@ -9,8 +9,8 @@ from rlapps.errors import UserError
 from rlapps.logs.endings import in_last_period
 from rlapps.logs.retries import logged_twice, retries
 from rlapps.logs.sheets import STATUSES, Sheets
-from rlapps.problems.dataset import Coded
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
+from rlapps.tasks.dataset import Coded
 
 
 class Order(NamedTuple):
@@ -134,8 +134,8 @@ def order_of(
         np.zeros(sheets.count, bool) if status is None else status == STATUSES.index("pending")
     )
     reasons = {"inside the reward window": pending, "without a reward": np.isnan(rewards)}
-    if sheets.is_served and (chances := sheets.filled("propensity")) is not None:
-        reasons["without a propensity"] = np.isnan(chances)
+    if sheets.is_served and (probs := sheets.filled("propensity")) is not None:
+        reasons["without a propensity"] = np.isnan(probs)
     rows, ends, terminated, left_out = sheets.in_time(), None, None, {}
     if (twice := logged_twice(sheets)).any():
         why = "in another file too" if sheets.is_served else "logged twice"

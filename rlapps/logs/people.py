@@ -14,8 +14,8 @@ from rlapps.logs.personal import (
     look_like_people,
     unit_rank,
 )
-from rlapps.problems.dataset import owners_of_values
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.tasks.dataset import owners_of_values
 
 _SAMPLE = 200_000
 _LONG_NUMBER = 100_000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from rlapps.logs import roles
-from rlapps.problems.dataset import MANY_VALUES
+from rlapps.tasks.dataset import MANY_VALUES
 
 # In the order in which one is taken for the unit.
 _PEOPLE = (
@@ -64,6 +64,7 @@ def _path(heading: str) -> str:
 
 
 def is_personal_heading(heading: str) -> bool:
+    """Whether it suggests values that identify a person, such as `email`."""
     return bool(_PERSONAL.search(_path(heading)))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Measurement, Sample
 from rlapps.logs.estimates import dominance
 from rlapps.logs.holding_out import held_out, records_of, seen_by, spoiled, unseen_rows
 from rlapps.logs.inspecting import inspect_log
@@ -22,9 +21,10 @@ from rlapps.plugin.descriptors import Recipe, Tuning, load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import checked
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG, REVISION, Dataset, Revision
-from rlapps.problems.problem import Problem
 from rlapps.records import LEARNED, learned
+from rlapps.tasks.dataset import LOG, REVISION, Dataset, Revision
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 
 _CURVE_ROWS = 5000
 

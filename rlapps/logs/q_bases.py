@@ -8,8 +8,8 @@ from scipy.sparse import csr_array, vstack
 
 from rlapps.agents.vocabulary import vocabulary_of
 from rlapps.logs.replaying import Replayed
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.dataset import Dataset
 
 _MOST_ACTIONS = 1024
 _WAVES = 384
@@ -66,10 +66,10 @@ class Table:
 
     def follow(self, pieces: Any) -> Floats:
         parts = []
-        for rows, chances, _ in pieces:
-            places, actions = np.nonzero(chances)
+        for rows, probs, _ in pieces:
+            places, actions = np.nonzero(probs)
             keys = self.states[rows[places]] * self.width + actions
-            parts.append((rows, *self._spread(rows, places, keys, chances[places, actions])))
+            parts.append((rows, *self._spread(rows, places, keys, probs[places, actions])))
         order = np.argsort(np.concatenate([part[0] for part in parts]))
         self.shares = vstack([part[1] for part in parts], "csr")[order]
         result: Floats = np.concatenate([part[2] for part in parts])[order]
@@ -79,7 +79,7 @@ class Table:
         return self.shares[rows]
 
 
-class Waves:
+class RandomFourierFeatures:
     """Random Fourier features (Rahimi and Recht, 2007) of several widths, beside linear ones."""
 
     is_table = False
@@ -137,4 +137,4 @@ def basis_for(log: Dataset, steps: Integers, timed: bool, fitted: Integers) -> B
             states = np.unique(keys, return_inverse=True)[1]
         if len(observed) == 1 or 5 * states.max() < len(log):
             return Table(log, states, fitted)
-    return Waves(log, timed * (3.0 * steps / max(steps.max(), 1) - 1.5))
+    return RandomFourierFeatures(log, timed * (3.0 * steps / max(steps.max(), 1) - 1.5))

@@ -14,7 +14,7 @@ from rlapps.logs.collecting import NUMERIC, Collector
 from rlapps.logs.nesting import MOST_NAMED_FEATURES
 from rlapps.logs.options import JudgingOptions, Rows
 from rlapps.logs.sheets import Sheets
-from rlapps.problems.spaces import Space
+from rlapps.spaces import Space
 from rlapps.tables.source import choices_of, file_of, source
 
 _MOST_UNREPORTED = 0.2  # A policy that adjusts its draws reports no propensities.
@@ -29,8 +29,8 @@ def _finish_roles(read: Collector) -> None:
         other = "NAME for another column" if role == "reward" else " with no name"
         way_out = f"Mend the cell, or add --column {role}={other}."
         sheets.plain[role] = kinds.amounts(sheets, raw, sheets.headings[role], way_out)
-    chances = sheets.filled("propensity") if sheets.is_served else None
-    if chances is not None and np.isnan(chances).mean() > _MOST_UNREPORTED:
+    probs = sheets.filled("propensity") if sheets.is_served else None
+    if probs is not None and np.isnan(probs).mean() > _MOST_UNREPORTED:
         del sheets.plain["propensity"]
     if any(roles.path_of(name) in read.wanted for name in read.guessed.get("propensity", ())):
         del sheets.plain["propensity"], sheets.headings["propensity"]

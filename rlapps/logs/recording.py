@@ -18,9 +18,9 @@ from rlapps.evaluation.episodes import Step, steps_of
 from rlapps.files import replacing
 from rlapps.logs.sheets import Spaces
 from rlapps.policy.runtime import Policy
-from rlapps.problems.features import Candidates
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Space
+from rlapps.spaces import Floats, Space
+from rlapps.spaces.features import Candidates
+from rlapps.tasks.problem import Problem
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def _cells(space: Space, rows: Floats) -> list[str]:
 
 
 def _table(problem: Problem, step: Step) -> pa.Table:
-    frame, live, actions = step.env.frame, step.copies, problem.actions
+    frame, live, actions = step.env.frame, step.env_ids, problem.actions
     width, chosen = len(problem.observations.columns.sizes), step.decisions.actions
     columns: dict[str, Any] = dict.fromkeys(_SCHEMA.names, [None] * len(live)) | {
         "episode": step.episodes,

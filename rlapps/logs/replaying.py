@@ -8,13 +8,13 @@ import numpy as np
 from rlapps.policy.heads import Chooser, drawn
 from rlapps.policy.hybrid import HybridLinear
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.tasks.dataset import Dataset
 
 
 class Replayed(NamedTuple):
     rows: Integers
-    chances: Floats | None  # Of each choice, where the actions are discrete.
+    probs: Floats | None  # Of each choice, where the actions are discrete.
     actions: Floats | None  # One draw, where that was asked for.
 
 
@@ -43,7 +43,7 @@ def _decide(
         legal = np.ones((1, columns.sizes.sum()), bool) if legal is None else legal
         parts = np.split(legal, columns.sizes.cumsum()[:-1], axis=1)
         even = np.hstack([part / part.sum(axis=1, keepdims=True) for part in parts])
-        chances, following = np.broadcast_to(even, (len(rows), even.shape[1])), None
+        probs, following = np.broadcast_to(even, (len(rows), even.shape[1])), None
     else:
         inputs, explores = log.inputs(rows), policy.manifest.samples(None)
         masks = policy.legal(inputs, log.masks(rows))
@@ -61,18 +61,18 @@ def _decide(
                     ]
                 )
             return Replayed(rows, certain, actions), following
-        chances = policy.head.distribution(scores, masks, explores)
-    return _with_draws(log, rows, chances, rng), following
+        probs = policy.head.distribution(scores, masks, explores)
+    return _with_draws(log, rows, probs, rng), following
 
 
 def _with_draws(
-    log: Dataset, rows: Integers, chances: Floats, rng: np.random.Generator | None
+    log: Dataset, rows: Integers, probs: Floats, rng: np.random.Generator | None
 ) -> Replayed:
     if rng is None:
-        return Replayed(rows, chances, None)
-    parts = np.split(chances, log.actions.columns.sizes.cumsum()[:-1], axis=1)
+        return Replayed(rows, probs, None)
+    parts = np.split(probs, log.actions.columns.sizes.cumsum()[:-1], axis=1)
     picks = [drawn(part, rng) for part in parts]
-    return Replayed(rows, chances, np.stack(picks, axis=1).astype(np.float64))
+    return Replayed(rows, probs, np.stack(picks, axis=1).astype(np.float64))
 
 
 def _bandit_of(policy: Policy | None) -> HybridLinear | None:
@@ -98,9 +98,9 @@ def _apart(
     """For a policy with no memory, or a log of single decisions."""
     model, offers, scorer = _bandit_of(policy), log.offers, None
     if _is_constant(log, policy):
-        chances: Any = _decide(log, policy, np.zeros(1, np.int64), None, None)[0].chances
+        probs: Any = _decide(log, policy, np.zeros(1, np.int64), None, None)[0].probs
         for rows in pieces:
-            yield _with_draws(log, rows, np.broadcast_to(chances, (len(rows), chances.size)), rng)
+            yield _with_draws(log, rows, np.broadcast_to(probs, (len(rows), probs.size)), rng)
     elif policy and model and offers and isinstance(policy.head, Chooser):
         for rows in pieces:  # Its inputs would repeat each candidate's features in every row.
             if scorer is None or log.offers_vary:
@@ -108,8 +108,8 @@ def _apart(
                 scorer = model.scorer(offers.catalogue[used], slots)
             observed, explores = log.observed(rows), policy.manifest.samples(None)
             masks = policy.legal(observed, log.masks(rows))
-            chances = policy.head.distribution(scorer(observed), masks, explores)
-            yield _with_draws(log, rows, chances, rng)
+            probs = policy.head.distribution(scorer(observed), masks, explores)
+            yield _with_draws(log, rows, probs, rng)
     else:
         for rows in pieces:
             states = policy.initial_states(len(rows)) if policy else None
@@ -136,9 +136,9 @@ def replay(
             present, states = present[going] + 1, None if states is None else states[going]
 
 
-def chance_of_logged(log: Dataset, replayed: Replayed) -> Floats:
-    assert replayed.chances is not None
+def prob_of_logged(log: Dataset, replayed: Replayed) -> Floats:
+    assert replayed.probs is not None
     sizes = log.actions.columns.sizes
     taken = log.taken(replayed.rows).astype(np.int64) + sizes.cumsum() - sizes
-    result: Floats = np.take_along_axis(replayed.chances, taken, axis=1).prod(axis=1)
+    result: Floats = np.take_along_axis(replayed.probs, taken, axis=1).prod(axis=1)
     return result

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.logs.sheets import STATUSES, Sheets
-from rlapps.problems.spaces import Booleans, Floats
 from rlapps.records import hashes
+from rlapps.spaces import Booleans, Floats
 
 _RARE = 0.1
 

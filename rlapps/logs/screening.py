@@ -9,8 +9,8 @@ import numpy as np
 from rlapps.logs import roles
 from rlapps.logs.balance import Balance, bins_of
 from rlapps.logs.gathering import Values
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.dataset import Dataset
 
 _OUTCOME = re.compile(
     r"(is\.|has\.|was\.)?(visit(ed)?|open(ed)?|view(ed)?|purchased?|bought|ordered|responded"

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlapps.evaluation.intervals import ratio_samples, student
-from rlapps.evaluation.off_policy import Weighted
 from rlapps.logs import estimates
 from rlapps.logs.fitted_q import FittedQ
-from rlapps.logs.replaying import Replayed, chance_of_logged, replay
+from rlapps.logs.replaying import Replayed, prob_of_logged, replay
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.stats.intervals import ratio_samples, student
+from rlapps.stats.off_policy import Weighted
+from rlapps.tasks.dataset import Dataset
 
 _HEAVIEST = 1e100
 _NOISIER = 1.5
@@ -71,7 +71,7 @@ class Sequential:
         def replayed() -> Iterator[Replayed]:
             for piece in replay(log, policy, draw=not self.fitted_q.basis.is_table):
                 if log.propensities is not None:
-                    ratios[piece.rows] = chance_of_logged(log, piece) / log.propensities[piece.rows]
+                    ratios[piece.rows] = prob_of_logged(log, piece) / log.propensities[piece.rows]
                 yield piece
 
         values, outcomes = self.fitted_q(replayed()), self.outcomes

@@ -9,8 +9,8 @@ import numpy as np
 from rlapps.errors import UserError
 from rlapps.logs.nesting import Parsed
 from rlapps.logs.sheets import Spaces
-from rlapps.problems.features import Candidates, Features, leaves
-from rlapps.problems.spaces import Booleans, Box, Composite, Discrete, Space, plain, same_meaning
+from rlapps.spaces import Booleans, Box, Composite, Discrete, Space, plain, same_meaning
+from rlapps.spaces.features import Candidates, Features, leaves
 
 Convert = Callable[[Any], Any]  # It raises UserError for a value that does not fit.
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rlapps.errors import UserError
 from rlapps.logs.gathering import Values
-from rlapps.problems.spaces import Booleans, Floats, Integers, Space
+from rlapps.spaces import Booleans, Floats, Integers, Space
 from rlapps.tables.batches import Batch
 
 STATUSES = ("received", "default", "missing", "pending")

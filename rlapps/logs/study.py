@@ -14,10 +14,10 @@ from rlapps.logs.options import JudgingOptions
 from rlapps.logs.roles import path_of
 from rlapps.logs.sheets import Spaces
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import Coded, Dataset
-from rlapps.problems.features import Features
-from rlapps.problems.outliers import sane_range
-from rlapps.problems.problem import Problem
+from rlapps.spaces.features import Features
+from rlapps.stats.outliers import sane_range
+from rlapps.tasks.dataset import Coded, Dataset
+from rlapps.tasks.problem import Problem
 
 
 def spaces_of(owner: Policy | Problem) -> Spaces:

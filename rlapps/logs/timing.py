@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rlapps.logs.gathering import Origin, matching, spelled
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 from rlapps.tables.batches import Batch
 from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import encoded

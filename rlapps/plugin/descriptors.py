@@ -72,6 +72,8 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A task's tuned budget and settings for one agent."""
+
     steps: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -86,6 +88,8 @@ class Tuning:
 
 @dataclass(frozen=True)
 class DataFiles:
+    """What a task takes as `--data`, and how many files."""
+
     summary: str
     at_least: int = 0
     at_most: int = 1

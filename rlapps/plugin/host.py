@@ -13,7 +13,7 @@ from rlapps.errors import unknown
 from rlapps.plugin import hooks
 from rlapps.plugin.descriptors import Agent, Command, Operation, Task, TaskFamily, load
 from rlapps.plugin.rules import Rule
-from rlapps.plugin.versions import UNDECLARED, refusal, version_in_source
+from rlapps.plugin.versions import refusal, version_in_source
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Host:
     def _load(self, plugin: Plugin) -> list[tuple[str, Any]]:
         try:
             module = plugin.entry.load()
-            version = getattr(sys.modules[plugin.module], "RLAPPS_API", UNDECLARED)
+            version = getattr(sys.modules[plugin.module], "RLAPPS_API", None)
             if not (fault := refusal(version, plugin.distribution)):
                 offers, plugin.loaded = offers_of(module), True
                 return offers

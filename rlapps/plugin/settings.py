@@ -10,6 +10,8 @@ from rlapps.plugin.descriptors import Limit
 
 
 class Settings(BaseModel):
+    """The base of a task's options and an agent's settings: a frozen pydantic model."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     # With --from, these default to the values that the starting policy was trained with.

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 # It rises only when a plugin that followed the docs would stop working. New names leave it alone.
-API_VERSION = 1
-UNDECLARED = 1  # The API of rlapps 0.2.0, whose plugins say nothing.
+API_VERSION = 2
+OLDEST_VERSION = 1  # Most of its plugins use nothing that has changed since.
 
 _DECLARATION = re.compile(rb"^RLAPPS_API\s*(?::[^=\n]+)?=\s*(\d{1,9})\b", re.MULTILINE)
 
@@ -26,11 +26,13 @@ def version_in_source(module: str) -> int | None:
 
 def refusal(version: object, distribution: str) -> str:
     """Why a plugin that declares `version` is not loaded; empty if it is."""
+    if version is None:
+        return f"is refused: its entry module needs the line RLAPPS_API = {API_VERSION}."
     if type(version) is not int:
         return f"is refused: its RLAPPS_API is {version!r}. Write it as RLAPPS_API = {API_VERSION}."
-    if version == API_VERSION:
+    if OLDEST_VERSION <= version <= API_VERSION:
         return ""
-    way_out = f"Upgrade {distribution}, or port it as docs/plugins.md describes."
+    way_out = f"Upgrade {distribution}, or port it as CHANGELOG.md describes."
     if version > API_VERSION:
         way_out = f"Upgrade rlapps, or install a release of {distribution} for API {API_VERSION}."
     return (

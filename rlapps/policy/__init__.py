@@ -3,7 +3,7 @@
 from rlapps.plugin.descriptors import Operation
 from rlapps.plugin.hooks import hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 
 @hookimpl

@@ -1,10 +1,9 @@
 """Putting a policy together, for agents and baselines."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rlapps.errors import DivergedError
 from rlapps.plugin.host import host
@@ -13,32 +12,19 @@ from rlapps.policy.manifest import (
     DiscreteHead,
     Head,
     Manifest,
-    OperationCall,
     RequestOption,
     Sampling,
 )
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import PolicySpec, Stage, stage
 from rlapps.policy.team import TeamPolicy, assemble_team
 from rlapps.policy.trade_offs import TradeOff
-from rlapps.problems.features import Candidates
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Space, mask_columns
-
-
-class Stage(NamedTuple):
-    call: OperationCall
-    arrays: dict[str, NDArray[Any]]
-
-
-def stage(id: str, version: int = 1, /, **arguments: Any) -> Stage:
-    """A call of a registered operation. Arrays are copied to the file; the rest must be JSON."""
-    arrays = {k: v.copy() for k, v in arguments.items() if isinstance(v, np.ndarray)}
-    config = {k: v for k, v in arguments.items() if k not in arrays}
-    return Stage(OperationCall(id=id, version=version, config=config), arrays)
+from rlapps.spaces import Floats, Space, mask_columns
+from rlapps.spaces.features import Candidates
 
 
 def assemble(
-    problem: Problem,
+    problem: PolicySpec,
     stages: Sequence[Stage],
     head: Head,
     *,
@@ -75,18 +61,13 @@ def assemble(
         mask, tensors["mask"] = "stored", problem.stored_mask
     owners = {host().owner("operation", f"{s.call.id}@{s.call.version}") for s in stages}
     manifest = Manifest(
-        observations=problem.observations,
-        actions=problem.actions,
+        **problem.manifest_fields,
         operations=tuple(part.call for part in scoring),
         feature_operations=len(before),
         choices=choices,
         finishing=tuple(part.call for part in finishing),
         finishing_reads=tuple(reads),
         opening=problem.opening,
-        example=problem.example,
-        facts=dict(problem.facts),
-        reward_window_seconds=problem.reward_window_seconds,
-        default_reward=problem.default_reward,
         options=dict(options or {}),
         trade_off=trade_off,
         head=head,
@@ -97,7 +78,7 @@ def assemble(
     return Policy(manifest, tensors)
 
 
-def unguarded(problem: Problem, policy: Policy, exactly: bool = True) -> str:
+def unguarded(problem: PolicySpec, policy: Policy, exactly: bool = True) -> str:
     """A guard of the problem's, or of a member's, that the policy does not end with, if any.
 
     Unless `exactly`, a guard's limits may differ, as in a policy from an earlier version.
@@ -122,14 +103,14 @@ def unguarded(problem: Problem, policy: Policy, exactly: bool = True) -> str:
 
 
 def table_policy(
-    problem: Problem, scores: Floats, kind: Literal["values", "probabilities"] = "values"
+    problem: PolicySpec, scores: Floats, kind: Literal["values", "probabilities"] = "values"
 ) -> Policy:
     """A policy with a row of action values, or of probabilities, for each observation."""
     table = stage("table", sizes=problem.observations.columns.sizes, values=scores)
     return assemble(problem, [table], DiscreteHead(scores=kind), mixed=kind == "probabilities")
 
 
-def model_policy(problem: Problem, values: Floats) -> Policy:
+def model_policy(problem: PolicySpec, values: Floats) -> Policy:
     """A policy with a value for each legal pair of the problem's model."""
     assert problem.model is not None
     pairs = problem.model.pairs
@@ -144,7 +125,7 @@ def candidate_layout(observations: Space, actions: Candidates) -> dict[str, int]
     return {"observed": len(observations.columns.sizes), "each": len(actions.features.names)}
 
 
-def random_policy(problem: Problem) -> Policy:
+def random_policy(problem: PolicySpec) -> Policy:
     """Uniform over the legal actions, or over each action's range."""
     if problem.members:
         return assemble_team(problem, {k: random_policy(v) for k, v in problem.members.items()})

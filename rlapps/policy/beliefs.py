@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.problems.spaces import Floats, Integers, Space
+from rlapps.spaces import Floats, Integers, Space
 
 _NO_ACTION = -1.0
 _MOST_ACTIONS = 100_000
@@ -38,10 +38,10 @@ class Belief:
         if signals.max() >= self.emissions.shape[-1]:
             raise UserError("The observation says that an episode starts, but state is not new.")
         joint: Floats = beliefs.dot(self.transitions[action]) * self.emissions[action].T[signals]
-        chances = joint.sum(axis=1, keepdims=True)
-        if not chances.all():
+        probs = joint.sum(axis=1, keepdims=True)
+        if not probs.all():
             raise UserError("The model says that this observation cannot follow the last action.")
-        result: Floats = joint / chances
+        result: Floats = joint / probs
         return result
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:

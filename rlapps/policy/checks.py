@@ -6,8 +6,8 @@ import numpy as np
 
 from rlapps.errors import UserError, shown
 from rlapps.policy.heads import Chooser
-from rlapps.problems.features import Candidates, Offer
-from rlapps.problems.spaces import LARGEST, Booleans, Floats, numbers
+from rlapps.spaces import LARGEST, Booleans, Floats, numbers
+from rlapps.spaces.features import Candidates, Offer
 
 if TYPE_CHECKING:
     from rlapps.policy.runtime import Policy

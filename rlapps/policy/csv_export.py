@@ -12,7 +12,7 @@ from rlapps.policy.linear import SparseTable, Table
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
-from rlapps.problems.spaces import Composite, Discrete, MultiDiscrete, Space
+from rlapps.spaces import Composite, Discrete, MultiDiscrete, Space
 
 
 def _text(value: object) -> object:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 
 
 class Decision(NamedTuple):

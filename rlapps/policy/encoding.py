@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 NUMBER, CATEGORY, ABSENT = range(3)
 CLIP = 10.0
@@ -24,7 +24,7 @@ class Encode:
             np.flatnonzero(kinds == NUMBER),
             np.flatnonzero(kinds == ABSENT),
         )
-        self._of_numbers = [array[self._numbers] for array in (sources, centres, scales)]
+        self._of_numbers = sources[self._numbers], centres[self._numbers], scales[self._numbers]
 
     def _filled(self, outputs: Floats, rows: Floats) -> Floats:
         if len(self._numbers) < len(self.sources):

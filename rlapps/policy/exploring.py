@@ -6,7 +6,7 @@ import numpy as np
 
 from rlapps.policy.heads import Chooser
 from rlapps.policy.manifest import BanditHead
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats
 
 _GRID = np.linspace(0, 1, 49)[:, None, None]
 _CELLS_AT_ONCE = 4000
@@ -28,22 +28,22 @@ def _choices(means: Floats) -> Any:
 
 def inverse_gap(means: Floats, gamma: float) -> Floats:
     """SquareCB (Foster and Rakhlin, 2020): 1 / (choices + gamma * gap); the rest to the best."""
-    chances: Floats = means.max(axis=1, keepdims=True) - means
-    best = (chances <= 1e-12).astype(np.float64)
-    chances *= max(gamma, 1e-300)  # An illegal choice's gap stays infinite.
-    chances += _choices(means)
-    np.reciprocal(chances, out=chances)
-    best *= (1 - chances.sum(axis=1, keepdims=True)) / best.sum(axis=1, keepdims=True)
-    chances += best
-    return chances
+    probs: Floats = means.max(axis=1, keepdims=True) - means
+    best = (probs <= 1e-12).astype(np.float64)
+    probs *= max(gamma, 1e-300)  # An illegal choice's gap stays infinite.
+    probs += _choices(means)
+    np.reciprocal(probs, out=probs)
+    best *= (1 - probs.sum(axis=1, keepdims=True)) / best.sum(axis=1, keepdims=True)
+    probs += best
+    return probs
 
 
-def chance_of_being_best(means: Floats, deviations: Floats) -> Floats:
+def probability_of_being_best(means: Floats, deviations: Floats) -> Floats:
     """For independent normal beliefs, by integrating over the value of the best."""
     if len(means) > 1 and means.size > _CELLS_AT_ONCE:  # Pieces this small stay in the cache.
         half = len(means) // 2
         parts = [slice(half), slice(half, None)]
-        return np.vstack([chance_of_being_best(means[p], deviations[p]) for p in parts])
+        return np.vstack([probability_of_being_best(means[p], deviations[p]) for p in parts])
     legal = means > -np.inf
     deviations = np.maximum(deviations, 1e-12)
     low, high = ((means + side * deviations).max(axis=1, keepdims=True) for side in (-4, 4))
@@ -52,8 +52,8 @@ def chance_of_being_best(means: Floats, deviations: Floats) -> Floats:
     below = 1 / (1 + np.exp(-1.5976 * z * (1 + 0.04417 * z * z)))
     middle = (below[1:] + below[:-1]) / 2
     others = middle.prod(axis=2, keepdims=True) / middle
-    chances = (np.diff(below, axis=0) * others).sum(axis=0) * legal + 1e-12 * best_of(means)
-    result: Floats = chances / chances.sum(axis=1, keepdims=True)
+    probs = (np.diff(below, axis=0) * others).sum(axis=0) * legal + 1e-12 * best_of(means)
+    result: Floats = probs / probs.sum(axis=1, keepdims=True)
     return result
 
 
@@ -72,13 +72,13 @@ class Explorer(Chooser):
         if not explore:
             return super().distribution(means, masks, explore)
         if head.rule == "inverse-gap":
-            chances = inverse_gap(means, head.strength)
+            probs = inverse_gap(means, head.strength)
         elif head.rule == "thompson":
-            chances = chance_of_being_best(means, head.strength * scores[..., 1])
+            probs = probability_of_being_best(means, head.strength * scores[..., 1])
         else:
             bounded = head.rule == "upper-bound"
-            chances = best_of(means + head.strength * scores[..., 1] if bounded else means)
-        chances *= 1 - head.epsilon
+            probs = best_of(means + head.strength * scores[..., 1] if bounded else means)
+        probs *= 1 - head.epsilon
         counts = _choices(means)
-        chances += head.epsilon / counts * (means > -np.inf if np.ndim(counts) else 1)
-        return chances
+        probs += head.epsilon / counts * (means > -np.inf if np.ndim(counts) else 1)
+        return probs

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from rlapps.policy.manifest import BanditHead, ContinuousHead, DiscreteHead
-from rlapps.problems.features import Candidates
-from rlapps.problems.spaces import Booleans, Box, Floats, Space
+from rlapps.spaces import Booleans, Box, Floats, Space
+from rlapps.spaces.features import Candidates
 
 
-def drawn(chances: Any, rng: np.random.Generator) -> Any:
+def drawn(probs: Any, rng: np.random.Generator) -> Any:
     """One column for each row, by that row's chances."""
-    totals = chances.cumsum(axis=1)
-    return (totals > rng.random((len(chances), 1)) * totals[:, -1:]).argmax(axis=1)
+    totals = probs.cumsum(axis=1)
+    return (totals > rng.random((len(probs), 1)) * totals[:, -1:]).argmax(axis=1)
 
 
 class Chooser:
@@ -64,12 +64,12 @@ class Chooser:
     def sample(
         self, scores: Floats, masks: Booleans | None, rng: np.random.Generator
     ) -> tuple[Floats, Floats | None]:
-        chances = self.distribution(scores, masks, explore=True)
+        probs = self.distribution(scores, masks, explore=True)
         actions, joint = np.empty((len(scores), len(self.segments))), np.ones(len(scores))
         for column, part in enumerate(self.segments):
-            picks = drawn(chances[:, part], rng)
+            picks = drawn(probs[:, part], rng)
             actions[:, column] = picks
-            joint *= chances[np.arange(len(scores)), part.start + picks]
+            joint *= probs[np.arange(len(scores)), part.start + picks]
         return actions, joint
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.policy.encoding import Encode
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 _CELLS_AT_ONCE = 2_000_000
 

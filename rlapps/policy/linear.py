@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.problems.columns import checked_width
-from rlapps.problems.pairs import Pairs
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.envs.pairs import Pairs
+from rlapps.spaces import Floats, Integers
+from rlapps.spaces.columns import checked_width
 
 
 def tile_along(value: Any, low: Any, scale: Any, offset: Any, count: Any) -> Any:

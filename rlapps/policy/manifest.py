@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt
 
 from rlapps.policy.trade_offs import TradeOff
-from rlapps.problems.spaces import Space
+from rlapps.spaces import Space
 
 FORMAT = 4
 

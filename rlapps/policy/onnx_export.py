@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from rlapps.envs.pairs import Pairs
 from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
@@ -15,12 +16,11 @@ from rlapps.policy.linear import RadialBasis, SparseTable, Tiles
 from rlapps.policy.manifest import OperationCall
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
 from rlapps.policy.onnx_operations import sparse_table
-from rlapps.policy.onnx_teams import chance_of, drawing, drew_fairly, side_by_side
+from rlapps.policy.onnx_teams import drawing, drew_fairly, prob_of, side_by_side
 from rlapps.policy.operations import Normalise
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
-from rlapps.problems.pairs import Pairs
-from rlapps.problems.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
+from rlapps.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
 
 _OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
 _CHECKED_ROWS = 512
@@ -105,7 +105,7 @@ def to_onnx(policy: Policy) -> bytes:
         action = _nodes(call)(graph, action, operation, after[seen], after[derived])
 
     if mixed:
-        graph.name(chance_of(graph, weights, action), "probability")
+        graph.name(prob_of(graph, weights, action), "probability")
     low, high = policy.actions.columns.low, policy.actions.columns.high
     if policy.actions.columns.sizes.all():
         action = graph("Where", valid, graph("Cast", graph.clip(action, low, high), to=INT64), -1)

@@ -9,6 +9,8 @@ DOUBLE, FLOAT, INT64 = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64
 
 
 class Graph:
+    """An ONNX graph as it is built. Calling it adds a node, and gives that node's name."""
+
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []

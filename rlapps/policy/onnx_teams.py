@@ -11,7 +11,7 @@ from rlapps.errors import UserError
 from rlapps.policy.heads import Chooser
 from rlapps.policy.onnx_graph import DOUBLE, INT64, Graph
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 
 
 def side_by_side(team: Policy, members: Mapping[str, bytes]) -> bytes:
@@ -50,7 +50,7 @@ def drawing(graph: Graph, policy: Policy, weights: str) -> tuple[str, str]:
     return graph("Cast", reached, to=DOUBLE), fits
 
 
-def chance_of(graph: Graph, weights: str, action: str) -> str:
+def prob_of(graph: Graph, weights: str, action: str) -> str:
     chosen = graph("GatherElements", weights, graph("Cast", action, to=INT64), axis=1)
     return graph("Squeeze", graph("Div", chosen, graph("ReduceSum", weights, [1])), [1])
 
@@ -58,7 +58,7 @@ def chance_of(graph: Graph, weights: str, action: str) -> str:
 def drew_fairly(policy: Policy, scores: Floats, draws: Any, actions: Floats, told: Floats) -> Any:
     """As a column: whether each action is its draw's, with the probability that was told."""
     assert isinstance(policy.head, Chooser)
-    chances = policy.head.distribution(scores, None, explore=True)
-    expected = (chances.cumsum(axis=1) > draws[:, None]).argmax(axis=1, keepdims=True)
-    true = np.take_along_axis(chances, expected, axis=1)
+    probs = policy.head.distribution(scores, None, explore=True)
+    expected = (probs.cumsum(axis=1) > draws[:, None]).argmax(axis=1, keepdims=True)
+    true = np.take_along_axis(probs, expected, axis=1)
     return (actions == expected) & np.isclose(true, told[:, None])

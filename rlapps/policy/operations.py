@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from rlapps.problems.columns import checked_width
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.spaces.columns import checked_width
 
 Number = TypeVar("Number", float, Floats)
 

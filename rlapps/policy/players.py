@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlapps.envs.game import CHANCE, OVER, Game, Moves, States
 from rlapps.errors import UserError
-from rlapps.policy.assembly import Stage, assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.deliberation import Answer, checked_options
 from rlapps.policy.manifest import DiscreteHead, Manifest, RequestOption, Sampling
 from rlapps.policy.runtime import Policy
-from rlapps.problems.game import CHANCE, OVER, Game, Moves, States
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Discrete, Floats, Integers
+from rlapps.policy.spec import PolicySpec, Stage, stage
+from rlapps.spaces import Discrete, Floats, Integers
 
 GAME = "a two-player game"
 MAX_POSITIONS = 1000
@@ -70,12 +70,12 @@ class Player(ABC):
         if rng is None:
             return moves.best(scores), np.ones(len(moves.starts) - 1)
         if self.head.scores == "values":
-            chances = self.head.epsilon * moves.shares(moves.odds)
-            chances[moves.best(scores)] += 1 - self.head.epsilon
+            probs = self.head.epsilon * moves.shares(moves.odds)
+            probs[moves.best(scores)] += 1 - self.head.epsilon
         else:
-            chances = (moves.softmax if self.head.scores == "logits" else moves.shares)(scores)
-        places = moves.drawn(chances, rng)
-        return places, chances[places]
+            probs = (moves.softmax if self.head.scores == "logits" else moves.shares)(scores)
+        places = moves.drawn(probs, rng)
+        return places, probs[places]
 
     def checked(self, options: Mapping[str, int] | None) -> dict[str, int]:
         return checked_options(self.manifest, options)
@@ -115,7 +115,7 @@ class Player(ABC):
             return [self.answer([question], options, rng)[0] for question in questions]
         states = np.array(questions)
         weighed = self.weigh(states, options, rng or np.random.default_rng(0))
-        places, chances = self._picked(weighed, rng)
+        places, probs = self._picked(weighed, rng)
         answers = []
         for i, (state, place) in enumerate(zip(states, places.tolist(), strict=True)):
             first, end = weighed.moves.starts[i : i + 2]
@@ -126,7 +126,7 @@ class Player(ABC):
             move, code = info.pop("move"), int(weighed.moves.codes[place])
             info["position"] = self.game.position_text(self.game.after(state, code))
             info["moves"] = [self._described(state, weighed, other) for other in ranked]
-            answers.append(Answer(move, float(chances[i]), info))
+            answers.append(Answer(move, float(probs[i]), info))
         return answers
 
     def _described(self, state: Any, weighed: Weighed, place: int) -> dict[str, Any]:
@@ -152,7 +152,7 @@ class Chooses(Player):
 
 
 def game_policy(
-    problem: Problem,
+    problem: PolicySpec,
     stages: Sequence[Stage],
     head: DiscreteHead,
     *,
@@ -166,12 +166,14 @@ def game_policy(
     return assemble(problem, stages, head, mixed=mixed, choices=slots, options=options)
 
 
-def random_player(problem: Problem) -> Policy:
+def random_player(problem: PolicySpec) -> Policy:
+    """A policy that takes any legal move with equal probability."""
     head = DiscreteHead(scores="probabilities")
     return game_policy(problem, [stage("game-choice")], head, mixed=True)
 
 
 def player_of(policy: Policy) -> Player:
+    """The part of a game's policy that weighs moves."""
     if not isinstance(policy.deliberator, Player):
         raise UserError(f"{policy.name or 'This policy'} does not play a two-player game.")
     return policy.deliberator

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError
-from rlapps.problems.columns import checked_width
-from rlapps.problems.spaces import Floats, Space
+from rlapps.spaces import Floats, Space
+from rlapps.spaces.columns import checked_width
 
 
 class FrameStack:

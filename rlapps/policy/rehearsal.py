@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.problems.features import Candidates
-from rlapps.problems.game_notation import Notation
-from rlapps.problems.spaces import Floats, example_row
+from rlapps.spaces import Floats, example_row
+from rlapps.spaces.features import Candidates
+from rlapps.spaces.notation import Notation
 
 if TYPE_CHECKING:
     from rlapps.policy.runtime import Policy

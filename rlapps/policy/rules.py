@@ -10,12 +10,12 @@ from pydantic import TypeAdapter
 from rlapps.errors import UserError
 from rlapps.plugin.host import host
 from rlapps.plugin.rules import Rule
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import ActionScale
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import LARGEST, Box, Discrete, Floats, MultiDiscrete, Space, numbers
+from rlapps.policy.spec import PolicySpec, stage
+from rlapps.spaces import LARGEST, Box, Discrete, Floats, MultiDiscrete, Space, numbers
 
 _SPACES = TypeAdapter(tuple[Space, Space])
 _ACTION = "The rule's action"
@@ -47,7 +47,7 @@ class FollowsRule:
         return scores
 
 
-def rule_policy(rule: Rule, problem: Problem, parameters: Mapping[str, Any]) -> Policy:
+def rule_policy(rule: Rule, problem: PolicySpec, parameters: Mapping[str, Any]) -> Policy:
     if rule.operation.id not in host().operations:
         raise UserError(f"The rule {rule.name} is not declared. Return it from rlapps_operations.")
     if not isinstance(problem.actions, Discrete | MultiDiscrete | Box):

@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from rlapps.envs.pairs import Pairs
 from rlapps.errors import MissingExtraError, UserError
 from rlapps.files import write_atomically
 from rlapps.plugin.descriptors import load
@@ -25,10 +26,9 @@ from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import Manifest
 from rlapps.policy.rehearsal import faulty, rehearse, require_finite
 from rlapps.policy.trade_offs import steered
-from rlapps.problems.features import Candidates, Offer, side_by_side
-from rlapps.problems.game_notation import Notation
-from rlapps.problems.pairs import Pairs
-from rlapps.problems.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns
+from rlapps.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns
+from rlapps.spaces.features import Candidates, Offer, side_by_side
+from rlapps.spaces.notation import Notation
 
 
 @runtime_checkable

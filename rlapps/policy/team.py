@@ -17,9 +17,9 @@ from rlapps.policy.deliberation import checked_options
 from rlapps.policy.manifest import Manifest, OperationCall, Role, TeamHead
 from rlapps.policy.rehearsal import faulty, require_finite
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Floats, Integers, mask_columns
-from rlapps.problems.team_space import ACTS, Team, columns_at, layout_of, slices_of
+from rlapps.policy.spec import PolicySpec
+from rlapps.spaces import Booleans, Floats, Integers, mask_columns
+from rlapps.spaces.nested import ACTS, Team, columns_at, layout_of, slices_of
 
 
 def needs_mask(member: Policy) -> bool:
@@ -27,7 +27,7 @@ def needs_mask(member: Policy) -> bool:
     return member.manifest.mask == "required" and not mask_columns(member.observations)
 
 
-def assemble_team(problem: Problem, policies: Mapping[str, Policy]) -> "TeamPolicy":
+def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamPolicy":
     """One policy from one for each of `problem.members`. What they share is stored once."""
     calls: list[OperationCall] = []
     tensors: dict[str, NDArray[Any]] = {}
@@ -55,18 +55,13 @@ def assemble_team(problem: Problem, policies: Mapping[str, Policy]) -> "TeamPoli
     plugins = {name for member in members for name in member.manifest.plugins}
     sampling = {member.manifest.explores for member in members}
     manifest = Manifest(
-        observations=problem.observations,
-        actions=problem.actions,
+        **problem.manifest_fields,
         operations=tuple(calls),
         finishing=tuple(guard.call for guard in problem.guards),
         head=TeamHead(roles=tuple(roles)),
         mask="required" if any(map(needs_mask, members)) else "none",
         explores="always" if sampling == {"always"} else any(sampling),
         plugins=tuple(sorted(plugins | {owner.distribution for owner in owners})),
-        example=problem.example,
-        facts=dict(problem.facts),
-        reward_window_seconds=problem.reward_window_seconds,
-        default_reward=problem.default_reward,
     )
     return TeamPolicy(manifest, tensors)
 
@@ -209,7 +204,7 @@ class TeamPolicy(Policy):
                 made[key] = member.act(own, legal, memory, explore=explore, start=begins, rng=rng)
             except UserError as error:
                 raise type(error)(f"For {key}: {error}") from error.__cause__
-        chances: dict[Any, Any] = {key: its.probability for key, its in made.items()}
+        probs: dict[Any, Any] = {key: its.probability for key, its in made.items()}
         memories: Any = {key: its.state for key, its in made.items() if its.state is not None}
         actions = {key: its.action for key, its in made.items()}
         if self.finishing:
@@ -223,13 +218,13 @@ class TeamPolicy(Policy):
                 raise faulty(self, error) from error
             actions = {key: allowed[str(key)] for key in actions}
             if self.manifest.samples(explore):  # Several choices may come to the same actions.
-                chances = dict.fromkeys(chances)
+                probs = dict.fromkeys(probs)
         decision = Informed(
             actions,
-            None if None in chances.values() else math.prod(chances.values()),
+            None if None in probs.values() else math.prod(probs.values()),
             memories if self.slots else None,
         )
-        decision.told = {"probabilities": chances}
+        decision.told = {"probabilities": probs}
         return decision
 
     def act_batch(
@@ -279,10 +274,10 @@ class TeamPolicy(Policy):
         actions = np.tile(self._blank, (len(rows), 1))
         joint, known, following = np.ones(len(rows)), True, self.initial_states(len(rows))
         for twins in self._twins:
-            copies, which = np.nonzero(rows[:, twins.statuses] == ACTS)
-            if not len(copies):
+            env_ids, which = np.nonzero(rows[:, twins.statuses] == ACTS)
+            if not len(env_ids):
                 continue
-            policy, at = twins.policy, copies[:, None]
+            policy, at = twins.policy, env_ids[:, None]
             made = policy.decide(
                 rows[at, twins.observations[which]],
                 masks[at, twins.masks[which]] if masks is not None and twins.masks.size else None,
@@ -295,6 +290,6 @@ class TeamPolicy(Policy):
             if made.probabilities is None:
                 known = False
             else:
-                np.multiply.at(joint, copies, made.probabilities)
+                np.multiply.at(joint, env_ids, made.probabilities)
         known &= rng is None or not self.finishing
         return Decisions(self.guarded(actions, rows), joint if known else None, following)

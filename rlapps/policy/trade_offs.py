@@ -6,10 +6,10 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from rlapps.envs.objectives import by_objective
+from rlapps.envs.objectives import checked_weights as checked_weights
 from rlapps.errors import UserError, shown, unknown
-from rlapps.problems.objectives import by_objective
-from rlapps.problems.objectives import checked_weights as checked_weights
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 
 OPTIONS = ("weights", "point")
 

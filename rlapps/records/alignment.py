@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.problems.chunks import by_chunks, chunks
-from rlapps.problems.spaces import Booleans, Integers
 from rlapps.records.digests import Groups, Hashes, Records, among, hashes, sharing
+from rlapps.spaces import Booleans, Integers
+from rlapps.stats.chunks import by_chunks, chunks
 
 _LONGEST_QUARTER, _LEAST_IN_CONTEXT = 1024, 16
 _MOST_TRACED, _MOST_SCANNED = 2000, 1_000_000

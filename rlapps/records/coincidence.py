@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import gammaln
 
-from rlapps.problems.spaces import Floats, Integers
 from rlapps.records.digests import Groups, Hashes, Records, hashes, sharing
+from rlapps.spaces import Floats, Integers
 
 # From a faint agreement in many cells to an exact one in a few.
 _SHARPNESS = np.array([0.01, 0.04, 0.15, 0.5, 2.0, 15.0, 1e4])

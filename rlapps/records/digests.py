@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rlapps.problems.chunks import by_chunks, chunks
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.stats.chunks import by_chunks, chunks
 
 Hashes = NDArray[np.uint64]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Measurement, Sample
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans
 from rlapps.records.digests import Records
 from rlapps.records.learning import LEARNED, OldPrints, learned, seen
+from rlapps.spaces import Booleans
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 
 
 @dataclass(frozen=True)

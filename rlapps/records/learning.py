@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records import legacy, storage
 from rlapps.records.coincidence import kappa
 from rlapps.records.digests import HASHED, Groups, Records, is_clock, joined, mixed, span
 from rlapps.records.matching import match, near
 from rlapps.records.storage import Part
+from rlapps.spaces import Booleans, Floats, Integers
 
 LEARNED = "learned records"  # The key in `Problem.offers`.
 _FACT = "learned"

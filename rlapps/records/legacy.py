@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from rlapps.files import sha256_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import Coded
-from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records.digests import Records
 from rlapps.records.storage import database
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.tasks.dataset import Coded
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _DAY_MS = 86_400_000

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlapps.problems.spaces import Booleans, Floats, Integers
 from rlapps.records.alignment import align, is_thinned
 from rlapps.records.coincidence import collision_rate, evidence, is_enough, kappa, overlap
 from rlapps.records.digests import Groups, Records, is_clock, sharing, span
+from rlapps.spaces import Booleans, Floats, Integers
 
 _SLACK_MS = 26 * 3600e3  # By which another time zone, or a date in place of a time, moves a row.
 _PLACE, _ROW = ("times", "contexts"), ("times", "contexts", "actions", "outcomes")

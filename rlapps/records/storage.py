@@ -7,8 +7,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlapps.errors import UserError
-from rlapps.problems.spaces import Booleans
 from rlapps.records.digests import Records
+from rlapps.spaces import Booleans
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlapps.evaluation.across_seeds import curve_with_band
-from rlapps.problems.spaces import Floats
 from rlapps.reports.subjects import Curve
+from rlapps.spaces import Floats
 
 _MOST_POINTS = 60
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rlapps.evaluation import across_seeds
 from rlapps.evaluation.across_seeds import Scored, Scores
-from rlapps.evaluation.intervals import Estimate
 from rlapps.plugin.host import host
 from rlapps.reports.subjects import Curve, Subject
+from rlapps.stats.intervals import Estimate
 from rlapps.sweeps.records import finished
 from rlapps.sweeps.results import Contender
 
@@ -36,7 +36,7 @@ class Method:
         return across_seeds.interquartile_mean(self.tests)
 
 
-class Chance(NamedTuple):
+class Improvement(NamedTuple):
     ours: str
     theirs: str
     estimate: Estimate
@@ -97,16 +97,16 @@ def rivals_of(lead: Method, methods: Sequence[Method]) -> list[Method]:
     return [m for m in methods if m.tests and m is not lead and not m.repeated]
 
 
-def chances_over_seeds(
+def improvements_over_seeds(
     lead: Method, methods: Sequence[Method], scores: Scores, higher_is_better: bool
-) -> list[Chance]:
+) -> list[Improvement]:
     """The lead against the others and every baseline, and the others against the main one."""
     others, baselines = rivals_of(lead, methods), [(k, [v]) for k, v in scores.baselines.items()]
     pairs = [(lead, rival) for rival in (*baselines, *((m.label, m.tests) for m in others))]
     pairs += [(method, rival) for method in others for rival in baselines[:1]]
-    chance = across_seeds.probability_of_improvement
+    prob = across_seeds.probability_of_improvement
     return [
-        Chance(method.label, name, chance(method.tests, theirs, higher_is_better))
+        Improvement(method.label, name, prob(method.tests, theirs, higher_is_better))
         for method, (name, theirs) in pairs
         if len(method.tests) > 1 or len(theirs) > 1
     ]

@@ -10,7 +10,7 @@ from rlapps.plugin.descriptors import Task
 from rlapps.reports import methods
 from rlapps.reports.charts import Chart, Curves, Scale, learning_chart
 from rlapps.reports.commands import Command, commands_for
-from rlapps.reports.methods import Chance, EpisodeRow, Method
+from rlapps.reports.methods import EpisodeRow, Improvement, Method
 from rlapps.reports.subjects import Subject
 from rlapps.reports.verdicts import LimitRow, Verdict, limits_of, verdict_on
 
@@ -76,11 +76,11 @@ class Part:
         return Scale.around([*ends, *(test.score.mean for m in self.seeded for test in m.tests)])
 
     @cached_property
-    def chances(self) -> list[Chance]:
+    def probs(self) -> list[Improvement]:
         if not (self.own and self.lead.scores):
             return []
         higher = self.task.score.higher_is_better
-        return methods.chances_over_seeds(self.own, self.methods, self.lead.scores, higher)
+        return methods.improvements_over_seeds(self.own, self.methods, self.lead.scores, higher)
 
     @cached_property
     def episodes(self) -> list[EpisodeRow]:
@@ -117,8 +117,8 @@ class Part:
             "scores": {row.label: row.scored.score._asdict() for row in self.rows},
             "interquartile_means": {m.label: m.interquartile_mean._asdict() for m in self.seeded},
             "probabilities_of_improvement": [
-                {"of": chance.ours, "over": chance.theirs, **chance.estimate._asdict()}
-                for chance in self.chances
+                {"of": prob.ours, "over": prob.theirs, **prob.estimate._asdict()}
+                for prob in self.probs
             ],
             "commands": [" ".join(command.pieces) for command in self.commands],
         }

@@ -20,15 +20,16 @@ from rlapps.data import Data, PathLike, as_paths
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
-from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.scores import TEST, Sample, evaluation_of
+from rlapps.evaluation.scores import evaluation_of
 from rlapps.loading import LOG, fetch, load_policy, parse, registry, version_of
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
+from rlapps.stats.intervals import Estimate
 from rlapps.sweeps.ledger import history_of
 from rlapps.sweeps.results import Standings
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.folders import status_of
 from rlapps.training.plan import Plan
 from rlapps.training.recording import CURVE, SAMPLES

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 from rlapps.evaluation import across_seeds
 from rlapps.evaluation.across_seeds import verdict_of
 from rlapps.evaluation.gate import LEAST_EPISODES
-from rlapps.evaluation.intervals import exactly
 from rlapps.evaluation.scenarios import ONE_SCENARIO
 from rlapps.output import interval, number
 from rlapps.reports.methods import Method, rivals_of
 from rlapps.reports.subjects import Subject, estimate_of
+from rlapps.stats.intervals import exactly
 from rlapps.sweeps.results import Comparison
 from rlapps.training.plan import promised_limits
 

@@ -26,7 +26,7 @@ from rlapps.serving import metrics, openapi
 from rlapps.serving.access import Allowed, guarded
 from rlapps.serving.disclosure import anonymous, disclosure_of
 from rlapps.serving.replies import reply_to
-from rlapps.serving.shelf import Shelf
+from rlapps.serving.shelf import PolicyCache
 
 if TYPE_CHECKING:
     from rlapps.serving.decision_log import DecisionLog
@@ -77,7 +77,7 @@ async def _parsed_body(scope: Scope, receive: Receive, limit: int) -> Any:
         ) from None
 
 
-def _not_served(shelf: Shelf, name: str) -> Response:
+def _not_served(shelf: PolicyCache, name: str) -> Response:
     served = ", ".join(shelf.policies)
     return _json({"detail": f"{shown(name)} is not served here. Served: {served}."}, 404)
 
@@ -86,7 +86,7 @@ class Front:
     """Checks the token, and answers decisions itself: FastAPI's layers cost more than a policy."""
 
     def __init__(
-        self, shelf: Shelf, token: str, max_body_bytes: int, log: "DecisionLog | None"
+        self, shelf: PolicyCache, token: str, max_body_bytes: int, log: "DecisionLog | None"
     ) -> None:
         self.shelf, self.token, self.max_body_bytes = shelf, token.encode(), max_body_bytes
         self.log = log
@@ -158,7 +158,7 @@ def _described(policy: Policy) -> dict[str, Any]:
     return told | {"facts": facts, "provenance": provenance, "withheld": public.withheld}
 
 
-def _other_routes(shelf: Shelf, secured: bool, log: "DecisionLog | None") -> FastAPI:
+def _other_routes(shelf: PolicyCache, secured: bool, log: "DecisionLog | None") -> FastAPI:
     # FastAPI's own docs page loads scripts from another host, so ours takes its place.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
 
@@ -210,7 +210,7 @@ def worker() -> ASGIApp:
     """uvicorn calls this in each worker. `server.serve` leaves the settings in the environment."""
     escape_streams()
     settings = json.loads(os.environ["RLAPPS_SERVER"])
-    shelf = Shelf(Path(settings["folder"]))
+    shelf = PolicyCache(Path(settings["folder"]))
 
     def keep_fresh() -> None:
         while settings["supplier"] in (os.getpid(), os.getppid()):

@@ -12,12 +12,12 @@ import orjson
 
 from rlapps.errors import UserError, shown
 from rlapps.policy.runtime import Policy
-from rlapps.problems.features import Candidates
 from rlapps.serving import metrics
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT, REWARD, items_of
 from rlapps.serving.journal import Journal
-from rlapps.serving.shelf import Shelf
+from rlapps.serving.shelf import PolicyCache
+from rlapps.spaces.features import Candidates
 from rlapps_registry.decision_writer import UNKNOWN, Outcome, Reward, Served, Writer
 from rlapps_registry.locations import Locations
 
@@ -43,7 +43,7 @@ class _Implied(NamedTuple):
 
 
 class DecisionLog:
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: PolicyCache) -> None:
         self.shelf, self._last_ns = shelf, 0
         self.journal = Journal(Writer(Locations.from_environment().database), self._fault_in)
         self._implied: WeakKeyDictionary[Policy, _Implied] = WeakKeyDictionary()
@@ -67,7 +67,7 @@ class DecisionLog:
         return self._implied[policy]
 
     def _row(
-        self, name: str, policy: Policy, item: Mapping[str, Any], action: Any, chance: float | None
+        self, name: str, policy: Policy, item: Mapping[str, Any], action: Any, prob: float | None
     ) -> Served:
         unit, episode, implied = item.get("unit"), item.get("episode"), self._implied_by(policy)
         return Served(
@@ -83,7 +83,7 @@ class DecisionLog:
             _text(item.get("state")),
             _text(item.get("candidates")) or implied.candidates,
             _text(action) or "null",
-            chance,
+            prob,
             policy.manifest.reward_window_seconds,
             policy.manifest.default_reward,
             bool(item.get("terminated")),

@@ -20,8 +20,8 @@ import numpy as np
 from rlapps.errors import UserError
 from rlapps.logs import personal
 from rlapps.policy.runtime import Policy
-from rlapps.problems.features import Candidates, Features, leaves
-from rlapps.problems.spaces import Composite, Discrete, Space, example_row, plain
+from rlapps.spaces import Composite, Discrete, Space, example_row, plain
+from rlapps.spaces.features import Candidates, Features, leaves
 
 WITHHELD = "withheld"
 MOST_CATEGORIES = 50  # A log's column with more values than this may have one for each person.

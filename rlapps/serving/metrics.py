@@ -8,7 +8,7 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from rlapps.serving.shelf import Shelf
+from rlapps.serving.shelf import PolicyCache
 
 _BUCKETS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1)
 
@@ -39,7 +39,7 @@ def count(name: str, policy: str, status: int, decisions: int, seconds: float) -
 
 
 class _Served(Collector):
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: PolicyCache) -> None:
         self.shelf = shelf
 
     def collect(self) -> Iterator[Metric]:
@@ -59,7 +59,7 @@ class _Served(Collector):
         yield from (served, stale, failures)
 
 
-def exposition(shelf: Shelf) -> bytes:
+def exposition(shelf: PolicyCache) -> bytes:
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
     registry.register(_Served(shelf))

@@ -10,12 +10,12 @@ from rlapps.policy.heads import Chooser
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy, needs_mask
 from rlapps.policy.trade_offs import TradeOff
-from rlapps.problems.features import MAX_CANDIDATES, Candidates, Features
-from rlapps.problems.game_notation import Notation
-from rlapps.problems.spaces import LARGEST, Box, Composite, Discrete, Space
-from rlapps.problems.team_space import Team
 from rlapps.serving import fields
 from rlapps.serving.disclosure import Withheld, disclosure_of
+from rlapps.spaces import LARGEST, Box, Composite, Discrete, Space
+from rlapps.spaces.features import MAX_CANDIDATES, Candidates, Features
+from rlapps.spaces.nested import Team
+from rlapps.spaces.notation import Notation
 
 Schema = dict[str, Any]
 
@@ -189,10 +189,10 @@ def _act(policy: Policy) -> Schema:
     given["unit"] = given["episode"] | {"description": "Whom it is for, such as a user's id"}
     given["step"] = {"type": ["integer", "null"], "minimum": 0, "maximum": fields.MAX_STEP}
 
-    action, chance = schema_of(public.actions, by_element=False), {"type": ["number", "null"]}
+    action, prob = schema_of(public.actions, by_element=False), {"type": ["number", "null"]}
     id = {"type": ["string", "null"], "description": "Null unless the decision was logged"}
-    reply = {"action": action, "probability": chance, "state": state, "decision_id": id}
-    replies = {"actions": _many(action), "probabilities": _many(chance), "states": _many(state)}
+    reply = {"action": action, "probability": prob, "state": state, "decision_id": id}
+    replies = {"actions": _many(action), "probabilities": _many(prob), "states": _many(state)}
     replies["decision_ids"] = _many(id)
     if policy.informs:
         reply["info"] = {"type": "object"}

@@ -8,10 +8,10 @@ import pandas as pd
 
 from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
-from rlapps.problems.features import Candidates, Features
-from rlapps.problems.spaces import Discrete, plain
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.replies import reply_to
+from rlapps.spaces import Discrete, plain
+from rlapps.spaces.features import Candidates, Features
 
 
 class PolicyModel:

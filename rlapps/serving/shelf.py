@@ -45,7 +45,7 @@ class Supplier:
         write_atomically(self.folder / _INDEX, json.dumps(index).encode())
 
 
-class Shelf:
+class PolicyCache:
     """A worker's view. A refresh replaces `policies` whole, so a request never sees half of one."""
 
     def __init__(self, folder: Path) -> None:

@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker
 from rlapps.errors import UserError, shown
 from rlapps.sweeps import remote
 from rlapps.sweeps.pools import Ended
-from rlapps.sweeps.processes import Briefing, Reply
+from rlapps.sweeps.processes import Reply, WorkerConfig
 from rlapps.tables.source import file_of
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ CONNECT_SECONDS = 5
 MAX_BYTES = 2 * 10**9
 
 
-def _packed(briefing: Briefing) -> tuple[Briefing, bytes]:
+def _packed(briefing: WorkerConfig) -> tuple[WorkerConfig, bytes]:
     """Files keep their names, and share a folder unless two have the same name."""
     files, copies, names = [file_of(Path(path)) for path in briefing.paths], Counter[str](), []
     sizes = (file.stat().st_size for path, _ in files for file in (path, *path.glob("**/*")))
@@ -57,7 +57,7 @@ def connect(address: str) -> Client:
 
 
 class ClusterPool:
-    def __init__(self, client: Client, briefing: Briefing, workers: int | None) -> None:
+    def __init__(self, client: Client, briefing: WorkerConfig, workers: int | None) -> None:
         self.client, self.workers, self.token = client, workers, secrets.token_hex(8)
         self.briefing, files = _packed(briefing)
         self.under_way: dict[Future[Reply], str] = {}

@@ -7,12 +7,13 @@ from contextlib import suppress
 from datetime import timedelta
 from queue import Empty, SimpleQueue
 
-from rlapps.output import number, printable
+from rlapps.errors import printable
+from rlapps.output import number
 from rlapps.sweeps.ledger import Ledger
 from rlapps.sweeps.pools import Pool
 from rlapps.sweeps.processes import Reply
 from rlapps.sweeps.pruning import bar_of
-from rlapps.sweeps.records import Order, Outcome, Trial, finished
+from rlapps.sweeps.records import Outcome, Trial, TrialRequest, finished
 from rlapps.sweeps.stages import at, most_trials, upcoming
 from rlapps.training.setup import Setup
 from rlapps.training.signals import Interrupted, Stop
@@ -63,7 +64,7 @@ class Driver:
     def _start(self, trial: Trial) -> None:
         sweep = self.history.plan
         plan = trial.plan(sweep)
-        order = Order(plan=plan, stage=trial.stage, validation_seed=sweep.validation_seed)
+        order = TrialRequest(plan=plan, stage=trial.stage, validation_seed=sweep.validation_seed)
         if sweep.prune and trial.stage == "search" and trial.tuned:
             rivals = finished(at(self.history, "search", trial.entry))
             curves = [outcome.standing.curve for _, outcome in rivals]

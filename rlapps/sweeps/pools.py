@@ -8,7 +8,7 @@ from typing import Protocol
 
 import joblib
 
-from rlapps.sweeps.processes import Briefing, Crew, Reply
+from rlapps.sweeps.processes import Reply, WorkerConfig, WorkerPool
 
 # Called from any thread when a trial ends, with a function that gives its reply or raises.
 Ended = Callable[[Callable[[], Reply]], None]
@@ -25,9 +25,9 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, briefing: Briefing, workers: int | None) -> None:
+    def __init__(self, briefing: WorkerConfig, workers: int | None) -> None:
         self.workers: int = workers or joblib.cpu_count()  # It heeds a container's quota.
-        self.crew, self.closing = Crew(briefing), threading.Event()
+        self.crew, self.closing = WorkerPool(briefing), threading.Event()
         self.threads = ThreadPoolExecutor(self.workers)
 
     def slots(self) -> int:

@@ -29,7 +29,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-class Briefing(NamedTuple):
+class WorkerConfig(NamedTuple):
     """What a worker needs to build the problem."""
 
     task: bytes  # Its id or its function, by cloudpickle.
@@ -87,10 +87,10 @@ class _Process:
         self.process.wait()
 
 
-class Crew:
+class WorkerPool:
     """As many processes as there are threads that call `run` at once."""
 
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, briefing: WorkerConfig) -> None:
         self.briefing, self._idle = briefing, list[_Process]()
 
     def _take(self) -> _Process:

@@ -59,7 +59,7 @@ class SweepPlan(_Record):
         return self.seeds_of("final").stop
 
 
-class Order(_Record):
+class TrialRequest(_Record):
     """What a worker is asked to do."""
 
     plan: Plan

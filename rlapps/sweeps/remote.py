@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from distributed import get_worker
 
-from rlapps.sweeps.processes import Briefing, Crew, Reply
+from rlapps.sweeps.processes import Reply, WorkerConfig, WorkerPool
 
 _IDLE_SECONDS = 600  # After that long, the sweep's own process has probably been killed.
 
@@ -20,7 +20,7 @@ _IDLE_SECONDS = 600  # After that long, the sweep's own process has probably bee
 @dataclass
 class _Site:
     folder: TemporaryDirectory[str]
-    crew: Crew
+    crew: WorkerPool
     busy: int = 0
     timer: threading.Timer | None = None
 
@@ -29,13 +29,13 @@ _sites: dict[str, _Site] = {}
 _lock = threading.Lock()
 
 
-def _unpacked(briefing: Briefing, files: bytes, place: str) -> _Site:
+def _unpacked(briefing: WorkerConfig, files: bytes, place: str) -> _Site:
     folder = TemporaryDirectory(prefix="rlapps-", dir=place)
     with tarfile.open(fileobj=io.BytesIO(files)) as archive:
         archive.extractall(folder.name, filter="data")
     paths = tuple(str(Path(folder.name, path)) for path in briefing.paths)
     origin = briefing.origin and str(Path(folder.name, briefing.origin))
-    return _Site(folder, Crew(briefing._replace(paths=paths, origin=origin)))
+    return _Site(folder, WorkerPool(briefing._replace(paths=paths, origin=origin)))
 
 
 def dismiss(sweep: str) -> None:
@@ -50,7 +50,7 @@ def dismiss(sweep: str) -> None:
             site.folder.cleanup()
 
 
-def run(sweep: str, briefing: Briefing, files: bytes, order: str) -> Reply:
+def run(sweep: str, briefing: WorkerConfig, files: bytes, order: str) -> Reply:
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     with _lock:

@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any, Self
 
 from rlapps.evaluation.across_seeds import Scored, Seeds, gap, verdict_of
-from rlapps.evaluation.intervals import Estimate
 from rlapps.output import interval, number
 from rlapps.plugin.descriptors import Score
+from rlapps.stats.intervals import Estimate
 from rlapps.sweeps.records import History, Trial, finished
 from rlapps.sweeps.stages import at, ranked
 from rlapps.training.results import TrainResult

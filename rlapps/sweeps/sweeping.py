@@ -26,7 +26,7 @@ from rlapps.sweeps.driver import Driver
 from rlapps.sweeps.ledger import Ledger, read_folder
 from rlapps.sweeps.planning import check_counts, checked_output, entries_of
 from rlapps.sweeps.pools import LocalPool, Pool
-from rlapps.sweeps.processes import Briefing
+from rlapps.sweeps.processes import WorkerConfig
 from rlapps.sweeps.records import SweepPlan
 from rlapps.sweeps.results import Standings, SweepResult
 from rlapps.sweeps.stages import at, best_of, most_trials
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 LOCAL = "local"
 
-MakePool = Callable[[Briefing], Pool]
+MakePool = Callable[[WorkerConfig], Pool]
 
 
 class _NoWinnerError(UserError):
@@ -71,7 +71,7 @@ def _pickled(task: TaskLike) -> bytes:
         raise UserError(f"The function cannot be sent to worker processes: {error}") from error
 
 
-def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> Briefing:
+def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> WorkerConfig:
     offers = [
         ("task", id)
         for id, offer in host().tasks.items()
@@ -80,7 +80,7 @@ def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> 
     agents = [entry.plan.recipe.agent for entry in plan.entries]
     offers += [("agent", id) for id in agents if id in host().agents]
     needed, versions = [host().owner(*offer).distribution for offer in offers], package_versions()
-    return Briefing(
+    return WorkerConfig(
         task,
         plan.base.recipe.model_dump_json(),
         plan.paths,

@@ -20,12 +20,13 @@ from numba.core.dispatcher import Dispatcher
 from rlapps.compiled import jit
 from rlapps.errors import DivergedError, UserError
 from rlapps.evaluation.across_seeds import Scored
-from rlapps.evaluation.scores import TEST, VALIDATION, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
-from rlapps.sweeps.processes import Briefing
+from rlapps.sweeps.processes import WorkerConfig
 from rlapps.sweeps.pruning import is_behind
-from rlapps.sweeps.records import Order, Outcome
+from rlapps.sweeps.records import Outcome, TrialRequest
+from rlapps.tasks.scoring import TEST, VALIDATION, Sample
 from rlapps.training.origins import policy_of, read_origin
 from rlapps.training.plan import package_versions
 from rlapps.training.runner import Runner
@@ -56,7 +57,7 @@ def _loaded(file: bytes) -> Policy:
 
 
 class Trainer:
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, briefing: WorkerConfig) -> None:
         # Warnings go back with the outcome, so that the user reads each of them once.
         self.warnings = BufferingHandler(1000)
         logging.getLogger("rlapps").addHandler(self.warnings)
@@ -71,8 +72,8 @@ class Trainer:
         self.versions = package_versions()
 
     def run(self, text: str, checkpoint: str | None) -> tuple[str, bytes]:
-        """From an Order to an Outcome, both as JSON, and the policy's file."""
-        order, file = Order.model_validate_json(text), b""
+        """From a TrialRequest to an Outcome, both as JSON, and the policy's file."""
+        order, file = TrialRequest.model_validate_json(text), b""
         worker = f"{socket.gethostname()}:{os.getpid()}"
         outcome = Outcome(status="finished", worker=worker, versions=self.versions)
         self.warnings.flush()
@@ -89,7 +90,7 @@ class Trainer:
         outcome.warnings = list(dict.fromkeys(r.getMessage() for r in self.warnings.buffer))
         return outcome.model_dump_json(), file
 
-    def _train(self, order: Order, checkpoint: Path | None, outcome: Outcome) -> bytes:
+    def _train(self, order: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
         setup = self.whole if order.stage == "final" else self.to_tune
         task, recipe = setup.task, order.plan.recipe.model_copy(update={"versions": self.versions})
         with Runner(setup, order.plan.model_copy(update={"recipe": recipe}), self.origin) as runner:

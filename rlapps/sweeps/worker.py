@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from rlapps.output import escape_streams
-from rlapps.sweeps.processes import Briefing
+from rlapps.sweeps.processes import WorkerConfig
 
 
 def _end_with_parent() -> None:
@@ -29,7 +29,7 @@ def version_fault(required: dict[str, str]) -> str:
 
 
 def _serve(connection: Connection) -> None:
-    briefing: Briefing = connection.recv()
+    briefing: WorkerConfig = connection.recv()
     if fault := version_fault(briefing.required):
         connection.send(fault)
         return

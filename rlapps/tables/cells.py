@@ -20,6 +20,8 @@ _Row = TypeVar("_Row")
 
 
 class Line(NamedTuple):
+    """A line's cells, and its number in the file."""
+
     number: int
     cells: list[str]
 

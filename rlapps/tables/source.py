@@ -125,4 +125,5 @@ def source(path: Path, choices: Choices) -> Source:
 
 
 def choices_of(path: Path) -> Choices:
+    """The user's `--column`, `--where` and `--date-order`, which travel with the path."""
     return getattr(path, "choices", None) or Choices()

@@ -19,6 +19,7 @@ _SAMPLE_BYTES = 2**16
 
 
 def fault_at(path: Path, line: int, cause: str) -> UserError:
+    """An error that names the file and the line."""
     return UserError(f"{path}, line {line}: {cause}")
 
 

@@ -20,6 +20,8 @@ _SPREADSHEET_EPOCH = 25_569  # The serial number of 1970-01-01.
 
 
 class Times(NamedTuple):
+    """A column of times."""
+
     clock: NDArray[np.datetime64]  # As written, in milliseconds; NaT for an empty cell.
     offset_minutes: NDArray[np.float64]  # Ahead of UTC; NaN where the cell does not say.
 

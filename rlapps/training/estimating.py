@@ -6,7 +6,7 @@ from typing import Any
 
 from rlapps.data import Data, PathLike, as_paths, with_choices
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Evaluation, Sample, concluded
+from rlapps.evaluation.scores import Evaluation, concluded
 from rlapps.loading import load_policy
 from rlapps.logs import EPISODES
 from rlapps.logs.holding_out import seen_by, unseen_rows
@@ -17,6 +17,7 @@ from rlapps.plugin.descriptors import Score
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import choices_from, split_options, with_table_options
 from rlapps.tables.source import DateOrder
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.results import EstimateResult
 from rlapps.training.setup import checked_with_nones
 from rlapps.training.spelling import Words, log_options

@@ -10,6 +10,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from rlapps.agents.learner import Job, Progress
+from rlapps.envs.spec import DEMANDS
+from rlapps.envs.state import State
 from rlapps.errors import UserError, shown, unknown
 from rlapps.loading import NAME
 from rlapps.plugin.descriptors import Agent, Baseline, Limit, Recipe, Task, Tuning, load
@@ -17,8 +19,7 @@ from rlapps.plugin.host import host
 from rlapps.plugin.settings import Settings
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import DEMANDS, require_fit
-from rlapps.problems.state import State
+from rlapps.tasks.matching import require_fit
 from rlapps.training.origins import Origin, policy_of, recorded, require_same_spaces, settings_from
 from rlapps.training.setup import Setup, checked_with_nones
 

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from rlapps.errors import UserError
-from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.scores import TEST, Evaluation, Sample, evaluation_of
+from rlapps.evaluation.scores import Evaluation, evaluation_of
 from rlapps.files import sha256_of, write_atomically
 from rlapps.loading import registry_errors
 from rlapps.plugin.descriptors import Agent
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
 from rlapps.records import LEARNED
+from rlapps.stats.intervals import Estimate
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.folders import HEARTBEAT_SECONDS, RunFolder
 from rlapps.training.plan import Plan, agent_of
 from rlapps.training.results import TrainResult

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlapps.evaluation.gate import limit_faults
-from rlapps.evaluation.intervals import Estimate
 from rlapps.evaluation.scores import Evaluation
+from rlapps.stats.intervals import Estimate
 
 
 @dataclass(frozen=True, repr=False)

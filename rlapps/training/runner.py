@@ -13,14 +13,15 @@ from threadpoolctl import threadpool_limits
 
 from rlapps.agents.learner import Job, Learner
 from rlapps.compiled.jit import work_clock
+from rlapps.envs.state import nested, part
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import VALIDATION, Measurement, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.plugin.descriptors import Score, load
 from rlapps.plugin.settings import checked
 from rlapps.policy import sealed
 from rlapps.policy.assembly import unguarded
 from rlapps.policy.runtime import Policy
-from rlapps.problems.state import nested, part
+from rlapps.tasks.scoring import VALIDATION, Measurement, Sample
 from rlapps.training.origins import Origin, hand_over
 from rlapps.training.plan import Plan, agent_of
 from rlapps.training.setup import Setup
@@ -112,8 +113,8 @@ class Runner:
 
     def _validate(self, metrics: dict[str, float]) -> None:
         task, standing, policy = self.setup.task, self.standing, self.learner.policy()
-        if (view := self.setup.problem.view) and self.agent.uses_view:
-            policy = view.enclose(policy)
+        if self.agent.uses_view:
+            policy = self.setup.problem.enclose(policy)
         if task.explores is not None and policy.manifest.explores != task.explores:
             if policy.manifest.explores:
                 log.warning(

@@ -11,13 +11,10 @@ from rlapps.compiled.rng import seeds
 from rlapps.data import Data, PathLike, frozen
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
-from rlapps.evaluation.fronts import HYPERVOLUME, as_scored
+from rlapps.evaluation.fronts import as_scored
 from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.scores import (
-    RECORDED,
-    TEST,
     Evaluation,
-    Sample,
     baseline_policies,
     checked_count,
     evaluation_of,
@@ -27,9 +24,10 @@ from rlapps.evaluation.scores import (
 from rlapps.loading import fetch, load_policy, parse, registry, version_of
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
 from rlapps.tables.choosing import on_top, with_table_options
 from rlapps.tables.source import DateOrder, file_of
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.scoring import HYPERVOLUME, RECORDED, TEST, Sample
 from rlapps.training.plan import promised_limits
 from rlapps.training.results import Result
 from rlapps.training.setup import (

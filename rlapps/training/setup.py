@@ -16,9 +16,9 @@ from rlapps.plugin.host import host
 from rlapps.plugin.settings import S, checked
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
 from rlapps.tables.choosing import choices_from, split_options
 from rlapps.tables.source import file_of
+from rlapps.tasks.problem import Problem
 
 _MOST_IN_FOLDER = 200_000
 

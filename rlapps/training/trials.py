@@ -9,18 +9,11 @@ from typing import Any, Protocol
 from rlapps.data import Data, as_paths
 from rlapps.errors import UserError
 from rlapps.evaluation.gate import LEAST_EPISODES
-from rlapps.evaluation.scores import (
-    TEST,
-    Evaluation,
-    Sample,
-    concluded,
-    measure,
-    mismatch,
-    rivals_of,
-)
+from rlapps.evaluation.scores import Evaluation, concluded, measure, mismatch, rivals_of
 from rlapps.plugin.host import host
 from rlapps.policy.manifest import DataFile, Provenance
 from rlapps.policy.runtime import Policy
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.plan import limits_in
 from rlapps.training.setup import Setup, describe_file, stored_options
 

@@ -12,10 +12,10 @@ from rlapps.agents.bandits.learner import live_of
 from rlapps.agents.bandits.model import RewardModel, Rounds
 from rlapps.agents.bandits.settings import BanditSettings, LinearThompson, LinUcb, SquareCb
 from rlapps.errors import UserError
-from rlapps.policy.exploring import Explorer, chance_of_being_best, inverse_gap
+from rlapps.policy.exploring import Explorer, inverse_gap, probability_of_being_best
 from rlapps.policy.manifest import BanditHead
-from rlapps.problems.features import Candidates, Features
-from rlapps.problems.spaces import Box, Discrete
+from rlapps.spaces import Box, Discrete
+from rlapps.spaces.features import Candidates, Features
 from tests import envs
 from tests.harness import learn
 from tests.logs.worlds import clicks, saved
@@ -117,8 +117,8 @@ def test_the_rules_on_worked_examples():
     assert inverse_gap(np.array([[0.5, 0.3, -np.inf, 0.4]]), 10)[0] == pytest.approx(
         [0.55, 0.2, 0, 0.25]
     )
-    chances = chance_of_being_best(np.array([[1.0, 0.0]]), np.array([[0.6, 0.8]]))
-    assert chances[0, 0] == pytest.approx(norm.cdf(1), abs=2e-3)
+    probs = probability_of_being_best(np.array([[1.0, 0.0]]), np.array([[0.6, 0.8]]))
+    assert probs[0, 0] == pytest.approx(norm.cdf(1), abs=2e-3)
     optimist = Explorer(BanditHead(rule="upper-bound", strength=2, epsilon=0.1), Discrete(n=2))
     scores = np.array([[[0.5, 0.01], [0.4, 0.1]]])
     assert optimist.distribution(scores, None, explore=True)[0] == pytest.approx([0.05, 0.95])
@@ -134,11 +134,11 @@ def test_every_legal_choice_keeps_its_floor(rule, seed, power):
     rng = np.random.default_rng(seed)
     scores, masks = abs(rng.normal(size=(5, 6, 2))) * 10.0**power, rng.random((5, 6)) < 0.6
     masks[:, seed % 6] = True
-    chances = Explorer(BanditHead(rule=rule, epsilon=0.06), Discrete(n=6)).distribution(
+    probs = Explorer(BanditHead(rule=rule, epsilon=0.06), Discrete(n=6)).distribution(
         scores, masks, True
     )
-    assert chances.sum(axis=1) == pytest.approx(1) and (chances[~masks] == 0).all()
-    assert (chances[masks] >= 0.01 - 1e-12).all()
+    assert probs.sum(axis=1) == pytest.approx(1) and (probs[~masks] == 0).all()
+    assert (probs[masks] >= 0.01 - 1e-12).all()
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,8 @@ def test_reported_probabilities_are_true_whatever_else_is_in_the_batch(priced):
     decisions = priced.act_batch(
         [{"segment": "old"}] * 3000, candidates=offers, rng=np.random.default_rng(0)
     )
-    for action, chance in {d.action: d.probability for d in decisions}.items():
-        assert sum(d.action == action for d in decisions) / 1500 == pytest.approx(chance, abs=0.04)
+    for action, prob in {d.action: d.probability for d in decisions}.items():
+        assert sum(d.action == action for d in decisions) / 1500 == pytest.approx(prob, abs=0.04)
     alone = priced.act({"segment": "old"}, candidates=offers[0])
     assert alone.probability == pytest.approx(
         next(d.probability for d in decisions if d.action == alone.action)

@@ -13,7 +13,7 @@ from rlapps.agents.reward_unit import SIZE
 from rlapps.api import Box, Discrete, Dynamics, Job, Problem, UserError, kernel, play, seeds
 from rlapps.plugin.host import host
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.problem import require_fit
+from rlapps.tasks.matching import require_fit
 
 # Three legs take 2, 0.5 and 1 seconds, and pay 1, 8 and 16. With a discount of 1/4 a second:
 VALUES = [1 + 8 / 16 + 16 / 32, 8 + 16 / 2, 16]

@@ -7,7 +7,8 @@ import pytest
 
 from rlapps.agents.hierarchy import hq, maxq, options
 from rlapps.agents.hierarchy.settings import HqSettings, MaxqSettings, OptionsSettings
-from rlapps.api import Call, Discrete, Job, Model, Subtask, model_problem, with_subtasks
+from rlapps.api import Discrete, Job, Model, model_problem
+from rlapps.api.hierarchy import Call, Subtask, with_subtasks
 
 LEFT, RIGHT = 0, 1
 # The calls: the root's of the subtask and of RIGHT, then the subtask's own.

@@ -9,10 +9,10 @@ import rlapps
 from rlapps.agents.learner import Job
 from rlapps.agents.planning.mdp import PolicyIteration, ValueIteration
 from rlapps.agents.planning.settings import Planning
+from rlapps.envs.model import Model
 from rlapps.errors import UserError
-from rlapps.problems.model import Model
-from rlapps.problems.model_env import model_problem
-from rlapps.problems.spaces import Discrete
+from rlapps.spaces import Discrete
+from rlapps.tasks.models import model_problem
 from tests.harness import learn
 
 PLANNERS = ["value-iteration", "policy-iteration"]
@@ -43,14 +43,14 @@ def test_an_undiscounted_plan_does_not_go_round_in_circles(agent):
 @given(st.integers(0, 9999), st.sampled_from([0.0, 0.5, 0.9, 0.999]))
 def test_planners_match_the_best_of_all_policies_on_random_models(seed, gamma):
     rng, count = np.random.default_rng(seed), 4
-    chances = rng.dirichlet(np.full(count, 0.3), (count, 2))
-    rewards, ends = rng.normal(size=chances.shape), rng.random(chances.shape) < 0.1
-    states, actions, successors = np.indices(chances.shape).reshape(3, -1)
+    probs = rng.dirichlet(np.full(count, 0.3), (count, 2))
+    rewards, ends = rng.normal(size=probs.shape), rng.random(probs.shape) < 0.1
+    states, actions, successors = np.indices(probs.shape).reshape(3, -1)
     model = Model.from_outcomes(
         states=states,
         actions=actions,
         successors=successors,
-        probabilities=chances.ravel(),
+        probabilities=probs.ravel(),
         rewards=rewards.ravel(),
         ends=ends.ravel(),
         start=np.eye(count)[0],
@@ -59,8 +59,8 @@ def test_planners_match_the_best_of_all_policies_on_random_models(seed, gamma):
     best = -np.inf
     for policy in itertools.product(range(2), repeat=count):
         taken = np.arange(count), policy
-        going_on = np.eye(count) - gamma * (chances * ~ends)[taken]
-        best = max(best, np.linalg.solve(going_on, (chances * rewards)[taken].sum(axis=1))[0])
+        going_on = np.eye(count) - gamma * (probs * ~ends)[taken]
+        best = max(best, np.linalg.solve(going_on, (probs * rewards)[taken].sum(axis=1))[0])
     problem = model_problem(model, Discrete(n=count), Discrete(n=2), max_steps=9, discount=gamma)
     for planner in (ValueIteration, PolicyIteration):
         progress = planner(Job(problem, 10**5, 0), Planning()).advance(10**5)

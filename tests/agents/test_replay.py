@@ -8,33 +8,33 @@ from hypothesis import strategies as st
 from rlapps.agents.deep import replay
 from rlapps.compiled.jit import compiled
 from rlapps.compiled.rng import seeds
-from rlapps.problems.frame import new_frame
+from rlapps.envs.frame import new_frame
 from tests import envs
 from tests.harness import runner_for
 
 SIZES = np.array([2])
 
 
-def filled(length, copies, frames, endings, prioritized=False):
+def filled(length, n_envs, frames, endings, prioritized=False):
     """A ring, and for each copy a plain list of its episodes. Every observation is unique."""
     ring, frame = (
-        replay.new_ring(length, copies, frames, 1, float, SIZES, prioritized),
-        new_frame(copies, 1, SIZES, 0),
+        replay.new_ring(length, n_envs, frames, 1, float, SIZES, prioritized),
+        new_frame(n_envs, 1, SIZES, 0),
     )
     names = iter(range(1, 10**6))
-    episodes = [[{"seen": [next(names)], "ending": 0}] for _ in range(copies)]
+    episodes = [[{"seen": [next(names)], "ending": 0}] for _ in range(n_envs)]
     frame.observations[:, 0] = [own[0]["seen"][0] for own in episodes]
     compiled(replay.begin)(ring, frame)
-    for step in range(len(endings) // copies):
-        for copy, own in enumerate(episodes):
-            own[-1]["ending"] = ending = endings[step * copies + copy]
+    for step in range(len(endings) // n_envs):
+        for env_id, own in enumerate(episodes):
+            own[-1]["ending"] = ending = endings[step * n_envs + env_id]
             own[-1]["seen"].append(next(names))
-            frame.rewards[copy] = frame.final_observations[copy] = own[-1]["seen"][-1]
-            frame.terminated[copy], frame.truncated[copy] = ending == 1, ending == 2
+            frame.rewards[env_id] = frame.final_observations[env_id] = own[-1]["seen"][-1]
+            frame.terminated[env_id], frame.truncated[env_id] = ending == 1, ending == 2
             if ending:
                 own.append({"seen": [next(names)], "ending": 0})
-            frame.observations[copy] = own[-1]["seen"][-1]
-        compiled(replay.add)(ring, frame, np.zeros((copies, 1), np.float32))
+            frame.observations[env_id] = own[-1]["seen"][-1]
+        compiled(replay.add)(ring, frame, np.zeros((n_envs, 1), np.float32))
     return ring, [episode for own in episodes for episode in own]
 
 
@@ -46,8 +46,8 @@ def filled(length, copies, frames, endings, prioritized=False):
     st.booleans(),
     st.lists(st.sampled_from([0, 0, 0, 1, 2]), min_size=3, max_size=150),
 )
-def test_every_drawn_step_really_happened(length, copies, frames, lookahead, prioritized, endings):
-    ring, episodes = filled(length + frames, copies, frames, endings, prioritized)
+def test_every_drawn_step_really_happened(length, n_envs, frames, lookahead, prioritized, endings):
+    ring, episodes = filled(length + frames, n_envs, frames, endings, prioritized)
     batch = replay.new_batch(ring, 60, hindsight=True)
     compiled(replay.draw)(ring, batch, 0.5, lookahead, seeds(1, 0))
     for row, stack in enumerate(batch.observations.tolist()):

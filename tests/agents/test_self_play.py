@@ -5,22 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rlapps.api import (
+from rlapps.api import Baseline, Operation, Task, Tuning, UserError, stage
+from rlapps.api.games import (
     CHANCE,
     MOVE,
     OVER,
-    Baseline,
     Board,
     Game,
     Moves,
-    Operation,
     Status,
-    Task,
-    Tuning,
-    UserError,
     game_problem,
     random_player,
-    stage,
 )
 from rlapps.plugin.host import host
 from tests.harness import learn, runner_for, stopped_and_resumed

@@ -8,16 +8,16 @@ from rlapps.agents.deep import torch_layers
 from rlapps.agents.deep.architecture import Architecture, Tower
 from rlapps.agents.self_play import outcomes
 from rlapps.agents.self_play.alphazero import loss_gradient
-from rlapps.agents.self_play.experience import Experience, Lesson, revise
+from rlapps.agents.self_play.experience import Batch, Experience, revise
 from rlapps.agents.self_play.lookahead import Judge
 from rlapps.agents.self_play.n_tuples import new_n_tuples
 from rlapps.agents.self_play.residual import ResidualTower
 from rlapps.agents.self_play.search import distinct_moves, halving_schedule
 from rlapps.agents.self_play.td import lambda_returns
 from rlapps.agents.self_play.value_network import new_value_network, region_links
+from rlapps.envs.game import Moves
+from rlapps.envs.game_env import random_starts
 from rlapps.policy.operations import Mlp
-from rlapps.problems.game import Moves
-from rlapps.problems.game_env import random_starts
 from rlapps_games.backgammon import Backgammon
 from rlapps_games.othello import Othello
 from rlapps_games.tic_tac_toe import TicTacToe
@@ -42,11 +42,11 @@ def test_lambda_returns_are_cut_at_a_random_move_and_turned_to_the_side_to_move(
 
 
 def test_a_gammon_for_one_side_is_a_lost_gammon_for_the_other():
-    chances = np.zeros((2, 5))
-    outcomes.for_side_0(None, np.array([2, 2]), np.array([1, 0]), np.array([2.0, -3.0]), chances)
-    assert chances.tolist() == [[1, 1, 0, 0, 0], [0, 0, 0, 1, 1]]
-    outcomes.turn_over(chances[0])
-    assert outcomes.points(chances).tolist() == [-2, -3]
+    probs = np.zeros((2, 5))
+    outcomes.for_side_0(None, np.array([2, 2]), np.array([1, 0]), np.array([2.0, -3.0]), probs)
+    assert probs.tolist() == [[1, 1, 0, 0, 0], [0, 0, 0, 1, 1]]
+    outcomes.turn_over(probs[0])
+    assert outcomes.points(probs).tolist() == [-2, -3]
 
 
 def test_value_targets_stop_at_the_game_before():
@@ -110,8 +110,8 @@ def test_a_full_lookahead_is_minimax(rng):
     game = TicTacToe()
     judge = Judge(game, dense_network(game, rng))
     moves, _, judged = judge.options(np.array([game.read(["a3"])]), 7)
-    assert outcomes.points(judged.chances).tolist() == [float(code != 4) for code in moves.codes]
-    assert game.status(judged.leaves).outcomes.tolist() == outcomes.points(judged.chances).tolist()
+    assert outcomes.points(judged.probs).tolist() == [float(code != 4) for code in moves.codes]
+    assert game.status(judged.leaves).outcomes.tolist() == outcomes.points(judged.probs).tolist()
 
 
 def test_lookahead_averages_over_the_dice(rng):
@@ -119,7 +119,7 @@ def test_lookahead_averages_over_the_dice(rng):
     game, state = Backgammon(), np.zeros((1, 56), np.int8)
     state[0, [0, 1, 26, 32, 53, 54]] = 12, 3, 14, 1, 2, 1
     _, _, judged = Judge(game, dense_network(game, rng)).options(state, 2)
-    assert judged.chances[0] == pytest.approx([9 / 36, 0, 0, 0, 0])
+    assert judged.probs[0] == pytest.approx([9 / 36, 0, 0, 0, 0])
 
 
 def test_sequential_halving_follows_the_paper():
@@ -140,7 +140,7 @@ def test_the_alphazero_gradient_is_torchs(rng):
     legal = rng.random((6, 5)) < 0.6
     legal[:, 0] = True
     policies = rng.random((6, 5)) * legal
-    lesson = Lesson(None, legal, policies / policies.sum(1, keepdims=True), rng.uniform(-1, 1, 6))
+    lesson = Batch(None, legal, policies / policies.sum(1, keepdims=True), rng.uniform(-1, 1, 6))
     outputs = torch.tensor(rng.standard_normal((6, 6)), requires_grad=True)
     logits = outputs[:, :-1].masked_fill(torch.tensor(~legal), -1e9)
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor(lesson.policies))

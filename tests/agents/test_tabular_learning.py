@@ -8,7 +8,7 @@ from rlapps.agents.tabular.learner import TabularLearner
 from rlapps.agents.tabular.settings import Sarsa
 from rlapps.errors import UserError
 from rlapps.plugin.host import host
-from rlapps.problems.gym_problem import gym_problem
+from rlapps.tasks.gym import gym_problem
 from tests import envs
 from tests.harness import learn, runner_for, setup_of
 

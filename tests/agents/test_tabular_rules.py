@@ -116,7 +116,7 @@ def test_boltzmann_is_a_softmax_down_to_temperature_zero(boltzmann, base, gap, t
     see(boltzmann, 0, 0)
     gap = base + gap - base
     expected = expit(gap / temperature) if temperature > 1e-300 else (1 + np.sign(gap)) / 2
-    assert boltzmann.views.chances[0] == pytest.approx([expected, 1 - expected], abs=1e-7)
+    assert boltzmann.views.probs[0] == pytest.approx([expected, 1 - expected], abs=1e-7)
 
 
 @given(st.lists(st.tuples(st.integers(0, 11), st.floats(0, 9)), min_size=1))

@@ -9,8 +9,8 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 
+from rlapps.envs import bellman
 from rlapps.policy.onnx_export import to_onnx
-from rlapps.problems import bellman
 from tests.envs import OneStep
 from tests.harness import learn, runner_for, setup_of
 

@@ -14,7 +14,6 @@ from rlapps.api import (
     Box,
     DataFiles,
     Discrete,
-    DiscreteHead,
     Dynamics,
     Limit,
     Operation,
@@ -27,19 +26,19 @@ from rlapps.api import (
     Settings,
     Task,
     Tuning,
-    assemble,
     gym_problem,
     hookimpl,
     kernel,
-    measurement,
     packed,
     random_policy,
-    require_extra,
     stage,
     table_policy,
     uniform,
     unpacked,
 )
+from rlapps.api.errors import require_extra
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.scoring import measurement
 
 LIMIT = 12
 _scores = itertools.count()
@@ -211,6 +210,9 @@ def task(name, kind="clean", baseline=None, **fields):
     baselines = (Baseline("ours", "", baseline), RANDOM) if baseline else (RANDOM,)
     usual = {"problem": partial(tank, kind), "tuning": Tuning("sarsa"), "baselines": baselines}
     return Task(f"planted/{name}", "", **usual | fields)
+
+
+RLAPPS_API = 2
 
 
 @hookimpl

@@ -8,6 +8,7 @@ STEPS = 100
 LIGHT = """
 import click
 from rlapps.api import Command, Operation, Rule, hookimpl
+RLAPPS_API = 2
 {top}
 @hookimpl
 def rlapps_commands():
@@ -34,7 +35,7 @@ def installed(tmp_path_factory):
         heavy_stranger=source("heavy-stranger", "import plug_library"),
         misspelt=source("misspelt", operations="Operation('a', 1, 'json:no'), Rule('b', 'no:b')"),
         usurper=source("games"),
-        future=source("future", "RLAPPS_API = 2"),
+        future=source("future", "RLAPPS_API = 3"),
     )
     (library := folder / "plug_library").mkdir()
     for number in range(50):
@@ -96,7 +97,7 @@ def installed(tmp_path_factory):
         ("heavy_hook", "listing", "imports pydantic", "Move that import"),
         ("heavy_stranger", "listing", "imports plug_library", "Move that import"),
         ("usurper", "code", "claims the command games", "another id"),
-        ("future", "code", "plugin API 2", "RLAPPS_API"),
+        ("future", "code", "plugin API 3", "RLAPPS_API"),
     ],
 )  # fmt: skip
 def test_a_planted_fault_is_found_and_nothing_else(name, check, message, mend):

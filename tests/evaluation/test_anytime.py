@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from rlapps.evaluation import off_policy
-from rlapps.evaluation.anytime import confidence_sequence, plausible_range
-from rlapps.evaluation.intervals import Estimate
-from rlapps.evaluation.off_policy import Outcomes, Weighted, e_value
-from rlapps.evaluation.scores import difference, measurement
+from rlapps.evaluation.scores import difference
+from rlapps.stats import off_policy
+from rlapps.stats.anytime import confidence_sequence, plausible_range
+from rlapps.stats.intervals import Estimate
+from rlapps.stats.off_policy import Outcomes, Weighted, e_value
+from rlapps.tasks.scoring import measurement
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.5])

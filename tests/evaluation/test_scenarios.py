@@ -9,11 +9,12 @@ import rlapps
 from rlapps.cli.scores import evidence_in_words, print_scores
 from rlapps.evaluation.gate import score_faults
 from rlapps.evaluation.gym_tasks import function_task
-from rlapps.evaluation.scores import TEST, Sample, evaluation_of, measure
+from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy, table_policy
-from rlapps.problems.gym_problem import gym_problem
 from rlapps.reports.parts import parts_of
 from rlapps.reports.subjects import subject_of
+from rlapps.tasks.gym import gym_problem
+from rlapps.tasks.scoring import TEST, Sample
 
 PRICES = (3.0, -1.0, 4.0, -1.0, -5.0, 9.0)
 FORESIGHT = [price > 0 for price in PRICES]  # It earns 16.

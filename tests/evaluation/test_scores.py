@@ -8,10 +8,11 @@ from scipy import stats
 from rlapps.compiled.rng import seeds
 from rlapps.evaluation import gate
 from rlapps.evaluation.episodes import play
-from rlapps.evaluation.intervals import mean_of
-from rlapps.evaluation.scores import TEST, Measurement, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.plugin.descriptors import Limit, Score
 from rlapps.policy.assembly import random_policy
+from rlapps.stats.intervals import mean_of
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 from tests.harness import learn, setup_of
 
 

@@ -16,15 +16,15 @@ DRINKS = [
 ]
 
 
-def event(id="e", action=2, cost=-2, chance=0.2, **more):
+def event(id="e", action=2, cost=-2, prob=0.2, **more):
     return {
         "_label_cost": cost,
-        "_label_probability": chance,
+        "_label_probability": prob,
         "_label_Action": action,
         "_labelIndex": action - 1,
         "EventId": str(id),
         "a": [action, 3 - action],
-        "p": [chance, 1 - chance],
+        "p": [prob, 1 - prob],
         "c": {"User": [{"age": 30, "_name": "secret"}], "_multi": DRINKS},
     } | more
 

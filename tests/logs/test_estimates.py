@@ -6,10 +6,11 @@ import rlapps
 from rlapps.errors import UserError
 from rlapps.logs import estimates
 from rlapps.logs.one_step import OneStep
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import ContinuousHead
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Box
+from rlapps.policy.spec import stage
+from rlapps.spaces import Box
+from rlapps.tasks.problem import Problem
 from tests.harness import learn
 from tests.logs.worlds import (
     RATES,

@@ -9,11 +9,12 @@ from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
 from rlapps.logs.sheets import Spaces
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Box, Discrete
+from rlapps.policy.spec import stage
+from rlapps.spaces import Box, Discrete
 from rlapps.tables import delimited
+from rlapps.tasks.problem import Problem
 from rlapps.training.setup import set_up, task_of
 from tests.harness import learn, setup_of
 from tests.logs.worlds import clicks, corridor, corridor_policy, read, saved

@@ -7,8 +7,8 @@ import pytest
 import rlapps
 from rlapps.errors import UserError
 from rlapps.policy.assembly import table_policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Discrete
+from rlapps.spaces import Discrete
+from rlapps.tasks.problem import Problem
 from tests.harness import learn
 from tests.logs.worlds import corridor, corridor_policy, corridor_value, read, saved
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rlapps
-from rlapps.problems.features import category_code
+from rlapps.spaces.features import category_code
 from tests.harness import learn, setup_of
 from tests.logs.worlds import saved, trial
 

@@ -11,7 +11,7 @@ import rlapps
 from rlapps.errors import UserError
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.problems.spaces import Box, Discrete
+from rlapps.spaces import Box, Discrete
 from rlapps.tables import delimited
 from tests.harness import setup_of
 from tests.logs.worlds import clicks, corridor, read, saved

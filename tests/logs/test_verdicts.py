@@ -27,9 +27,9 @@ def judged(file):
     return lambda frame, action="B", **said: rlapps.estimate(always(action), file(frame), **said)
 
 
-def even(rng, rows, of_a=0.1, of_b=0.12, chance=0.5, **more):
+def even(rng, rows, of_a=0.1, of_b=0.12, prob=0.5, **more):
     b = rng.random(rows) < 0.5
-    return trial(b, rng.random(rows) < np.where(b, of_b, of_a), chance, **more)
+    return trial(b, rng.random(rows) < np.where(b, of_b, of_a), prob, **more)
 
 
 def targeted(rng, rows=12_000):
@@ -303,9 +303,9 @@ def test_rows_that_were_drawn_together_count_as_one(judged, rng, kind):
     assert result.difference.mean - result.difference.low > 2.5 * 0.5 / np.sqrt(400)
 
 
-def confounded(rng, keen, chance, **more):
+def confounded(rng, keen, prob, **more):
     """B costs everyone 0.03, and goes to the `keen` with this chance."""
-    b = rng.random(len(keen)) < np.where(keen, chance, 1 - chance)
+    b = rng.random(len(keen)) < np.where(keen, prob, 1 - prob)
     return trial(b, rng.random(len(keen)) < 0.1 + 0.2 * keen - 0.03 * b, None, **more)
 
 

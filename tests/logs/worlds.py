@@ -5,10 +5,11 @@ import pandas as pd
 
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.policy.assembly import assemble, stage, table_policy
+from rlapps.policy.assembly import assemble, table_policy
 from rlapps.policy.manifest import DiscreteHead
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Box, Discrete
+from rlapps.policy.spec import stage
+from rlapps.spaces import Box, Discrete
+from rlapps.tasks.problem import Problem
 
 # By segment and ad.
 RATES = np.array([[0.05, 0.25, 0.10], [0.30, 0.05, 0.10]])
@@ -31,10 +32,10 @@ def clicks(rows, seed=0, logging=LOGGING, rates=RATES):
     )
 
 
-def ad_policy(chances):
+def ad_policy(probs):
     segments = Discrete(n=2, values=tuple(SEGMENTS), name="segment")
     problem = Problem(segments, Discrete(n=3, values=tuple(ADS)), None, 1)
-    return table_policy(problem, np.array(chances, float), "probabilities")
+    return table_policy(problem, np.array(probs, float), "probabilities")
 
 
 # A corridor of three cells. Action 1 moves on with chance 0.8, and pays 1 on leaving the last;
@@ -79,11 +80,11 @@ def read(path, candidates=False, default=None, **named):
     return log.dataset(log.spaces(candidates), default)
 
 
-def trial(b, reward, chance=0.5, **more):
-    """A log of A and B, where `chance` is that of B."""
+def trial(b, reward, prob=0.5, **more):
+    """A log of A and B, where `prob` is that of B."""
     frame = pd.DataFrame({**more, "action": np.where(b, "B", "A"), "reward": 1.0 * reward})
     frame["x"] = more.get("x", np.random.default_rng(len(b)).random(len(b)).round(3))
-    return frame if chance is None else frame.assign(propensity=np.where(b, chance, 1 - chance))
+    return frame if prob is None else frame.assign(propensity=np.where(b, prob, 1 - prob))
 
 
 def always(action, actions=("A", "B")):

@@ -4,8 +4,9 @@ import pytest
 
 from rlapps import UserError
 from rlapps.agents.objectives.conditioned import even_shares
-from rlapps.evaluation.scores import TEST, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from tests.harness import learn, runner_for, setup_of, stopped_and_resumed
 from tests.objectives.worlds import Dial, Orchard
 

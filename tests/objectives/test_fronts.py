@@ -9,10 +9,10 @@ from hypothesis.extra.numpy import arrays
 
 from rlapps import UserError
 from rlapps.evaluation import gate
-from rlapps.evaluation.fronts import Front
-from rlapps.evaluation.hypervolume import hypervolume, hypervolume_samples, undominated
+from rlapps.evaluation.fronts import front_of
 from rlapps.evaluation.probing import reference_of
-from rlapps.evaluation.scores import measurement
+from rlapps.stats.hypervolume import hypervolume, hypervolume_samples, undominated
+from rlapps.tasks.scoring import measurement
 from rlapps.training.plan import tuning_of
 from tests.harness import setup_of
 from tests.objectives.worlds import Dial, Orchard, Web
@@ -84,7 +84,7 @@ def test_a_promotion_may_not_lose_the_rest_of_the_front():
     setup = setup_of(Dial, objective_reference=[0, 0])
 
     def scored(*points):
-        front = Front.of(setup.problem, np.tile(points, (40, 1, 1)).astype(float))
+        front = front_of(setup.problem, np.tile(points, (40, 1, 1)).astype(float))
         return replace(measurement(np.full(40, 5.0), {}), front=front)
 
     whole, part = scored((1, 3), (4, 2)), scored((4, 2))

@@ -4,8 +4,9 @@ import pytest
 from rlapps import UserError
 from rlapps.agents.objectives.hybrid import next_values
 from rlapps.evaluation.episodes import steps_of
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, measure
+from rlapps.evaluation.scores import baseline_policies, measure
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from tests.harness import runner_for, setup_of, stopped_and_resumed
 from tests.objectives.worlds import Orchard
 
@@ -27,7 +28,7 @@ def test_the_mazes_parts_add_up_to_its_reward_and_follow_what_is_seen():
     problem, endings = setup.problem, np.zeros(2)
     rule = baseline_policies(setup.task, problem)["nearest-pellet"]
     for step in steps_of(problem, rule, np.arange(40, dtype=np.uint64)):
-        frame, live = step.env.frame, step.copies
+        frame, live = step.env.frame, step.env_ids
         ended = (frame.terminated | frame.truncated)[live, None]
         after = np.where(ended, frame.final_observations[live], frame.observations[live])
         ghosts, pellets = np.split(frame.measures[live, 3:], [2], axis=1)

@@ -11,8 +11,9 @@ import rlapps
 from rlapps import UserError
 from rlapps.data import data_path
 from rlapps.evaluation.front_plot import front_picture
-from rlapps.evaluation.scores import TEST, VALIDATION, Sample, evaluation_of, measure
+from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, VALIDATION, Sample
 from tests.harness import learn, runner_for, serving, setup_of, stopped_and_resumed
 from tests.objectives.worlds import Orchard, Web
 
@@ -64,8 +65,8 @@ def test_the_sea_is_mo_gymnasiums_step_for_step():
     ours, theirs = (env.reset(np.arange(8, dtype=np.uint64)) for env in envs)
     rng, found = np.random.default_rng(0), set()
     for step in range(1500):
-        chances = [0.1, 0.3, 0.1, 0.5] if step % 300 > 110 else [0.4, 0.1, 0.1, 0.4]
-        actions = rng.choice(4, (8, 1), p=chances).astype(float)
+        probs = [0.1, 0.3, 0.1, 0.5] if step % 300 > 110 else [0.4, 0.1, 0.1, 0.4]
+        actions = rng.choice(4, (8, 1), p=probs).astype(float)
         for env in envs:
             env.step(actions)
         assert all(map(np.array_equal, ours, theirs))

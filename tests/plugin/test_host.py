@@ -12,6 +12,8 @@ GOOD = """
 import click
 from rlapps.api import Baseline, Command, Task, Tuning, hookimpl
 
+RLAPPS_API = 2
+
 def problem(options, data):
     from rlapps.api import gym_problem
     from tests.envs import offset
@@ -33,8 +35,8 @@ def rlapps_commands():
 BROKEN = {
     "crashes": "raise RuntimeError('no licence server')",
     "exits": "import sys; sys.exit(3)",
-    "misspelt": "from rlapps.api import hookimpl\n@hookimpl\ndef rlapps_task(): return []",
-    "junk": "from rlapps.api import hookimpl\n@hookimpl\ndef rlapps_agents(): return ['ppo']",
+    "misspelt": "from rlapps.api import hookimpl\nRLAPPS_API = 2\n@hookimpl\ndef rlapps_task(): return []",
+    "junk": "from rlapps.api import hookimpl\nRLAPPS_API = 2\n@hookimpl\ndef rlapps_agents(): return ['ppo']",
 }
 
 

@@ -8,6 +8,8 @@ from tests.plugin.installing import on_the_path, write
 SOURCE = """
 from rlapps.api import Rule, hookimpl
 
+RLAPPS_API = 2
+
 def order(observation, up_to):
     return up_to - observation[0]
 

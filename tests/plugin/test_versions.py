@@ -15,13 +15,16 @@ def plugins(tmp_path_factory):
     folder = write(
         tmp_path_factory.mktemp("site"),
         silent=offering("silent"),
-        current=offering("current", "RLAPPS_API = 1"),
-        newer=offering("newer", "RLAPPS_API = 2"),
+        current=offering("current", "RLAPPS_API = 2"),
+        previous=offering("previous", "RLAPPS_API = 1", "from rlapps.api import team_problem"),
+        newer=offering("newer", "RLAPPS_API = 4"),
         older=offering("older", "RLAPPS_API = 0"),
         unimportable=offering("x", "from rlapps.api import Novelty", "RLAPPS_API: int = 7  # Ours"),
         broken=offering("x", "from rlapps.api import Novelty", "RLAPPS_API = 1"),
         spelled=offering("spelled", "RLAPPS_API = '1.0'"),
-        a_bad_hook=offering("leaked", "@hookimpl\ndef rlapps_tasks(unknown): return []"),
+        a_bad_hook=offering(
+            "leaked", "RLAPPS_API = 2", "@hookimpl\ndef rlapps_tasks(unknown): return []"
+        ),
     )
     (folder / "plug_parent").mkdir()
     (folder / "plug_parent/__init__.py").write_text("from rlapps.api import Novelty")
@@ -33,16 +36,17 @@ def plugins(tmp_path_factory):
         yield {plugin.id: " ".join(plugin.faults) for plugin in host().plugins}
 
 
-def test_only_plugins_for_this_version_are_loaded(plugins):
+def test_only_plugins_for_a_known_version_are_loaded(plugins):
     ours = {id for id in host().commands if "plug-" in host().owner("command", id).distribution}
-    assert ours == {"silent", "current"}
-    assert plugins["silent"] == plugins["current"] == plugins["classic"] == ""
+    assert ours == {"previous", "current"}
+    assert "needs the line RLAPPS_API = 2" in plugins["silent"]
+    assert plugins["previous"] == plugins["current"] == plugins["classic"] == ""
 
 
 @pytest.mark.parametrize(
     ("name", "version", "way_out"),
     [
-        ("newer", 2, "Upgrade rlapps, or install a release of plug-newer for API 1"),
+        ("newer", 4, "Upgrade rlapps, or install a release of plug-newer for API 2"),
         ("older", 0, "Upgrade plug-older"),
         ("unimportable", 7, "Upgrade rlapps"),
         ("nested", 3, "Upgrade rlapps"),
@@ -50,7 +54,7 @@ def test_only_plugins_for_this_version_are_loaded(plugins):
 )
 def test_a_refusal_names_both_versions_and_the_way_out(plugins, name, version, way_out):
     assert (
-        f"written for plugin API {version}, and this rlapps has API 1. {way_out}" in plugins[name]
+        f"written for plugin API {version}, and this rlapps has API 2. {way_out}" in plugins[name]
     )
 
 
@@ -58,7 +62,7 @@ def test_other_failures_keep_their_own_cause(plugins):
     assert "ImportError: cannot import name 'Novelty'" in plugins["broken"]
     assert "No module named 'plug_nowhere'" in plugins["absent"]
     assert "failed to load" in plugins["malformed"]
-    assert "Write it as RLAPPS_API = 1" in plugins["spelled"]
+    assert "Write it as RLAPPS_API = 2" in plugins["spelled"]
 
 
 def test_bundled_plugins_declare_the_version():

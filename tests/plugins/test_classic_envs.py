@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from rlapps.compiled.rng import seeds
-from rlapps.problems.spaces import same_meaning
+from rlapps.spaces import same_meaning
 from tests.harness import learn, setup_of
 
 

@@ -9,11 +9,13 @@ import pytest
 from scipy import stats
 
 import rlapps
-from rlapps.api import DiscreteHead, assemble, play, random_policy, seeds, stage, table_policy
+from rlapps.api import play, random_policy, seeds, stage, table_policy
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps.evaluation import exact
-from rlapps.evaluation.scores import TEST, Sample, measure
+from rlapps.evaluation.scores import measure
 from rlapps.policy.onnx_export import to_onnx
 from rlapps.serving.replies import reply_to
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps_classic import key_and_door
 from tests.harness import learn, runner_for, setup_of, stopped_and_resumed
 
@@ -30,8 +32,8 @@ def test_the_taxi_is_gymnasiums(rainy):
     env, problem = gymnasium.make("Taxi-v4", is_rainy=rainy), setup_of(TAXI, rainy=rainy).problem
     model, theirs, ours = problem.model, Counter(), Counter()
     for state, action in np.ndindex(500, 6):
-        for chance, *outcome in env.unwrapped.P[state][action]:
-            theirs[state, action, *outcome] += chance
+        for prob, *outcome in env.unwrapped.P[state][action]:
+            theirs[state, action, *outcome] += prob
         for i in range(*model.offsets[6 * state + action :][:2]):
             outcome = model.successors[i], model.rewards[i], model.ends[i]
             ours[state, action, *outcome] += model.probabilities[i]

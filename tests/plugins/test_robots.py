@@ -18,9 +18,9 @@ CART = """<mujoco><worldbody><geom type="plane" size="99 9 1"/>
 </worldbody><actuator><motor site="top" gear="1 0 0 0 0 0" ctrlrange="-70 70"/></actuator></mujoco>"""
 
 
-def trace(task, actions, copies=1, **options):
-    env = setup_of(task, **options).problem.env(copies)
-    rows = [env.reset(seeds(copies, 0)).observations.copy()]
+def trace(task, actions, n_envs=1, **options):
+    env = setup_of(task, **options).problem.env(n_envs)
+    rows = [env.reset(seeds(n_envs, 0)).observations.copy()]
     return np.array(
         rows + [env.step(np.full(env.frame.actions.shape, a)).observations.copy() for a in actions]
     )

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from rlapps.errors import UserError
-from rlapps.evaluation.scores import TEST, Sample, evaluation_of
+from rlapps.evaluation.scores import evaluation_of
+from rlapps.tasks.scoring import TEST, Sample
 from tests.harness import learn
 
 

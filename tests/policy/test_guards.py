@@ -9,20 +9,21 @@ import pytest
 from rlapps.api import Baseline, Box, Operation, Task, Tuning, hookimpl, with_view
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, random_policy, stage, unguarded
+from rlapps.policy.assembly import assemble, random_policy, unguarded
 from rlapps.policy.manifest import ContinuousHead
 from rlapps.policy.onnx_export import to_onnx
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import stage
 from rlapps.policy.team import assemble_team
-from rlapps.problems.gym_problem import gym_problem
-from rlapps.problems.team import Member, team_problem
+from rlapps.tasks.gym import gym_problem
+from rlapps.tasks.teams import Member, team_problem
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import set_up
 from tests.envs import Speeding
 from tests.plugin.installing import declare, on_the_path
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 
 def cap(most):
@@ -67,11 +68,11 @@ def flat_out(problem, level=1.0, **stages):
 
 
 def served(problem, **stages):
-    return problem.view.enclose(flat_out(problem.view.problem, **stages)).act([0.0]).action[0]
+    return problem.enclose(flat_out(problem.viewed, **stages)).act([0.0]).action[0]
 
 
 def trained_on(problem):
-    env = problem.view.problem.env(1)
+    env = problem.viewed.env(1)
     env.reset(seeds(1, 0))
     return env.step(np.ones((1, 1))).rewards[0]
 
@@ -99,8 +100,8 @@ def test_each_finishing_stage_reads_what_it_was_made_for(tmp_path):
     number, adding = Box(shape=(1,)), [stage("test-plus-seen")]
     whole = replace(gym_problem(Speeding), observations=number, actions=number)
     problem = with_view(whole, before=[times(2.0)], after=adding)
-    inner = flat_out(problem.view.problem, 0.0, before=[times(3.0)], after=adding)
-    problem.view.enclose(inner).save(tmp_path / "policy")
+    inner = flat_out(problem.viewed, 0.0, before=[times(3.0)], after=adding)
+    problem.enclose(inner).save(tmp_path / "policy")
     policy, expected = Policy.read(tmp_path / "policy"), (2 + 10 * 6) + (1 + 10 * 2)
     graph = onnxruntime.InferenceSession(to_onnx(policy))
     assert policy.act([1.0]).action == expected

@@ -5,9 +5,10 @@ import pytest
 from gymnasium import spaces
 
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
-from rlapps.problems.gym_problem import gym_problem
+from rlapps.policy.spec import stage
+from rlapps.tasks.gym import gym_problem
 from tests import envs
 from tests.harness import learn
 

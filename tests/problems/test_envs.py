@@ -7,19 +7,19 @@ from gymnasium import spaces
 from scipy import stats
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.gym_env import Gym
+from rlapps.envs.model import Model
 from rlapps.errors import UserError
-from rlapps.problems.gym_env import Gym
-from rlapps.problems.gym_problem import gym_problem
-from rlapps.problems.model import Model
-from rlapps.problems.model_env import model_problem
-from rlapps.problems.spaces import Discrete
+from rlapps.spaces import Discrete
+from rlapps.tasks.gym import gym_problem
+from rlapps.tasks.models import model_problem
 from tests.envs import Counter, OneStep
 from tests.harness import learn, setup_of
 
 
-def started(problem, copies=1):
-    env = problem.env(copies)
-    env.reset(seeds(copies, 0))
+def started(problem, n_envs=1):
+    env = problem.env(n_envs)
+    env.reset(seeds(n_envs, 0))
     return env
 
 
@@ -148,12 +148,11 @@ def one_state_model(probabilities, **changes):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_model_is_simulated_with_its_own_probabilities(seed):
-    chances = np.random.default_rng(seed).dirichlet(np.ones(3 + 4 * seed))
-    problem = model_problem(one_state_model(chances), Discrete(n=1), Discrete(n=1), max_steps=9)
+    probs = np.random.default_rng(seed).dirichlet(np.ones(3 + 4 * seed))
+    problem = model_problem(one_state_model(probs), Discrete(n=1), Discrete(n=1), max_steps=9)
     drawn = started(problem, 200_000).step(np.zeros((200_000, 1))).rewards.astype(int)
     assert (
-        stats.chisquare(np.bincount(drawn, minlength=len(chances)), chances * len(drawn)).pvalue
-        > 1e-3
+        stats.chisquare(np.bincount(drawn, minlength=len(probs)), probs * len(drawn)).pvalue > 1e-3
     )
 
 

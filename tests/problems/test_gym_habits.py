@@ -11,11 +11,12 @@ from gymnasium import spaces, wrappers
 from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
 from rlapps.evaluation.episodes import play
-from rlapps.policy.assembly import assemble, random_policy, stage
+from rlapps.policy.assembly import assemble, random_policy
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.onnx_export import to_onnx
-from rlapps.problems.gym_problem import gym_problem
-from rlapps.problems.pettingzoo_problem import parallel_problem
+from rlapps.policy.spec import stage
+from rlapps.tasks.gym import gym_problem
+from rlapps.tasks.pettingzoo import parallel_problem
 from tests.harness import learn, stopped_and_resumed
 
 

@@ -4,9 +4,9 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlapps.envs.gym_spaces import flattener, from_gymnasium
 from rlapps.errors import UserError
-from rlapps.problems.gym_spaces import flattener, from_gymnasium
-from rlapps.problems.spaces import Box, Discrete, plain
+from rlapps.spaces import Box, Discrete, plain
 
 leaves = st.one_of(
     st.builds(spaces.Discrete, st.integers(1, 9), start=st.integers(-5, 5)),

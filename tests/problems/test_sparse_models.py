@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 import rlapps
-from rlapps.api import UserError, optimal_policy, random_policy
+from rlapps.api import UserError, random_policy
+from rlapps.api.policies import optimal_policy
 from rlapps.evaluation import exact
 from rlapps.policy.csv_export import to_csv
 from rlapps.policy.onnx_export import to_onnx

@@ -1,18 +1,9 @@
 import numpy as np
 import pytest
 
-from rlapps.api import (
-    Box,
-    Call,
-    Discrete,
-    MultiDiscrete,
-    Problem,
-    Subtask,
-    UserError,
-    with_subtasks,
-    with_view,
-)
-from rlapps.problems.subtasks import SUBTASKS, hierarchy_of
+from rlapps.api import Box, Discrete, MultiDiscrete, Problem, UserError, with_view
+from rlapps.api.hierarchy import Call, Subtask, with_subtasks
+from rlapps.tasks.subtasks import SUBTASKS, hierarchy_of
 
 PLAIN = Problem(Discrete(n=4, start=10), Discrete(n=2), None, 10)
 WALK = Subtask("walk", [0, 1], ends=np.arange(4) == 3)
@@ -70,7 +61,7 @@ def test_a_subtask_ends_where_it_has_nothing_to_call_and_arrays_may_have_the_spa
     where = np.array([[True, False, False], [True, True, False]])
     subtasks = [Subtask("all", ["step", 1]), Subtask("step", [Call(0, where)], alike=0)]
     whole = Problem(Box(shape=(1,)), Discrete(n=2), None, 10)
-    seen = with_subtasks(with_view(whole, features=space), subtasks).view.problem
+    seen = with_subtasks(with_view(whole, features=space), subtasks).viewed
     links = hierarchy_of(seen, seen.offers[SUBTASKS]).links
     assert links.ends[:, 3].tolist() == [False, True, True, False, False, True]
     assert links.allowed[:, 0].tolist() == where.ravel().tolist()

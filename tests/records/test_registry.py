@@ -8,9 +8,9 @@ import pytest
 
 from rlapps import load_policy
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Discrete
 from rlapps.records import Records, hashes, learned, seen, span_of
+from rlapps.spaces import Discrete
+from rlapps.tasks.problem import Problem
 from rlapps_registry import digests
 from rlapps_registry.store import current_store
 from tests.harness import ROOT

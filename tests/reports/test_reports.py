@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import rlapps
-from rlapps.problems.spaces import Discrete
+from rlapps.spaces import Discrete
 from rlapps.training.recording import SAMPLES
 from rlapps.training.scoring import scores_of
 from tests import envs

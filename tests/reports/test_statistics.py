@@ -11,8 +11,8 @@ from rlapps.evaluation.across_seeds import (
     interquartile_mean,
     probability_of_improvement,
 )
-from rlapps.evaluation.intervals import exactly
-from rlapps.evaluation.scores import measurement
+from rlapps.stats.intervals import exactly
+from rlapps.tasks.scoring import measurement
 
 RNG = np.random.default_rng(5)
 OURS, THEIRS = RNG.normal(1, 1, 20), RNG.normal(0.5, 2, 13)

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Discrete
+from rlapps.spaces import Discrete
+from rlapps.tasks.problem import Problem
 from tests.harness import serving
 
 ACT, BODY = "/v1/policies/coin/act", {"observation": 0}

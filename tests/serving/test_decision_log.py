@@ -16,9 +16,9 @@ import sqlalchemy as sa
 from rlapps.data import data_path
 from rlapps.loading import load_policy
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.features import Candidates, Features
-from rlapps.problems.problem import Problem
 from rlapps.serving.pyfunc import PolicyModel
+from rlapps.spaces.features import Candidates, Features
+from rlapps.tasks.problem import Problem
 from tests import envs
 from tests.harness import eventually, learn, serving, start
 from tests.serving.test_server import LEVEL, act, metric

@@ -9,11 +9,11 @@ import pytest
 
 import rlapps
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.features import Candidates, Features, category_code
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Composite, Discrete
 from rlapps.serving.disclosure import Disclosure, anonymous
 from rlapps.serving.pyfunc import PolicyModel
+from rlapps.spaces import Composite, Discrete
+from rlapps.spaces.features import Candidates, Features, category_code
+from rlapps.tasks.problem import Problem
 from tests.harness import serving
 
 EMAILS = tuple(f"person{i}@example.org" for i in range(9))

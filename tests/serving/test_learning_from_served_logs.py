@@ -14,12 +14,12 @@ from rlapps.data import data_path
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import EpisodeOptions, JudgingOptions
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.features import Candidates, Features
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Box, Composite, Discrete, MultiDiscrete
 from rlapps.serving.app import Front
 from rlapps.serving.decision_log import DecisionLog
-from rlapps.serving.shelf import Shelf, Supplier
+from rlapps.serving.shelf import PolicyCache, Supplier
+from rlapps.spaces import Box, Composite, Discrete, MultiDiscrete
+from rlapps.spaces.features import Candidates, Features
+from rlapps.tasks.problem import Problem
 from tests.harness import learn
 
 ALL = slice(None)
@@ -67,7 +67,7 @@ class Server:
         policy.name = "p"
         self.supplier.put("p", policy, None)
         if not self.front:
-            shelf = Shelf(self.supplier.folder)
+            shelf = PolicyCache(self.supplier.folder)
             self.front = Front(shelf, "", 2**24, DecisionLog(shelf))
             self.client = httpx.AsyncClient(transport=httpx.ASGITransport(self.front))
         assert self.front.shelf.refresh()

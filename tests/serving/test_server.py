@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import rlapps
 from rlapps.loading import registry
-from rlapps.problems.spaces import plain
+from rlapps.spaces import plain
 from tests import envs
 from tests.harness import ROOT, eventually, learn, serving, start
 

@@ -111,6 +111,9 @@ class Turner:
         self.steps = int(state["steps"][0])
 
 
+RLAPPS_API = 2
+
+
 @api.hookimpl
 def rlapps_tasks():
     return [

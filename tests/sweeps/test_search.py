@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.evaluation.scores import VALIDATION, Sample
 from rlapps.plugin.descriptors import Range, Score
 from rlapps.plugin.host import host
 from rlapps.policy.assembly import random_policy
-from rlapps.problems.dataset import LOG
 from rlapps.sweeps.planning import entries_of
 from rlapps.sweeps.pruning import bar_of, is_behind
 from rlapps.sweeps.ranges import checked_span, in_words
 from rlapps.sweeps.records import History, Outcome, Trial
 from rlapps.sweeps.results import Standings
 from rlapps.sweeps.search import propose
+from rlapps.tasks.dataset import LOG
+from rlapps.tasks.scoring import VALIDATION, Sample
 from rlapps.training.runner import Point
 from rlapps.training.spelling import spelled, value_of
 from tests.harness import ROOT, learn, setup_of

@@ -14,8 +14,8 @@ from rlapps.errors import UserError
 from rlapps.plugin.host import host
 from rlapps.sweeps import trainer
 from rlapps.sweeps.ledger import Ledger
-from rlapps.sweeps.processes import Briefing
-from rlapps.sweeps.records import History, Order
+from rlapps.sweeps.processes import WorkerConfig
+from rlapps.sweeps.records import History, TrialRequest
 from rlapps.sweeps.results import Standings
 from rlapps.training.plan import make_plan
 from tests import envs
@@ -236,8 +236,8 @@ def test_a_trial_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "_CHECKPOINT_SHARE", 1e9)
     monkeypatch.setattr(logging.getLogger("rlapps"), "handlers", [])
     plan = make_plan(setup_of("toy/dial"), None, None, 0, None, {}, "cpu")
-    briefing = Briefing(pickle.dumps("toy/dial"), plan.recipe.model_dump_json(), (), "", {})
-    order = Order(plan=plan, stage="final", validation_seed=9).model_dump_json()
+    briefing = WorkerConfig(pickle.dumps("toy/dial"), plan.recipe.model_dump_json(), (), "", {})
+    order = TrialRequest(plan=plan, stage="final", validation_seed=9).model_dump_json()
     first, second = (trainer.Trainer(briefing).run(order, str(tmp_path / "saved")) for _ in "12")
     times = [
         [p["time"] for p in json.loads(text)["standing"]["curve"]] for text, _ in (first, second)

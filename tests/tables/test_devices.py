@@ -4,7 +4,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from rlapps.api import Column, Unit, UserError, data_files, flags_for, read_table
+from rlapps.api import Column, UserError, read_table
+from rlapps.api.commands import data_files
+from rlapps.api.tables import Unit, flags_for
 
 LEVEL = Column("level", "number", units={"m": Unit("m"), "cm": Unit("cm", 0.01)}, only_units=True)
 

@@ -11,7 +11,8 @@ from open_spiel.python import policy as spiel_policy
 from open_spiel.python.algorithms import exploitability
 from scipy.stats import chisquare
 
-from rlapps.api import TEST, Sample, UserError, play, seeds
+from rlapps.api import UserError, play, seeds
+from rlapps.api.scoring import TEST, Sample
 from rlapps.policy.csv_export import to_csv
 from rlapps.policy.onnx_export import to_onnx
 from rlapps_classic.matrix_game.payoff_file import read_game
@@ -81,11 +82,11 @@ def mixed():
 
 
 def test_a_mixed_strategy_samples_even_when_told_not_to(mixed):
-    rng, chance_of = np.random.default_rng(0), dict(zip(HANDS, EQUILIBRIUM, strict=True))
+    rng, prob_of = np.random.default_rng(0), dict(zip(HANDS, EQUILIBRIUM, strict=True))
     alone = mixed.member("row").act_batch([0] * 600, explore=False, rng=rng)
     asked = [mixed.act({"row": 0}, explore=False, rng=rng) for _ in range(300)]
     for decisions in (alone, [d._replace(action=d.action["row"]) for d in asked]):
-        assert all(d.probability == pytest.approx(chance_of[d.action]) for d in decisions)
+        assert all(d.probability == pytest.approx(prob_of[d.action]) for d in decisions)
         counts = [sum(d.action == hand for d in decisions) for hand in HANDS]
         assert chisquare(counts, EQUILIBRIUM * len(decisions)).pvalue > 0.01
 

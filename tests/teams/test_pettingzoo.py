@@ -7,11 +7,12 @@ import pytest
 from gymnasium import spaces
 from mpe2 import simple_speaker_listener_v4
 
-from rlapps.api import TEST, Sample, UserError, play, random_policy, seeds, steps_of, table_policy
+from rlapps.api import UserError, play, random_policy, seeds, table_policy
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps.evaluation.sides import scored_by
 from rlapps.policy.team import assemble_team
-from rlapps.problems.pettingzoo_problem import parallel_problem
-from rlapps.problems.spaces import plain
+from rlapps.spaces import plain
+from rlapps.tasks.pettingzoo import parallel_problem
 from rlapps.training.setup import task_of
 from tests.harness import serving, setup_of
 from tests.teams.shifts import BEST, Shifts, answer
@@ -114,7 +115,7 @@ def test_a_policy_file_may_name_only_the_published_environments():
 @pytest.mark.slow
 def test_a_team_goes_from_training_to_logged_decisions(cli, home, tmp_path):
     trained = cli("train", "classic/matrix-game", "--steps", 10**6, "--name", "rps", "--json").json
-    chances = trained["strategies"]
+    probs = trained["strategies"]
     cli("promote", "rps", "--to", "production")
     cli("export", "rps", "--member", "row", "-o", tmp_path / "row.safetensors")
     with serving("rps@production", tmp_path / "row.safetensors", "--log-decisions") as client:
@@ -130,8 +131,8 @@ def test_a_team_goes_from_training_to_logged_decisions(cli, home, tmp_path):
         assert "/v1/policies/rps/act" in client.get("/openapi.json").json()["paths"]
     hands = [action["column"] for action in reply["actions"]]
     assert len(set(hands)) > 1
-    assert reply["probabilities"] == pytest.approx([chances["column"][hand] for hand in hands])
-    assert alone["probability"] == pytest.approx(chances["row"][alone["action"]])
+    assert reply["probabilities"] == pytest.approx([probs["column"][hand] for hand in hands])
+    assert alone["probability"] == pytest.approx(probs["row"][alone["action"]])
     cli("decisions", "export", "rps", "-o", log := tmp_path / "log.parquet")
     assert [*map(json.loads, pd.read_parquet(log)["action"])] == reply["actions"]
     assert "A team cannot be estimated" in cli("estimate", "rps", "--log", log, ok=False).err

@@ -3,17 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rlapps.agents.teams.seats import Seats, groups_of, step_team
-from rlapps.api import (
-    Box,
-    Discrete,
-    Member,
-    Operation,
-    UserError,
-    random_policy,
-    stage,
-    team_problem,
-)
+from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
+from rlapps.api import Box, Discrete, Operation, UserError, random_policy, stage
+from rlapps.api.teams import Member, team_problem
 from rlapps.compiled.rng import seeds
 from rlapps.evaluation.episodes import play
 from rlapps.plugin.host import host
@@ -39,7 +31,7 @@ def test_each_member_has_its_own_start_and_its_own_kind_of_ending():
     problem = setup_of(SHIFTS).problem
     env = problem.env(1)
     env.reset(seeds(1, 0))
-    seats, story = Seats(env, [0, 1, 2, 3]), []
+    seats, story = PerAgentEnv(env, [0, 1, 2, 3]), []
     seats.look()
     for _ in range(6):
         cues = seats.frame.observations.copy()
@@ -72,7 +64,7 @@ def test_a_members_guard_holds_in_training_as_it_does_in_its_policy(monkeypatch)
     problem = replace(plain, members=plain.members | {"steady": guarded})
     env = problem.env(8)
     env.reset(seeds(8, 0))
-    seats = Seats(env, [0, 3])
+    seats = PerAgentEnv(env, [0, 3])
     seats.look()
     seats.step((seats.frame.observations + 1) % 3)  # Wrong, unless the guard puts the cue back.
     step_team(env, [seats])

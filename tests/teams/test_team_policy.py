@@ -3,24 +3,14 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from rlapps.api import (
-    Box,
-    ContinuousHead,
-    Discrete,
-    DiscreteHead,
-    Member,
-    Policy,
-    UserError,
-    assemble,
-    assemble_team,
-    stage,
-    team_problem,
-)
+from rlapps.api import Box, Discrete, Policy, UserError, stage
+from rlapps.api.policies import ContinuousHead, DiscreteHead, assemble
+from rlapps.api.teams import Member, assemble_team, team_problem
 from rlapps.policy.onnx_export import to_onnx
-from rlapps.problems.spaces import plain
 from rlapps.serving import openapi
 from rlapps.serving.pyfunc import PolicyModel
 from rlapps.serving.replies import reply_to
+from rlapps.spaces import plain
 
 DOOR = Member(Box(shape=(1,)), Discrete(n=3), masked=True)
 ARM = Member(Box(shape=(1,)), Box(shape=(1,), low=(0,), high=(10,)))
@@ -75,11 +65,11 @@ def test_a_teams_scores_are_its_members(team):
 
 def test_a_probability_is_that_of_the_actions_that_were_asked_for(team):
     masks = {"left": [1, 1, 0], "right": [1, 0, 1]}
-    chances = {"left": [0.25, 0.75, 0], "right": [1 / (1 + np.e), 0, np.e / (1 + np.e)]}
+    probs = {"left": [0.25, 0.75, 0], "right": [1 / (1 + np.e), 0, np.e / (1 + np.e)]}
     for seed in range(10):
         seen, rng = dict.fromkeys(masks, (np.log(3),)), np.random.default_rng(seed)
         decision = team.act(seen, masks, explore=True, rng=rng)
-        own = {name: chances[name][action] for name, action in decision.action.items()}
+        own = {name: probs[name][action] for name, action in decision.action.items()}
         assert decision.info["probabilities"] == pytest.approx(own)
         assert decision.probability == pytest.approx(own["left"] * own["right"])
 

@@ -4,7 +4,7 @@ import pytest
 
 from rlapps.errors import UserError
 from rlapps.plugin.host import host
-from rlapps.problems.problem import fitting
+from rlapps.tasks.matching import fitting
 from tests import envs
 from tests.harness import finish, runner_for, setup_of, stopped_and_resumed
 from tests.logs.worlds import clicks, corridor, saved

@@ -2,7 +2,7 @@
 
 from rlapps.api import Baseline, DataFiles, Operation, Recipe, Score, Task, Tuning, hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 TRAIT = "a booking desk"
 TURNS = 1_000_000  # The budget of the default agent, and of tuning the rules.
 

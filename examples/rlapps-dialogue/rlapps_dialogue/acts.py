@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlapps.api import Floats, Integers, category_code
+from rlapps.api import Floats, Integers
+from rlapps.api.logs import category_code
 
 # An action. Where the slot, the value or the venue does not apply, it is 0.
 ACTS = ("ask", "confirm", "offer")

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Dynamics, Floats, Integers, Rng, integer, kernel, uniform
+from rlapps.api import Booleans, Dynamics, Floats, Integers, integer, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_dialogue.acts import (
     ACT,
     ASK,

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rlapps.api import Box, Composite, Discrete, Features, Problem, stage, with_view
+from rlapps.api import Box, Composite, Discrete, Problem, stage, with_view
+from rlapps.api.logs import Features
 from rlapps_dialogue import TRAIT
 from rlapps_dialogue.acts import ACTS, EACH, GENERAL
 from rlapps_dialogue.caller import MEASURES, calls, patience_of

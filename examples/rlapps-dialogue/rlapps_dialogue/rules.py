@@ -5,19 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Discrete,
-    DiscreteHead,
-    Floats,
-    Policy,
-    Problem,
-    Stage,
-    assemble,
-    play,
-    seeds,
-    stage,
-)
+from rlapps.api import Discrete, Floats, Policy, Problem, play, seeds, stage
+from rlapps.api.policies import DiscreteHead, Stage, assemble
+from rlapps.api.scoring import VALIDATION
 from rlapps_dialogue import TRAIT
 
 # In the order of `acts.Rules`.

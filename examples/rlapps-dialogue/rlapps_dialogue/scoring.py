@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from rlapps.api import VALIDATION, Measurement, Policy, Sample, measurement, play, seeds
+from rlapps.api import Policy, play, seeds
+from rlapps.api.scoring import VALIDATION, Measurement, Sample, measurement
 from rlapps_dialogue.rules import Desk
 
 # A call's reward varies so much that on the usual few, luck would choose the checkpoint.

@@ -8,19 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import (
-    Column,
-    Integers,
-    Table,
-    UserError,
-    category_code,
-    choices_of,
-    has_word,
-    layout_of,
-    read_table,
-    shown,
-    unknown,
-)
+from rlapps.api import Column, Integers, UserError, read_table
+from rlapps.api.errors import shown, unknown
+from rlapps.api.logs import category_code
+from rlapps.api.tables import Table, choices_of, has_word, layout_of
 from rlapps_dialogue.options import Options
 
 EXAMPLE = Path(__file__).with_name("restaurants.csv")

@@ -1,6 +1,6 @@
 import pytest
 
-from rlapps.api import data_files
+from rlapps.api.commands import data_files
 from rlapps_dialogue.options import Options
 from rlapps_dialogue.problem import problem
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from rlapps.api import TEST, Sample, UserError, play, seeds, steps_of
+from rlapps.api import UserError, play, seeds
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps_dialogue import TRAIT
 from rlapps_dialogue.acts import ACCEPTANCE, ASK, BEST_VENUE, OFFER
 from rlapps_dialogue.caller import GOAL, at
@@ -35,11 +36,11 @@ def test_the_tracker_agrees_with_bayes_rule_on_every_possible_goal(hotels):
             goal = tuple(
                 value if care else "dontcare" for value, care in zip(venue, cares, strict=True)
             )
-            chance = 0.8 ** sum(cares) * 0.2 ** (3 - sum(cares))
+            prob = 0.8 ** sum(cares) * 0.2 ** (3 - sum(cares))
             for wish, (slot, word) in zip(goal, heard.items(), strict=True):
                 wrong = 0.3 * (1 - word["confidence"]) / (len(values[slot]) - 1)
-                chance *= 0.7 * word["confidence"] if wish == word["value"] else wrong
-            goals[goal] += chance
+                prob *= 0.7 * word["confidence"] if wish == word["value"] else wrong
+            goals[goal] += prob
         (features,), _ = policy.features(
             built.observations.encode(heard)[None], policy.initial_states(1)
         )
@@ -112,7 +113,7 @@ def test_a_caller_who_is_never_offered_anything_hangs_up(hotels):
     env, turns = built.env(500), np.zeros(500)
     env.reset(seeds(500, 0))
     while (waiting := turns == 0).any():
-        lengths = env.ledger.lengths + 1
+        lengths = env.stats.lengths + 1
         frame = env.step(np.array([ASK, 1, 0, 0]), waiting)
         turns[waiting & frame.terminated] = lengths[waiting & frame.terminated]
     assert (turns.min(), turns.max()) == (4, 8)  # From 5 to 15: 1 for asking, then 2 each time.
@@ -126,7 +127,9 @@ def test_the_chance_of_acceptance_is_calibrated_in_simulated_calls():
         offers = step.decisions.actions[:, 0] == OFFER
         believed = policy.features(step.observations, states[step.episodes])[0][:, ACCEPTANCE]
         states[step.episodes] = step.decisions.states
-        pairs += zip(believed[offers], step.env.frame.measures[step.copies[offers], 0], strict=True)
+        pairs += zip(
+            believed[offers], step.env.frame.measures[step.env_ids[offers], 0], strict=True
+        )
     believed, booked = np.mean(pairs, axis=0)
     assert believed == pytest.approx(booked, abs=0.04)
 

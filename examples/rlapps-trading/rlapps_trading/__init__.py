@@ -13,7 +13,7 @@ from rlapps.api import (
     hookimpl,
 )
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 TRAIT = "a price history"
 NOTICE = "This is no investment advice. A backtest does not predict future returns."
 

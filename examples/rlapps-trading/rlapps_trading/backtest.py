@@ -5,16 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Estimate,
-    Floats,
-    Measurement,
-    Policy,
-    Sample,
-    measurement,
-    span_of,
-)
+from rlapps.api import Floats, Policy
+from rlapps.api.records import span_of
+from rlapps.api.scoring import VALIDATION, Estimate, Measurement, Sample, measurement
 from rlapps_trading.market import Market, settle
 from rlapps_trading.prices import DAY_MS, periods_a_year, spelled
 from rlapps_trading.sharpe import sharpe_samples

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlapps.api import ContinuousHead, Policy, Problem, assemble, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_trading import TRAIT
 from rlapps_trading.fitting import BUY_AND_HOLD
 from rlapps_trading.market import Market

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from rlapps.api import Floats, array_kernel, compiled, kernel
+from rlapps.api import Floats, kernel
+from rlapps.api.kernels import array_kernel, compiled
 from rlapps_trading.market import RUINED, Market, settle
 from rlapps_trading.operations import SIGNALS, within_band
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rlapps.api import Floats, Stage, kernel, stage
+from rlapps.api import Floats, kernel, stage
+from rlapps.api.policies import Stage
 from rlapps_trading.operations import MAX_HELD, Signals
 from rlapps_trading.options import Options
 from rlapps_trading.prices import DAYS_A_YEAR, Prices, periods_a_year, warm_up

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 from rlapps_trading import operations
 from rlapps_trading.operations import DAY, HELD, LARGEST_SIGNAL, PRIOR_WEIGHT, SIGNALS, VOLATILITY
 

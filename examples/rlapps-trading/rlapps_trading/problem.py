@@ -7,18 +7,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rlapps.api import (
-    LEARNED,
-    Box,
-    Policy,
-    Problem,
-    Records,
-    Sample,
-    UserError,
-    hashes,
-    learned,
-    with_view,
-)
+from rlapps.api import Box, Policy, Problem, UserError, with_view
+from rlapps.api.records import LEARNED, Records, hashes, learned
+from rlapps.api.scoring import Sample
 from rlapps_trading import TRAIT
 from rlapps_trading.backtest import judge, last_day_of
 from rlapps_trading.baselines import buy_and_hold, volatility_target

@@ -7,19 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import (
-    MISSING,
-    Column,
-    Floats,
-    Integers,
-    Table,
-    UserError,
-    choice_of_series,
-    read_table,
-    shown,
-    timestamps,
-    words,
-)
+from rlapps.api import Column, Floats, Integers, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import MISSING, Table, choice_of_series, timestamps, words
 from rlapps_trading.operations import DAYS, PRICES
 from rlapps_trading.options import Options
 from rlapps_trading.periods import LEAST_TO_FIT, own_start, require_test

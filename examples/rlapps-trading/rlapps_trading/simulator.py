@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, integer, kernel
+from rlapps.api import Booleans, Dynamics, Floats, integer, kernel
+from rlapps.api.kernels import Rng
 from rlapps_trading.market import Market, settle
 
 _RISK_AVERSION = 3.0

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlapps.api import Booleans, Floats, Integers, Table, parse_numbers
+from rlapps.api import Booleans, Floats, Integers
+from rlapps.api.tables import Table, parse_numbers
 from rlapps_trading.options import NO_SPLITS, declared_splits
 from rlapps_trading.prices import day_of, spelled
 

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from rlapps.api import Policy, measurement
+from rlapps.api import Policy
+from rlapps.api.scoring import measurement
 from rlapps_trading import NOTICE
 from rlapps_trading.backtest import on_test
 from rlapps_trading.fitting import BUY_AND_HOLD

@@ -2,18 +2,9 @@
 
 import numpy as np
 
-from rlapps.api import (
-    ContinuousHead,
-    Floats,
-    Integers,
-    Job,
-    Policy,
-    Progress,
-    State,
-    assemble,
-    copy_into,
-    stage,
-)
+from rlapps.api import Floats, Integers, Job, Policy, Progress, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_trading import TRAIT
 from rlapps_trading.fitting import BUY_AND_HOLD, excess_returns, fitted, past_of
 from rlapps_trading.market import Market

@@ -3,7 +3,8 @@ import pytest
 from scipy.signal import lfilter
 
 import rlapps
-from rlapps.api import TEST, Sample, UserError, measurement
+from rlapps.api import UserError
+from rlapps.api.scoring import TEST, Sample, measurement
 from rlapps_trading import TRAIT
 from rlapps_trading.backtest import on_test
 from rlapps_trading.baselines import buy_and_hold, volatility_target

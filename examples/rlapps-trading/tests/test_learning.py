@@ -3,7 +3,8 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.signal import lfilter
 
-from rlapps.api import TEST, VALIDATION, Job, Sample, measurement, random_policy, seeds, steps_of
+from rlapps.api import Job, random_policy, seeds
+from rlapps.api.scoring import TEST, VALIDATION, Sample, measurement, steps_of
 from rlapps_trading import TRAIT
 from rlapps_trading.backtest import backtest, on_test
 from rlapps_trading.baselines import buy_and_hold, volatility_target

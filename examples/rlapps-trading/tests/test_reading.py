@@ -3,7 +3,8 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from rlapps.api import UserError, data_files
+from rlapps.api import UserError
+from rlapps.api.commands import data_files
 from rlapps_trading.options import Options
 from rlapps_trading.prices import periods_a_year
 from rlapps_trading.reading import read_prices

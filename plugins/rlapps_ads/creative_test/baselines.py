@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlapps.api import ContinuousHead, Policy, Problem, Stage, assemble, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, Stage, assemble
 from rlapps_ads.creative_test.operations import MAX_CREATIVES
 from rlapps_ads.creative_test.options import Options
 from rlapps_ads.creative_test.past_tests import Tests

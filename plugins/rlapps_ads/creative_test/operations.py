@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Floats, UserError, chance_of_being_best
+from rlapps.api import Booleans, Floats, UserError
+from rlapps.api.policies import probability_of_being_best
 
 MAX_CREATIVES = 32
 ABSENT = -1.0
@@ -113,7 +114,9 @@ class ThompsonSplit:
         variation = (1 - means) / (means * (impressions + 3))
         # A rate's cube root is close to normal (Wilson and Hilferty, 1931), and keeps the order.
         roots = np.where(present, np.cbrt(means) * (1 - variation / 9), -np.inf)
-        return _widened(chance_of_being_best(roots, np.cbrt(means) * np.sqrt(variation) / 3), rows)
+        return _widened(
+            probability_of_being_best(roots, np.cbrt(means) * np.sqrt(variation) / 3), rows
+        )
 
 
 class TestThenCommit:

@@ -8,20 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlapps.api import (
-    MISSING,
-    Booleans,
-    Column,
-    Floats,
-    Records,
-    Table,
-    UserError,
-    hashes,
-    read_table,
-    shown,
-    timestamps,
-    words,
-)
+from rlapps.api import Booleans, Column, Floats, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.records import Records, hashes
+from rlapps.api.tables import MISSING, Table, timestamps, words
 from rlapps_ads.creative_test.operations import MAX_CREATIVES, Prior
 
 MAX_TESTS = 100_000

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rlapps.api import Floats, Policy, Problem, steps_of
+from rlapps.api import Floats, Policy, Problem
+from rlapps.api.scoring import steps_of
 
 
 def traffic_picture(problem: Problem, policy: Policy, rates: Floats) -> Figure:

@@ -9,27 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rlapps.api import (
-    TEST,
-    VALIDATION,
     Booleans,
     Box,
     Composite,
-    Measurement,
     Policy,
     Problem,
     Recipe,
-    Sample,
     Tuning,
     UserError,
-    holding_out,
-    measurement,
     play,
-    ratio_samples,
     seeds,
-    seen,
     stage,
     with_view,
 )
+from rlapps.api.records import holding_out, seen
+from rlapps.api.scoring import TEST, VALIDATION, Measurement, Sample, measurement, ratio_samples
 from rlapps_ads.creative_test import simulator
 from rlapps_ads.creative_test.baselines import best_trial
 from rlapps_ads.creative_test.operations import ABSENT, MAX_CREATIVES

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, kernel, uniform
+from rlapps.api import Booleans, Dynamics, Floats, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_ads.creative_test.operations import ABSENT, MAX_CREATIVES
 from rlapps_ads.creative_test.options import Options
 from rlapps_ads.creative_test.past_tests import Tests

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from rlapps.api import ContinuousHead, Floats, Policy, Problem, assemble, play, seeds, stage
+from rlapps.api import Floats, Policy, Problem, play, seeds, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_ads.pacing.operations import BUDGET, FEATURES, INTERVALS
 
 _TUNING_STREAM, _TUNING_DAYS, _TUNING_TRIALS = 7, 200, 150
@@ -17,12 +18,11 @@ _HALVINGS, _NO_CAP = 12, 1e6
 
 def _controller(problem: Problem, gains: Sequence[float]) -> Policy:
     """The integral, proportional and derivative gains, for the log of the bid."""
-    assert problem.view is not None
     weights = np.zeros((len(FEATURES), 1))
     weights[: len(gains), 0] = gains
     linear = stage("mlp", activation="relu", weight0=weights, bias0=np.zeros(1))
-    inner = assemble(problem.view.problem, [linear], ContinuousHead(noise=(0.05,)))
-    return problem.view.enclose(inner)
+    inner = assemble(problem.viewed, [linear], ContinuousHead(noise=(0.05,)))
+    return problem.enclose(inner)
 
 
 def fixed_bid(problem: Problem) -> Policy:

@@ -11,7 +11,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, Settings, integer, kernel, normal, uniform
+from rlapps.api import Booleans, Dynamics, Floats, Settings, integer, kernel, normal, uniform
+from rlapps.api.kernels import Rng
 from rlapps_ads.pacing.operations import (
     BUDGET,
     HOUR,
@@ -29,7 +30,7 @@ _MOST_SIMULATED = 50_000  # On a usual day. Beyond it, each auction stands for s
 # Deviations of logs at a volatility of 1: of a whole day, and of the wandering within it.
 _DAY_TRAFFIC, _DAY_PRICE, _DRIFT_TRAFFIC, _DRIFT_PRICE = 0.2, 0.2, 0.15, 0.15
 _MEMORY = 0.9  # Of the wandering, from one interval to the next.
-_SURGE_CHANCE, _SURGE = 0.01, 0.4  # A rival campaign starts, and lifts the log price.
+_SURGE_PROB, _SURGE = 0.01, 0.4  # A rival campaign starts, and lifts the log price.
 _BUDGET_RANGE = 1.5  # Each day's budget is the usual one, times or over up to this.
 
 _Hourly = Annotated[
@@ -150,7 +151,7 @@ def step(
     now, fresh = int(state[_INTERVAL]), math.sqrt(1 - _MEMORY**2)
     state[_LOG_TRAFFIC] = _MEMORY * state[_LOG_TRAFFIC] + fresh * _DRIFT_TRAFFIC * normal(rng)
     state[_LOG_PRICE] = _MEMORY * state[_LOG_PRICE] + fresh * _DRIFT_PRICE * normal(rng)
-    state[_LOG_PRICE] += _SURGE * (uniform(rng) < _SURGE_CHANCE)
+    state[_LOG_PRICE] += _SURGE * (uniform(rng) < _SURGE_PROB)
     busier = math.exp(market.volatility * (state[_DAY_LOG_TRAFFIC] + state[_LOG_TRAFFIC]))
     dearer = math.exp(market.volatility * (state[_DAY_LOG_PRICE] + state[_LOG_PRICE]))
     count = int(market.traffic[now] * busier + uniform(rng))

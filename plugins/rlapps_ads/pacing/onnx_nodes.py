@@ -1,6 +1,6 @@
 """The pacing operations as ONNX nodes."""
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 from rlapps_ads.pacing import operations
 from rlapps_ads.pacing.operations import INTERVALS, LARGEST_LOG, OBSERVED, SMALL, SMOOTHING
 

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rlapps.api import Policy, Problem, Sample, seeds, steps_of
+from rlapps.api import Policy, Problem, seeds
+from rlapps.api.scoring import Sample, steps_of
 from rlapps_ads.pacing.operations import BUDGET, HOUR, LEFT
 
 

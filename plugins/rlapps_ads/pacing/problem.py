@@ -8,20 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import (
-    Box,
-    Estimate,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    UserError,
-    measurement,
-    play,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Policy, Problem, UserError, play, seeds, stage, with_view
+from rlapps.api.scoring import Estimate, Measurement, Sample, measurement
 from rlapps_ads.pacing.baselines import Optimum, optimum
 from rlapps_ads.pacing.market import MEASURES, Forecast, Options, dynamics, market_of
 from rlapps_ads.pacing.operations import FEATURES, INTERVALS, OBSERVED

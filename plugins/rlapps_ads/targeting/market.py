@@ -5,20 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import (
-    Booleans,
-    Candidates,
-    Dynamics,
-    Features,
-    Floats,
-    Integers,
-    Problem,
-    Rng,
-    category_code,
-    integer,
-    kernel,
-    uniform,
-)
+from rlapps.api import Booleans, Dynamics, Floats, Integers, Problem, integer, kernel, uniform
+from rlapps.api.kernels import Rng
+from rlapps.api.logs import Candidates, Features, category_code
 
 TOPICS = ("cars", "fashion", "finance", "food", "games", "travel")
 DEVICES, FORMATS = ("desktop", "phone", "tablet"), ("banner", "native", "video")
@@ -130,7 +119,7 @@ def _measure(market: Market, state: Floats, measures: Floats) -> None:
     measures[0], measures[1] = state[_CHANCE], state[_BEST] - state[_CHANCE]
 
 
-def make_env(problem: Problem, copies: int, steps: int) -> Any:
+def make_env(problem: Problem, n_envs: int, steps: int) -> Any:
     """Training takes four weeks, however many visitors it has. Scores are from the week after."""
-    market = _market(TRAINING_DAYS * copies / steps if steps else 0.0)
-    return Dynamics(_arrive, _show, market, _OFFER + SLOTS, _measure)(problem, copies, steps)
+    market = _market(TRAINING_DAYS * n_envs / steps if steps else 0.0)
+    return Dynamics(_arrive, _show, market, _OFFER + SLOTS, _measure)(problem, n_envs, steps)

@@ -7,24 +7,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from rlapps.api import (
-    LOG,
-    LogOptions,
-    Measurement,
-    Policy,
-    Problem,
-    Recipe,
-    Sample,
-    Tuning,
-    UserError,
-    best_choice_policy,
-    inspect_log,
-    log_problem,
-    measurement,
-    play,
-    random_policy,
-    seeds,
-)
+from rlapps.api import Policy, Problem, Recipe, Tuning, UserError, play, random_policy, seeds
+from rlapps.api.logs import LOG, LogOptions, inspect_log, log_problem
+from rlapps.api.policies import best_choice_policy
+from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_ads.targeting import market
 
 _VISITORS = 200_000

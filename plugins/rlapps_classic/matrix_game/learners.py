@@ -5,21 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Floats,
-    Integers,
-    Job,
-    Policy,
-    Progress,
-    Rng,
-    Settings,
-    State,
-    compiled,
-    copy_into,
-    kernel,
-    normal,
-    uniform,
-)
+from rlapps.api import Floats, Integers, Job, Policy, Progress, Settings, kernel, normal, uniform
+from rlapps.api.agents import State, copy_into
+from rlapps.api.kernels import Rng, compiled
 from rlapps_classic.matrix_game import PAYOFFS
 from rlapps_classic.matrix_game.games import MatrixGame, maximin
 from rlapps_classic.matrix_game.problem import mixed_policy

@@ -10,19 +10,17 @@ from typing import Literal
 
 import numpy as np
 
-from rlapps.api import (
-    Column,
+from rlapps.api import Column, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import (
     Line,
     Table,
-    UserError,
     choices_of,
     fault_at,
     kind_of,
     layout_of,
     name_key,
     parse_numbers,
-    read_table,
-    shown,
     splittings,
 )
 from rlapps_classic.matrix_game.games import PLAYERS, MatrixGame

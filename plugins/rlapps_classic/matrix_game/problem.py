@@ -11,25 +11,20 @@ from pydantic import Field
 from rlapps.api import (
     Booleans,
     Discrete,
-    DiscreteHead,
     Dynamics,
-    Estimate,
     Floats,
-    Measurement,
-    Member,
     Policy,
     Problem,
-    Rng,
-    Sample,
     Settings,
     UserError,
-    assemble,
-    assemble_team,
     kernel,
     normal,
     stage,
-    team_problem,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.scoring import Estimate, Measurement, Sample
+from rlapps.api.teams import Member, assemble_team, team_problem
 from rlapps_classic.matrix_game import PAYOFFS, ZERO_SUM
 from rlapps_classic.matrix_game.games import (
     BUILT_IN,

@@ -7,22 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    Box,
-    Floats,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    Stage,
-    assemble,
-    measurement,
-    play,
-    ratio_samples,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Floats, Policy, Problem, play, seeds, stage, with_view
+from rlapps.api.policies import Stage, assemble
+from rlapps.api.scoring import Measurement, Sample, measurement, ratio_samples
 from rlapps_networks.elevators import GROUP
 from rlapps_networks.elevators.building import ACTIONS, DARK, observations
 from rlapps_networks.elevators.control import FEATURES
@@ -40,9 +27,9 @@ def _totals(problem: Problem, policy: Policy, hours: NDArray[np.uint64]) -> dict
     first, *others = manifest.operations
     if first.id == "elevator-controller" and not others and not manifest.explores:
         return dict(zip(MEASURES, totals(world, controller_of(**first.config), hours), strict=True))
-    if first.id == "elevator-features" and problem.view:
+    if first.id == "elevator-features" and problem.views:
         make_env = dynamics(world, controller_of(**first.config), derived=True)
-        problem = replace(problem.view.problem, make_env=make_env)
+        problem = replace(problem.viewed, make_env=make_env)
         stages = [Stage(call, policy.arrays_at(i)) for i, call in enumerate(others, 1)]
         policy = assemble(problem, stages, manifest.head, mixed=manifest.explores)
     return play(problem, policy, hours).measures

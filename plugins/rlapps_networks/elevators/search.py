@@ -8,20 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from rlapps.api import (
-    DiscreteHead,
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Settings,
-    State,
-    UserError,
-    assemble,
-    compiled,
-    copy_into,
-    stage,
-)
+from rlapps.api import Floats, Job, Policy, Progress, Settings, UserError, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.kernels import compiled
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_networks.elevators import GROUP
 from rlapps_networks.elevators.knobs import RANGES, RULES, Controller, Knobs
 from rlapps_networks.elevators.simulator import (

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, integer, kernel, uniform
+from rlapps.api import Booleans, Dynamics, Floats, integer, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_networks.elevators import building as building_module
 from rlapps_networks.elevators import control, dispatcher, rules
 from rlapps_networks.elevators.building import (

@@ -15,8 +15,7 @@ _LONGEST_WAIT = 20.0
 
 
 def _served(problem: Problem, router: Router) -> Policy:
-    assert problem.view is not None
-    return problem.view.enclose(problem.offers[NETWORK].policy(problem.view.problem, router))
+    return problem.enclose(problem.offers[NETWORK].policy(problem.viewed, router))
 
 
 def shortest_path(problem: Problem) -> Policy:

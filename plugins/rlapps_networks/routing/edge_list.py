@@ -9,20 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from rlapps.api import (
-    Booleans,
-    Column,
-    Integers,
-    Table,
-    UserError,
-    choices_of,
-    fault_at,
-    is_integer,
-    kind_of,
-    name_key,
-    read_table,
-    shown,
-)
+from rlapps.api import Booleans, Column, Integers, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import Table, choices_of, fault_at, is_integer, kind_of, name_key
 from rlapps_networks.routing.network import Network, network_of
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """The routing operations as ONNX nodes."""
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 from rlapps_networks.routing.operations import Costs, NextHop
 
 _INT64, _DOUBLE = 7, 11  # ONNX's numbers for the types.

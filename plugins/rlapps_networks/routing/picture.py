@@ -5,7 +5,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rlapps.api import Floats, Sample, seeds
+from rlapps.api import Floats, seeds
+from rlapps.api.scoring import Sample
 from rlapps_networks.routing.network import Network
 from rlapps_networks.routing.routers import Routing
 from rlapps_networks.routing.simulator import PACKETS, STEPS, TIME, Router, port_counts

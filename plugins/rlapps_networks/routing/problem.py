@@ -11,21 +11,18 @@ from rlapps.api import (
     Box,
     Composite,
     Discrete,
-    Measurement,
     Policy,
     Problem,
     Recipe,
-    Sample,
     Settings,
     Tuning,
     UserError,
-    measurement,
     play,
-    ratio_samples,
     seeds,
     stage,
     with_view,
 )
+from rlapps.api.scoring import Measurement, Sample, measurement, ratio_samples
 from rlapps_networks.routing import AGENT, NETWORK
 from rlapps_networks.routing.network import Network, irregular_grid
 from rlapps_networks.routing.routers import Routing

@@ -11,19 +11,9 @@ import math
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Settings,
-    State,
-    UserError,
-    compiled,
-    copy_into,
-    kernel,
-    seeds,
-)
+from rlapps.api import Floats, Job, Policy, Progress, Settings, UserError, kernel, seeds
+from rlapps.api.agents import State, copy_into
+from rlapps.api.kernels import compiled
 from rlapps_networks.routing import NETWORK
 from rlapps_networks.routing.routers import Routing
 from rlapps_networks.routing.simulator import HOPS, PACKETS, TIME, Net, Router

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import DiscreteHead, Floats, Policy, Problem, assemble, compiled, stage
+from rlapps.api import Floats, Policy, Problem, stage
+from rlapps.api.kernels import compiled
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_networks.routing.network import Network
 from rlapps_networks.routing.simulator import MEASURES, Net, Router, episode
 

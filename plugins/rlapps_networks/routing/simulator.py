@@ -9,7 +9,8 @@ each coming step, and a record for each packet. A packet is known by where its r
 import math
 from typing import NamedTuple
 
-from rlapps.api import Booleans, Dynamics, Floats, Integers, Rng, integer, kernel, uniform
+from rlapps.api import Booleans, Dynamics, Floats, Integers, integer, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_networks.routing.network import Network
 
 MEASURES = ("steps", "packets", "time", "hops", "undelivered")

@@ -14,16 +14,16 @@ import numpy as np
 from rlapps.api import (
     Booleans,
     Dynamics,
-    Env,
     Floats,
     Integers,
     Problem,
-    Rng,
     integer,
     kernel,
     normal,
     uniform,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.tasks import Env
 from rlapps_networks.traffic.cabinet import Timing, request, tick
 from rlapps_networks.traffic.layout import (
     BEYOND,
@@ -86,7 +86,7 @@ class World(NamedTuple):
     spread: float
     swing: float
     detector_m: float
-    chances: Floats
+    probs: Floats
 
 
 # The state of a lane. It ends with two rings: when each vehicle is due at the stop line, and the
@@ -211,11 +211,11 @@ def _step(
     measured = rewards[len(action) :]
     for i in range(len(action) + _COUNTS):
         rewards[i] = 0.0
-    if uniform(rng) < world.chances[BLOCKED]:
+    if uniform(rng) < world.probs[BLOCKED]:
         state[integer(rng, lanes) * _STRIDE + _BLOCKED_UNTIL] = now + LASTING_S[BLOCKED]
-    if uniform(rng) < world.chances[FAILED]:
+    if uniform(rng) < world.probs[FAILED]:
         state[integer(rng, lanes) * _STRIDE + _FAILED_UNTIL] = now + LASTING_S[FAILED]
-    if uniform(rng) < world.chances[SURGE]:
+    if uniform(rng) < world.probs[SURGE]:
         rest[_SURGE_UNTIL] = now + LASTING_S[SURGE]
     factor = SURGE_FACTOR if now < rest[_SURGE_UNTIL] else 1.0
     for signal in range(len(action)):
@@ -318,10 +318,10 @@ class Grid(Roads):
             float(demand.spread),
             float(demand.swing),
             float(options.detector_m),
-            np.array(options.chances),
+            np.array(options.probs),
         )
         size = len(lanes) * _STRIDE + _MEASURED + len(MEASURES) + 2 * len(places)
         self._dynamics = Dynamics(_reset, _step, world, size, _measure)
 
-    def make_env(self, problem: Problem, copies: int, steps: int) -> Env:
-        return self._dynamics(problem, copies, steps)
+    def make_env(self, problem: Problem, n_envs: int, steps: int) -> Env:
+        return self._dynamics(problem, n_envs, steps)

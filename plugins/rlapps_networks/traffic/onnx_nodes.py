@@ -1,6 +1,6 @@
 """The signal operations as ONNX nodes."""
 
-from rlapps.api import Graph
+from rlapps.api.policies import Graph
 from rlapps_networks.traffic import operations
 from rlapps_networks.traffic.layout import CLOCK, GREEN, IDLE, NEAR, PHASE, QUEUE, RED
 from rlapps_networks.traffic.operations import MINUTE, RESTING, STALLED_S

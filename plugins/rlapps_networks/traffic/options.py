@@ -42,6 +42,6 @@ class Options(Settings):
     )
 
     @property
-    def chances(self) -> list[float]:
+    def probs(self) -> list[float]:
         """That a disruption of each kind starts in a second."""
         return [self.disruptions / HOUR * (self.disruption_kind in ("all", k)) for k in KINDS]

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from rlapps.api import Floats, Policy, Problem, Sample, seeds, steps_of
+from rlapps.api import Floats, Policy, Problem, seeds
+from rlapps.api.scoring import Sample, steps_of
 from rlapps_networks.traffic import SIGNALS
 from rlapps_networks.traffic.layout import GREEN, PHASE
 from rlapps_networks.traffic.roads import Roads

@@ -7,18 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import (
-    Box,
-    Composite,
-    Discrete,
-    Env,
-    Floats,
-    Member,
-    Policy,
-    Problem,
-    stage,
-    team_problem,
-)
+from rlapps.api import Box, Composite, Discrete, Floats, Policy, Problem, stage
+from rlapps.api.tasks import Env
+from rlapps.api.teams import Member, team_problem
 from rlapps_networks.traffic.cabinet import Timing
 from rlapps_networks.traffic.layout import DETECTORS, RED
 from rlapps_networks.traffic.options import Options
@@ -105,7 +96,7 @@ class Roads(ABC):
         self.tuned: dict[str, Floats] = {}
 
     @abstractmethod
-    def make_env(self, problem: Problem, copies: int, steps: int) -> Env:
+    def make_env(self, problem: Problem, n_envs: int, steps: int) -> Env:
         """An episode shorter than `seconds` is a part of that time, chosen by its seed."""
 
     def hold_back(self, policy: Policy) -> bool:

@@ -9,22 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from rlapps.api import (
-    DiscreteHead,
-    Floats,
-    Integers,
-    Job,
-    Policy,
-    Problem,
-    Progress,
-    Settings,
-    State,
-    UserError,
-    assemble,
-    assemble_team,
-    copy_into,
-    stage,
-)
+from rlapps.api import Floats, Integers, Job, Policy, Problem, Progress, Settings, UserError, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.teams import assemble_team
 from rlapps_networks.traffic import SIGNALS
 from rlapps_networks.traffic.operations import TERMS, Controller, PhaseScores
 from rlapps_networks.traffic.roads import Roads
@@ -98,16 +86,16 @@ class Search:
 
     def _losses(self, members: Floats, days: NDArray[np.uint64]) -> Floats:
         """The simulators keep to the timing, so the policy's guard can be left out."""
-        copies = len(days) if self.roads.batch_limit > 1 else 1
-        losses, actions = np.zeros(len(days)), np.zeros((len(self.roads.signals), copies))
-        with closing(self.problem.env(copies)) as env:
-            for first in range(0, len(days), copies):
-                wave = slice(first, first + copies)
+        n_envs = len(days) if self.roads.batch_limit > 1 else 1
+        losses, actions = np.zeros(len(days)), np.zeros((len(self.roads.signals), n_envs))
+        with closing(self.problem.env(n_envs)) as env:
+            for first in range(0, len(days), n_envs):
+                wave = slice(first, first + n_envs)
                 controllers, frame = list(self._controllers(members[wave])), env.reset(days[wave])
                 for _ in range(self.problem.max_steps):
                     for them, columns, controller in controllers:
                         seen = frame.observations.T[columns].reshape(len(columns), -1)
-                        actions[them] = controller.by_phase(seen).argmax(0).reshape(-1, copies)
+                        actions[them] = controller.by_phase(seen).argmax(0).reshape(-1, n_envs)
                     losses[wave] -= env.step(actions.T).rewards
         return losses
 

@@ -16,7 +16,8 @@ from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import cache
 from typing import Any
 
-from rlapps.api import UserError, require_extra
+from rlapps.api import UserError
+from rlapps.api.errors import require_extra
 
 _QUIET = ("--no-step-log", "--no-warnings", "--duration-log.disable")
 # Validation would fetch schemas from the web.

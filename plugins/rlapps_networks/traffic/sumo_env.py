@@ -6,18 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    Booleans,
-    Env,
-    Floats,
-    Problem,
-    State,
-    UserError,
-    book_these,
-    compiled,
-    copy_into,
-    seeds,
-)
+from rlapps.api import Booleans, Floats, Problem, UserError, seeds
+from rlapps.api.agents import State, copy_into
+from rlapps.api.kernels import compiled
+from rlapps.api.tasks import Env, record_steps
 from rlapps_networks.traffic.cabinet import request, tick
 from rlapps_networks.traffic.layout import (
     BEYOND,
@@ -68,7 +60,7 @@ class Episode:
         }
         self.columns = network.detectors[:, None] + np.arange(len(DETECTORS))
         self.idle_s = [0.0] * len(self.lanes)
-        self.chances = network.options.chances
+        self.probs = network.options.probs
         self.blocked_until: dict[int, float] = {}
         self.failed_until: dict[int, float] = {}
         self.surge_until = 0.0
@@ -77,7 +69,7 @@ class Episode:
         self.outside = 0
 
     def _disrupt(self, now: float) -> None:
-        starting = self.rng.random(len(self.chances)) < self.chances
+        starting = self.rng.random(len(self.probs)) < self.probs
         for kind, until in ((BLOCKED, self.blocked_until), (FAILED, self.failed_until)):
             if starting[kind]:
                 until[int(self.rng.integers(len(self.lanes)))] = now + LASTING_S[kind]
@@ -147,7 +139,7 @@ class Episode:
         A vehicle loses all of it while it waits to enter, and for good once SUMO has teleported it.
         """
         simulation, now = self.api.simulation, float(self.row[CLOCK])
-        if any(self.chances):
+        if any(self.probs):
             self._disrupt(now)
         self._show(actions, now)
         simulation.step(now + 1)
@@ -176,7 +168,7 @@ class SumoEnv(Env):
             np.zeros(1, np.uint64),
             np.zeros((problem.max_steps, len(network.signals)), np.int16),
         )
-        self._book, self._only = compiled(book_these), np.zeros(1, np.int64)
+        self._book, self._only = compiled(record_steps), np.zeros(1, np.int64)
 
     def _begin(self) -> None:
         """The simulation itself starts with the first step, which may never come."""
@@ -188,7 +180,7 @@ class SumoEnv(Env):
         """Gives whether it led to the same place."""
         self._begin()
         self.engine.start(self, self.episode.arguments, self.network.conflicts)
-        for actions in self.taken[: self.ledger.lengths[0]]:
+        for actions in self.taken[: self.stats.lengths[0]]:
             self.episode.step(actions)
         return np.array_equal(self.episode.row, self.frame.observations[0])
 
@@ -200,7 +192,7 @@ class SumoEnv(Env):
     def _step(self, active: Booleans) -> bool:
         if not active[0]:
             return True
-        frame, length = self.frame, self.ledger.lengths[0]
+        frame, length = self.frame, self.stats.lengths[0]
         with self.engine.in_use():
             if self.engine.owner is not self and not self._replay():
                 log.warning("SUMO did not repeat an episode from its seed, so runs will differ.")
@@ -211,7 +203,7 @@ class SumoEnv(Env):
         if frame.truncated[0]:
             frame.final_observations[0] = self.episode.row
             self._reset(seeds(1, int(self.seed[0])))
-        return bool(self._book(frame, self.ledger, self._only))
+        return bool(self._book(frame, self.stats, self._only))
 
     def picture(self) -> NDArray[np.uint8]:
         raise UserError("A SUMO network is not filmed.")

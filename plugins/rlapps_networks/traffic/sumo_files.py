@@ -17,7 +17,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from rlapps.api import Settings, UserError, shown
+from rlapps.api import Settings, UserError
+from rlapps.api.errors import shown
 
 _MOST_MB = 300
 _CONFIGURATION = "configuration"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlapps.api import Env, Problem, UserError
+from rlapps.api import Problem, UserError
+from rlapps.api.tasks import Env
 from rlapps_networks.traffic.options import HOUR, LONGEST_MINUTES, Options
 from rlapps_networks.traffic.roads import Roads
 from rlapps_networks.traffic.signals import Interval, Signal, UncontrollableError, whole_seconds
@@ -106,10 +107,10 @@ class Network(Roads):
         if scenario.unused:
             self.notes.append(f"Not used from the .sumocfg: {', '.join(scenario.unused)}.")
 
-    def make_env(self, problem: Problem, copies: int, steps: int, hands_off: bool = False) -> Env:
-        if copies > 1:
+    def make_env(self, problem: Problem, n_envs: int, steps: int, hands_off: bool = False) -> Env:
+        if n_envs > 1:
             raise UserError(
-                f"SUMO runs one simulation at a time, and this agent asks for {copies}. "
+                f"SUMO runs one simulation at a time, and this agent asks for {n_envs}. "
                 "Set n_envs=1, or use phase-scoring."
             )
         return SumoEnv(self, problem, hands_off)

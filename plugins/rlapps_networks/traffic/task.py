@@ -8,19 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Measurement,
-    Policy,
-    Problem,
-    Recipe,
-    Sample,
-    Tuning,
-    UserError,
-    measurement,
-    play,
-    seeds,
-)
+from rlapps.api import Policy, Problem, Recipe, Tuning, UserError, play, seeds
+from rlapps.api.scoring import VALIDATION, Measurement, Sample, measurement
 from rlapps_networks.traffic import SIGNALS
 from rlapps_networks.traffic.baselines import fixed_time
 from rlapps_networks.traffic.grid import Grid

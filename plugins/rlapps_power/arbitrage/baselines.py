@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import ContinuousHead, Policy, Problem, assemble, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_power.battery.accounts import cheapest
 from rlapps_power.battery.forecasts import fading_weights, fitted_weights
 from rlapps_power.battery.optimum import best_schedule

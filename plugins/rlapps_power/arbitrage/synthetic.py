@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlapps.api import Unit
+from rlapps.api.tables import Unit
 from rlapps_power.series import weather
 from rlapps_power.series.reading import Series
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Box, Measurement, Policy, Problem, Sample, stage, with_view
+from rlapps.api import Box, Policy, Problem, stage, with_view
+from rlapps.api.scoring import Measurement, Sample
 from rlapps_power.arbitrage import baselines
 from rlapps_power.arbitrage.operations import Features
 from rlapps_power.arbitrage.options import Options

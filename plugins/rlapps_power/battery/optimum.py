@@ -7,7 +7,8 @@ of the mixed-integer one that forbids this, so a real battery can always follow 
 
 import numpy as np
 
-from rlapps.api import Floats, array_kernel, compiled, kernel
+from rlapps.api import Floats, kernel
+from rlapps.api.kernels import array_kernel, compiled
 from rlapps_power.battery.physics import Battery, Site, corners, cost, power_for, stored_by
 
 _NEAR = 1e-11  # Charge is a share of the capacity here, and a step's cost is about 1.

@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Estimate,
-    Floats,
-    Measurement,
-    Policy,
-    Sample,
-    UserError,
-    measurement,
-    ratio_samples,
-)
+from rlapps.api import Floats, Policy, UserError
+from rlapps.api.scoring import VALIDATION, Estimate, Measurement, Sample, measurement, ratio_samples
 from rlapps_power.battery.accounts import Accounts, hindsight_schedule, run_policy, run_schedule
 from rlapps_power.battery.timeline import Plant, Timeline, timeline_of
 from rlapps_power.series.periods import Periods

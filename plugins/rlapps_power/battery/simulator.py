@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Dynamics, Floats, Integers, Rng, integer, kernel, uniform
+from rlapps.api import Booleans, Dynamics, Floats, Integers, integer, kernel, uniform
+from rlapps.api.kernels import Rng
 from rlapps_power.battery.physics import CHARGE, Battery, Site, cost, feasible, power_for, stored_by
 from rlapps_power.battery.timeline import BUY, LOAD, MONTHS, SELL, SOLAR, Plant, Timeline
 

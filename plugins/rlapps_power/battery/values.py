@@ -12,24 +12,10 @@ from typing import ClassVar, Protocol
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Booleans,
-    Box,
-    ContinuousHead,
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Settings,
-    Stage,
-    State,
-    array_kernel,
-    assemble,
-    compiled,
-    copy_into,
-    kernel,
-    stage,
-)
+from rlapps.api import Booleans, Box, Floats, Job, Policy, Progress, Settings, kernel, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.kernels import array_kernel, compiled
+from rlapps.api.policies import ContinuousHead, Stage, assemble
 from rlapps_power.battery.dispatch import BUY, EXCESS, LIMIT, NET, SELL, WEAR, within_reason
 from rlapps_power.battery.physics import Battery, Site, cost, feasible, power_for, stored_by
 from rlapps_power.battery.timeline import MONTHS, Plant, Timeline

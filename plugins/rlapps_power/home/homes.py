@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import Column, Floats, Unit, UserError
+from rlapps.api import Column, Floats, UserError
+from rlapps.api.tables import Unit
 from rlapps_power.battery.physics import HISTORY_DAYS
 from rlapps_power.home.options import MARKET, Options, tariff_prices
 from rlapps_power.series.periods import Periods, findings, split_by_time, stretches_of

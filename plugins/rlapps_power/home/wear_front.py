@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import Job, Policy, Problem, TradeOff, stage
+from rlapps.api import Job, Policy, Problem, stage
+from rlapps.api.objectives import TradeOff
 from rlapps_power.battery.timeline import BUY, SELL, Timeline
 from rlapps_power.battery.values import StorageValues, ValueSettings
 from rlapps_power.home import baselines

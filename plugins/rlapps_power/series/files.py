@@ -7,18 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import (
-    Column,
-    Floats,
-    Integers,
-    NoColumnError,
-    Table,
-    Unit,
-    UserError,
-    read_table,
-    shown,
-    tables_in,
-)
+from rlapps.api import Column, Floats, Integers, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import NoColumnError, Table, Unit, tables_in
 from rlapps_power.series.green_button import green_button_rows
 from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.outliers import drop_outliers

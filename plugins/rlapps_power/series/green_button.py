@@ -12,7 +12,8 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from rlapps.api import NoColumnError, UserError, fault_at, open_bytes
+from rlapps.api import UserError
+from rlapps.api.tables import NoColumnError, fault_at, open_bytes
 
 MAX_BYTES = 500 * 2**20
 _RESOURCES = ("UsagePoint", "MeterReading", "ReadingType", "LocalTimeParameters", "IntervalBlock")

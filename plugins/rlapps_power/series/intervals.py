@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from rlapps.api import Booleans, Floats, Integers, UserError, choice_of_series
+from rlapps.api import Booleans, Floats, Integers, UserError
+from rlapps.api.tables import choice_of_series
 from rlapps_power.series.clocks import NEVER, changing_rule, in_utc
 from rlapps_power.series.files import Sheet
 from rlapps_power.series.stamps import DAY_MINUTES

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlapps.api import Table
+from rlapps.api.tables import Table
 
 _NO_READING = (-999, -999.9, -9999, -9999.9, -99999, -999999, 9999, 99999, 999999, 9999999)
 _LEAST_TO_COMPARE, _MOST_SPIKES = 20, 0.005

@@ -5,18 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import (
-    Booleans,
-    Floats,
-    Integers,
-    Policy,
-    Problem,
-    Records,
-    UserError,
-    hashes,
-    holding_out,
-    seen,
-)
+from rlapps.api import Booleans, Floats, Integers, Policy, Problem, UserError
+from rlapps.api.records import Records, hashes, holding_out, seen
 from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.reading import Series, runs_of
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Column, DateOrder, Table, Unit, has_word, words
+from rlapps.api import Booleans, Column
+from rlapps.api.tables import DateOrder, Table, Unit, has_word, words
 from rlapps_power.series.quantities import price_unit
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import Column, Floats, Integers, Table, Unit, headings_of, read_table, words
+from rlapps.api import Column, Floats, Integers, read_table
+from rlapps.api.tables import Table, Unit, headings_of, words
 
 CONVERSION = (
     "The solar power is modelled from PVGIS's irradiance, temperature and wind, for crystalline "

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from rlapps.api import MISSING, TIMES_OF_DAY, Column, Unit
+from rlapps.api import Column
+from rlapps.api.tables import MISSING, TIMES_OF_DAY, Unit
 
 MONEY = r"price|prices|pricing|tariff|rate|cost|lmp|rrp|preis|prix|precio|prijs"
 FORECAST = r"predict\w*|forecast\w*|scheduled"

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Column, Floats, Integers, Unit, UserError, shown
+from rlapps.api import Booleans, Column, Floats, Integers, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import Unit
 from rlapps_power.series.clocks import on_the_clock
 from rlapps_power.series.files import Sheet, read_sheets
 from rlapps_power.series.intervals import (

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Booleans, Column, Floats, Integers, Table, UserError, timestamps
+from rlapps.api import Booleans, Column, Floats, Integers, UserError
+from rlapps.api.tables import Table, timestamps
 from rlapps_power.series.options import SeriesOptions
 from rlapps_power.series.publishers import publisher_of
 from rlapps_power.series.pvgis import in_one_year, is_pvgis, is_typical_year

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from rlapps.api import Floats, UserError, require_extra, unknown
+from rlapps.api import Floats, UserError
+from rlapps.api.errors import require_extra, unknown
 from rlapps_power.topology.operations import ATTRIBUTES, FATAL
 
 FETCH = (

@@ -8,20 +8,9 @@ al., 2011). After the first, only the actions that were most often best are kept
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Booleans,
-    Box,
-    ContinuousHead,
-    Floats,
-    Job,
-    Policy,
-    Progress,
-    Settings,
-    State,
-    assemble,
-    copy_into,
-    stage,
-)
+from rlapps.api import Booleans, Box, Floats, Job, Policy, Progress, Settings, stage
+from rlapps.api.agents import State, copy_into
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_power.regression import BATCH, Regression, Widths
 from rlapps_power.topology.operations import Features
 from rlapps_power.topology.search import TRAIT, Operator

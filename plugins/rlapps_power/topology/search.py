@@ -9,16 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Booleans,
-    Floats,
-    Measurement,
-    Policy,
-    Sample,
-    UserError,
-    seeds,
-)
+from rlapps.api import Booleans, Floats, Policy, UserError, seeds
+from rlapps.api.scoring import VALIDATION, Measurement, Sample
 from rlapps_power.shares import share_measurement
 from rlapps_power.topology.engine import Grid, Scenario
 from rlapps_power.topology.operations import Switching

@@ -13,18 +13,15 @@ from rlapps.api import (
     Booleans,
     Box,
     Composite,
-    ContinuousHead,
     Discrete,
     Policy,
     Problem,
-    Records,
-    assemble,
     gym_problem,
-    hashes,
-    holding_out,
     stage,
     with_view,
 )
+from rlapps.api.policies import ContinuousHead, assemble
+from rlapps.api.records import Records, hashes, holding_out
 from rlapps_power.topology.actions import switching_tables
 from rlapps_power.topology.engine import Grid, Scenario, opened, row_of, shipped_folder
 from rlapps_power.topology.folder import Options, folder_of

@@ -4,7 +4,8 @@ import math
 from itertools import product
 from typing import Any
 
-from rlapps.api import Box, ContinuousHead, Policy, Problem, Stage, assemble, stage
+from rlapps.api import Box, Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, Stage, assemble
 
 MODEL = "a feeder's linear model"
 DROOPS = [

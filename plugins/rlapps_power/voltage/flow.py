@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Floats, Integers, compiled, kernel
+from rlapps.api import Floats, Integers, kernel
+from rlapps.api.kernels import compiled
 
 Phasors = NDArray[np.complex128]
 

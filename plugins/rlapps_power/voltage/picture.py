@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rlapps.api import Floats, Policy, Problem, steps_of
+from rlapps.api import Floats, Policy, Problem
+from rlapps.api.scoring import steps_of
 from rlapps_power.series.axis import label_days, typical_week
 from rlapps_power.voltage.baselines import none
 from rlapps_power.voltage.scoring import Judge, weeks_of

@@ -10,17 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    Column,
-    Floats,
-    Integers,
-    UserError,
-    has_word,
-    headings_of,
-    shown,
-    tables_in,
-    words,
-)
+from rlapps.api import Column, Floats, Integers, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import has_word, headings_of, tables_in, words
 from rlapps_power.series.quantities import LOAD, MONEY, quantity
 from rlapps_power.series.reading import Series, read_series
 from rlapps_power.voltage.feeder import Connected, Feeder

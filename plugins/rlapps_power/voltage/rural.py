@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Unit
+from rlapps.api.tables import Unit
 from rlapps_power.series import weather
 from rlapps_power.series.reading import Series
 from rlapps_power.voltage.tables import Network

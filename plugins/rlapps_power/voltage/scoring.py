@@ -5,17 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import (
-    VALIDATION,
-    Floats,
-    Integers,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    play,
-    ratio_samples,
-)
+from rlapps.api import Floats, Integers, Policy, Problem, play
+from rlapps.api.scoring import VALIDATION, Measurement, Sample, ratio_samples
 from rlapps_power.series.periods import Periods, Stretch
 from rlapps_power.shares import share_measurement
 from rlapps_power.voltage.simulator import World, simulator

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.api import Booleans, Dynamics, Floats, Integers, Rng, compiled, integer, kernel
+from rlapps.api import Booleans, Dynamics, Floats, Integers, integer, kernel
+from rlapps.api.kernels import Rng, compiled
 from rlapps_power.voltage.flow import Phasors, Tree, start_flat, sweep
 from rlapps_power.voltage.operations import reactive_reach
 from rlapps_power.voltage.profiles import Profiles

@@ -10,7 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rlapps.api import UserError, open_text, shown
+from rlapps.api import UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import open_text
 
 MAX_BYTES = 200 * 2**20
 _UNSUPPORTED = (

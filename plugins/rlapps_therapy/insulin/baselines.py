@@ -5,7 +5,8 @@ from importlib.resources import files
 
 import numpy as np
 
-from rlapps.api import ContinuousHead, Policy, Problem, assemble, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_therapy.insulin.patients import names, virtual_patients
 
 _HEAD = ContinuousHead(noise=(0.002,))  # Exploring adds about 0.03 U.

@@ -7,22 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import (
-    MISSING,
-    Booleans,
-    Column,
-    Integers,
-    Policy,
-    Problem,
-    Records,
-    Settings,
-    UserError,
-    has_word,
-    hashes,
-    holding_out,
-    seen,
-    shown,
-)
+from rlapps.api import Booleans, Column, Integers, Policy, Problem, Settings, UserError
+from rlapps.api.errors import shown
+from rlapps.api.records import Records, hashes, holding_out, seen
+from rlapps.api.tables import MISSING, has_word
 from rlapps_therapy.insulin.device import MOST_CARBS_G
 from rlapps_therapy.insulin.records import read_log, times_of
 

@@ -9,22 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from rlapps.api import (
-    TEST,
-    VALIDATION,
-    Box,
-    Floats,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    Settings,
-    UserError,
-    measurement,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Floats, Policy, Problem, Settings, UserError, seeds, stage, with_view
+from rlapps.api.scoring import TEST, VALIDATION, Measurement, Sample, measurement
 from rlapps_therapy.insulin import baselines, glycaemia
 from rlapps_therapy.insulin.device import ACTIONS, EXAMPLE, OBSERVATIONS, STEP_MIN
 from rlapps_therapy.insulin.diary import Menus, menus_to_score, menus_to_train

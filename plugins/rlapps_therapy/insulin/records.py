@@ -4,17 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlapps.api import (
-    Booleans,
-    Column,
-    Table,
-    Timestamps,
-    UserError,
-    read_table,
-    require_single,
-    timestamps,
-    words,
-)
+from rlapps.api import Booleans, Column, UserError, read_table
+from rlapps.api.tables import Table, Timestamps, require_single, timestamps, words
 
 _PEOPLE = (
     r"(subj(ect)?|patient|participant|person|user)( ?(id|number|no|name))?|(p|pt|usubj) ?id",

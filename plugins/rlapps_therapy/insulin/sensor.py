@@ -9,19 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from rlapps.api import (
+from rlapps.api import Column, Floats, Settings, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import (
     MISSING,
-    Column,
-    Floats,
-    Settings,
     Table,
     Unit,
-    UserError,
     choice_of_series,
     choices_of,
     has_word,
     layout_of,
-    shown,
 )
 from rlapps_therapy.insulin.glycaemia import MG_DL_PER_MMOL_L
 from rlapps_therapy.insulin.records import read_log, times_of

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, integer, kernel, normal, uniform
+from rlapps.api import Booleans, Dynamics, Floats, integer, kernel, normal, uniform
+from rlapps.api.kernels import Rng
 from rlapps_therapy.insulin.device import MOST_CARBS_G, PULSE_U, PUMP_MOST_U, SENSOR_MG_DL, STEP_MIN
 from rlapps_therapy.insulin.physiology import PHYSIOLOGY_SIZE, glucose_mg_dl, live_a_minute
 
@@ -44,12 +45,12 @@ class Scenario(NamedTuple):
 @kernel
 def _plan_meals(state: Floats, rng: Rng) -> None:
     for i in range(len(MEALS)):
-        chance, earliest, usual, latest, spread, grams, grams_spread = MEALS[i]
+        prob, earliest, usual, latest, spread, grams, grams_spread = MEALS[i]
         hour = -1.0
         while not earliest <= hour <= latest:
             hour = usual + spread * normal(rng)
         state[MEAL_MINUTES + i] = round(60 * hour)
-        eaten = uniform(rng) < chance
+        eaten = uniform(rng) < prob
         state[MEAL_GRAMS + i] = eaten * max(round(grams + grams_spread * normal(rng)), 0)
 
 

@@ -5,7 +5,8 @@ from importlib.resources import files
 
 import numpy as np
 
-from rlapps.api import ContinuousHead, Floats, Policy, Problem, assemble, stage
+from rlapps.api import Floats, Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 
 
 def tuned_gains() -> Floats:

@@ -9,18 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Box,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    Settings,
-    measurement,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Policy, Problem, Settings, seeds, stage, with_view
+from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_therapy.propofol.baselines import pid, tuned_gains
 from rlapps_therapy.propofol.device import ACTIONS, EXAMPLE, MOST_MG_KG_H, OBSERVATIONS, STEP_MIN
 from rlapps_therapy.propofol.simulator import (

@@ -10,21 +10,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from rlapps.api import (
-    FLAGS,
-    MISSING,
-    Column,
-    Layout,
-    Settings,
-    Table,
-    UserError,
-    flags_for,
-    has_word,
-    layout_of,
-    read_table,
-    shown,
-    words,
-)
+from rlapps.api import Column, Settings, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.tables import FLAGS, MISSING, Layout, Table, flags_for, has_word, layout_of, words
 
 MOST_STAGES, MOST_COLUMNS, MOST_ROWS = 10, 100, 500_000
 ABSENT = (*(word for word in MISSING if word not in ("none", "nil")), ".")
@@ -54,7 +42,7 @@ class Roles(NamedTuple):
     id: str
     stage: str
     treatments: list[str]
-    chances: list[str]
+    probs: list[str]
     covariates: list[str]
 
 
@@ -171,7 +159,7 @@ def read_roles(path: Path, named: Headings) -> tuple[Table, Roles]:
         )
     table = read_table(path, columns[:-1] if is_told else columns, most_rows=MOST_ROWS)
     groups = table.groups
-    treatments, chances = (
+    treatments, probs = (
         [groups[role][layout.groups[role].index(i)] for i in _in_turn(layout, role, bool(option))]
         for role, option in (("treatment", named.treatment), ("propensity", ()))
     )
@@ -196,7 +184,7 @@ def read_roles(path: Path, named: Headings) -> tuple[Table, Roles]:
                 f"In {path}, two columns would both be called {name_for(table.heading(key))}. "
                 "Rename one, or leave it out with --column ignore=NAME."
             )
-    return table, Roles(id, stage, treatments, chances, covariates)
+    return table, Roles(id, stage, treatments, probs, covariates)
 
 
 def _as_told(table: Table, roles: Roles) -> dict[str, int]:

@@ -10,16 +10,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Booleans,
-    Features,
-    Floats,
-    Integers,
-    Settings,
-    UserError,
-    category_code,
-    shown,
-)
+from rlapps.api import Booleans, Floats, Integers, Settings, UserError
+from rlapps.api.errors import shown
+from rlapps.api.logs import Features, category_code
 from rlapps_therapy.regime.trial import Measured
 
 OTHER = "(other)"  # The level of all who have a rare one.

@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from rlapps.api import Booleans, Floats, Integers, Measurement, Policy, UserError, measurement
+from rlapps.api import Booleans, Floats, Integers, Policy, UserError
+from rlapps.api.scoring import Measurement, measurement
 from rlapps_therapy.regime.fitting import FittedQ, independent
 from rlapps_therapy.regime.study import Study, with_situations
 
-LEAST_CHANCE, LEAST_EFFECTIVE, MOST_UNSUPPORTED = 0.02, 30, 0.05
+LEAST_PROB, LEAST_EFFECTIVE, MOST_UNSUPPORTED = 0.02, 30, 0.05
 
 
-def chances(terms: Floats, events: Booleans) -> Floats:
+def probs(terms: Floats, events: Booleans) -> Floats:
     """By logistic regression, with a standard normal prior on each standardised weight."""
     if events.all() or not events.any():
         return events.astype(np.float64)
@@ -75,10 +76,10 @@ class Estimator:
             if given.any(axis=0).sum() == 2:
                 _require_fitting(study.visits[stage - 1].propensities[inside], stage)
             basis = terms[:, :1] if randomised else _with_hinges(terms)
-            offered = np.column_stack([chances(basis, arm) for arm in given.T])
+            offered = np.column_stack([probs(basis, arm) for arm in given.T])
             self.offered[stage - 1, inside] = offered / offered.sum(axis=1, keepdims=True)
             stayed = study.informative(stage)[inside]
-            self.staying[stage - 1, inside] = chances(np.hstack([terms, given]), stayed)
+            self.staying[stage - 1, inside] = probs(np.hstack([terms, given]), stayed)
 
     def of_policy(self, policy: Policy, held: Booleans) -> Measurement:
         plan, propensities = [], []
@@ -109,11 +110,11 @@ class Estimator:
         )
         for i, visit in reversed(list(enumerate(self.study.visits))):
             followed = self.study.informative(i + 1) & (visit.given == plan[i])
-            weight = followed / np.maximum(propensities[i] * self.staying[i], LEAST_CHANCE)
+            weight = followed / np.maximum(propensities[i] * self.staying[i], LEAST_PROB)
             corrected = predicted[i] + weight * np.nan_to_num(values - predicted[i])
             values = np.where(visit.present, corrected, values)
             weights = np.where(visit.present, weights * weight, weights)
-            unsupported |= visit.present & (propensities[i] < LEAST_CHANCE)
+            unsupported |= visit.present & (propensities[i] < LEAST_PROB)
         weights = weights[held]
         effective = weights.sum() ** 2 / max((weights**2).sum(), 1e-12)
         metrics = {

@@ -3,20 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    DiscreteHead,
-    Floats,
-    Job,
-    Policy,
-    Problem,
-    Progress,
-    Settings,
-    State,
-    UserError,
-    assemble,
-    stage,
-    unknown,
-)
+from rlapps.api import Floats, Job, Policy, Problem, Progress, Settings, UserError, stage
+from rlapps.api.agents import State
+from rlapps.api.errors import unknown
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_therapy import SEQUENTIAL_TRIAL
 from rlapps_therapy.regime.columns import Names, name_for
 from rlapps_therapy.regime.design import Design

@@ -8,19 +8,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    TEST,
-    Booleans,
-    Discrete,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    UserError,
-    holding_out,
-    measurement,
-    seen,
-)
+from rlapps.api import Booleans, Discrete, Policy, Problem, UserError
+from rlapps.api.records import holding_out, seen
+from rlapps.api.scoring import TEST, Measurement, Sample, measurement
 from rlapps_therapy import SEQUENTIAL_TRIAL
 from rlapps_therapy.regime import example
 from rlapps_therapy.regime.assumptions import Assumed, doubts_of

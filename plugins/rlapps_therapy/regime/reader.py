@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import FLAGS, Floats, Table, UserError, parse_numbers, shown
+from rlapps.api import Floats, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import FLAGS, Table, parse_numbers
 from rlapps_therapy.regime.columns import (
     ABSENT,
     MOST_STAGES,
@@ -82,11 +84,11 @@ def _outcomes(table: Table) -> Floats:
     return np.fmax(table.numbers["outcome"], flags[codes])
 
 
-def _chances(table: Table, key: str) -> Floats:
-    chances = table.numbers[key]
+def _probs(table: Table, key: str) -> Floats:
+    probs = table.numbers[key]
     cause = f"{table.label(key)} must be above 0, and at most 1."
-    table.refuse((chances <= 0) | (chances > 1), cause)
-    return chances
+    table.refuse((probs <= 0) | (probs > 1), cause)
+    return probs
 
 
 def _require_first(table: Table, roles: Roles, given: NDArray[np.str_]) -> None:
@@ -143,15 +145,15 @@ def _long(table: Table, roles: Roles) -> Trial:
         measured |= {name + f"_{m.stage}" * (len(kept) > 1): m for m in kept}
     # A last row with no treatment for anyone only carries the outcome.
     count = int(np.flatnonzero((treatments != "").any(axis=1))[-1]) + 1
-    chances = roles.chances
-    recorded = spread(_chances(table, chances[0]) if chances else np.full(len(table), np.nan))
+    probs = roles.probs
+    recorded = spread(_probs(table, probs[0]) if probs else np.full(len(table), np.nan))
     measured = {name: m for name, m in measured.items() if m.stage <= count}
     return Trial(names, measured, treatments[:count], outcomes, recorded[:count])
 
 
 def _wide(table: Table, roles: Roles) -> Trial:
     count, stages = len(roles.treatments), known_from(table, roles)
-    if count > MOST_STAGES or len(roles.chances) not in (0, count):
+    if count > MOST_STAGES or len(roles.probs) not in (0, count):
         raise UserError(
             f"{table.path} needs up to {MOST_STAGES} treatments, with a propensity for all or "
             "none. Name them with --column treatment=A,B and --column propensity=C,D."
@@ -176,9 +178,9 @@ def _wide(table: Table, roles: Roles) -> Trial:
         name_for(table.heading(key)): Measured(stage, _covariate(table, key))
         for key, stage in stages.items()
     }
-    recorded = np.array([_chances(table, key) for key in roles.chances])
-    chances = recorded if roles.chances else np.full(given.shape, np.nan)
-    return Trial(ids, measured, given, _outcomes(table), chances)
+    recorded = np.array([_probs(table, key) for key in roles.probs])
+    probs = recorded if roles.probs else np.full(given.shape, np.nan)
+    return Trial(ids, measured, given, _outcomes(table), probs)
 
 
 def read_trial(path: Path, named: Headings) -> tuple[Trial, list[str]]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats, Integers, UserError, is_personal_heading
+from rlapps.api import Booleans, Floats, Integers, UserError
+from rlapps.api.logs import is_personal_heading
 from rlapps_therapy.regime.design import OTHER, Design, Situation, Variable
 from rlapps_therapy.regime.trial import Measured, Trial, is_treatment
 from rlapps_therapy.splits import LEAST_SHARING

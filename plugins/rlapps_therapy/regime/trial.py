@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.api import Booleans, Floats, Records, hashes
+from rlapps.api import Booleans, Floats
+from rlapps.api.records import Records, hashes
 
 NO_TREATMENT = "none"
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlapps.api import Box, ContinuousHead, Policy, Problem, assemble, stage
+from rlapps.api import Box, Policy, Problem, stage
+from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_therapy.titration.drug import Drug
 from rlapps_therapy.titration.forecast import forecast_stages
 

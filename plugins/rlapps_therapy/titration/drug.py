@@ -10,7 +10,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rlapps.api import Settings, UserError, open_text, shown
+from rlapps.api import Settings, UserError
+from rlapps.api.errors import shown
+from rlapps.api.tables import open_text
 from rlapps_therapy.titration.unit_slips import slip_in
 
 MOST_VISITS = 2000

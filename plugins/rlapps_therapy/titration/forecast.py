@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.linalg import expm
 
-from rlapps.api import Floats, Stage, stage
+from rlapps.api import Floats, stage
+from rlapps.api.policies import Stage
 from rlapps_therapy.titration.drug import Drug
 from rlapps_therapy.titration.simulator import CENTRAL, DEPOT, PERIPHERAL, SLICES, course_of
 

@@ -9,18 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import (
-    Box,
-    Measurement,
-    Policy,
-    Problem,
-    Sample,
-    Settings,
-    measurement,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Policy, Problem, Settings, seeds, stage, with_view
+from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_therapy.scoring import Traces, outcomes, percentile_figure, percentiles
 from rlapps_therapy.titration.baselines import CHOICES, DRUG, nomogram
 from rlapps_therapy.titration.drug import Drug, read_drug

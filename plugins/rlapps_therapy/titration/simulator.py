@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from rlapps.api import Booleans, Dynamics, Floats, Rng, kernel, normal, uniform
+from rlapps.api import Booleans, Dynamics, Floats, kernel, normal, uniform
+from rlapps.api.kernels import Rng
 from rlapps_therapy.compartments import (
     COMPARTMENTS,
     INPUT,

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from rlapps.api import DiscreteHead, Policy, Problem, assemble, stage
+from rlapps.api import Policy, Problem, stage
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_therapy.warfarin.operations import HIGH_ABOVE, LOW_BELOW, MEDIUM
 
 # The square root of the weekly dose in mg: a constant, then a weight for each of the Terms.

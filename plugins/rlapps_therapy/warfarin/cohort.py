@@ -11,22 +11,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    FLAGS,
-    MISSING,
-    Column,
-    Floats,
-    Records,
-    Settings,
-    Table,
-    Unit,
-    UserError,
-    has_word,
-    hashes,
-    read_table,
-    shown,
-    words,
-)
+from rlapps.api import Column, Floats, Settings, UserError, read_table
+from rlapps.api.errors import shown
+from rlapps.api.records import Records, hashes
+from rlapps.api.tables import FLAGS, MISSING, Table, Unit, has_word, words
 from rlapps_therapy.warfarin.operations import CYP2C9, RACES, RANGES, VKORC1
 
 _INDUCERS = ("carbamazepine", "phenytoin", "rifampin", "enzyme_inducer")

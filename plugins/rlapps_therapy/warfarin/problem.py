@@ -8,25 +8,21 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import (
-    TEST,
     Booleans,
     Box,
     Dynamics,
     Floats,
-    Measurement,
     Policy,
     Problem,
-    Rng,
-    Sample,
     UserError,
-    holding_out,
     integer,
     kernel,
-    measurement,
-    seen,
     stage,
     with_view,
 )
+from rlapps.api.kernels import Rng
+from rlapps.api.records import holding_out, seen
+from rlapps.api.scoring import TEST, Measurement, Sample, measurement
 from rlapps_therapy.splits import LEAST_SHARING, NOT_HELD_OUT, lots
 from rlapps_therapy.warfarin.cohort import Cohort, Units, read_cohort
 from rlapps_therapy.warfarin.operations import (

@@ -21,13 +21,14 @@ from rlapps.agents.bandits.settings import BanditSettings, Thompson
 from rlapps.agents.learner import Job, Progress
 from rlapps.compiled.jit import compiled
 from rlapps.compiled.rng import Rng
+from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG, REVISION, Dataset, Revision
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, copy_into, nested, part
+from rlapps.policy.spec import stage
+from rlapps.spaces import Floats
+from rlapps.tasks.dataset import LOG, REVISION, Dataset, Revision
+from rlapps.tasks.problem import Problem
 
 log = logging.getLogger(__name__)
 

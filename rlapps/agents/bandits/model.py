@@ -7,11 +7,11 @@ import numpy as np
 
 from rlapps.agents.learner import require_memory
 from rlapps.agents.vocabulary import Vocabulary
+from rlapps.envs.state import State
 from rlapps.policy.hybrid import HybridLinear, Sums, solve
-from rlapps.problems.dataset import Dataset
-from rlapps.problems.features import Candidates
-from rlapps.problems.spaces import Floats, Integers, Space
-from rlapps.problems.state import State
+from rlapps.spaces import Floats, Integers, Space
+from rlapps.spaces.features import Candidates
+from rlapps.tasks.dataset import Dataset
 
 MOST_CATEGORIES = 128  # Of the observation, and again of the candidates.
 _MOST_PRODUCTS = 512

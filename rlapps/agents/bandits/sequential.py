@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rlapps.compiled.jit import kernel, vector_kernel
 from rlapps.compiled.rng import Rng, normal, uniform
+from rlapps.envs.frame import Frame
 from rlapps.policy.encoding import ABSENT, CATEGORY, CLIP
 from rlapps.policy.hybrid import Posterior
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
 
 RULES = ("greedy", "upper-bound", "thompson", "inverse-gap")
 _GREEDY, _UPPER_BOUND, _THOMPSON, _INVERSE_GAP = range(4)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.products import Singles
 from rlapps.errors import UserError
-from rlapps.policy.assembly import Stage, stage
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Float32Array
 
 # Filters, size and stride. The first is from Mnih et al. (2015).
 _FOR_SCREENS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
@@ -62,6 +62,8 @@ class Tower:
 
 @dataclass(frozen=True)
 class Architecture:
+    """A network's sizes, and where each layer lies in its flat parameters."""
+
     inputs: int
     hidden: tuple[int, ...]
     outputs: int
@@ -136,10 +138,12 @@ class Architecture:
             for operation, arrays in self.shapes.items()
         }
 
-    def views(self, flat: Singles) -> dict[str, dict[str, Singles]]:
+    def views(self, flat: Float32Array) -> dict[str, dict[str, Float32Array]]:
         return self.named(np.split(flat, np.cumsum(self.lengths)))
 
-    def initialise(self, flat: Singles, rng: np.random.Generator, last_gain: float | None) -> None:
+    def initialise(
+        self, flat: Float32Array, rng: np.random.Generator, last_gain: float | None
+    ) -> None:
         """Orthogonal (Saxe et al., 2014) with that gain at the end, or else as torch does it."""
         for operation, arrays in self.views(flat).items():
             fan_in = 1
@@ -160,7 +164,7 @@ class Architecture:
                 forget[:] = np.log(rng.uniform(1, 100, self.memory))
                 entry[:] = -forget / 2
 
-    def stages(self, flat: Singles) -> list[Stage]:
+    def stages(self, flat: Float32Array) -> list[Stage]:
         config: dict[str, dict[str, Any]] = {"mlp": {"activation": "relu" if self.relu else "tanh"}}
         if image := self.image:
             config["cnn"] = {"shape": image.shape, "channels_last": image.channels_last}
@@ -170,7 +174,7 @@ class Architecture:
         views = self.views(flat)
         return [stage(id, **config.get(id, {}), **arrays) for id, arrays in views.items()]
 
-    def load(self, flat: Singles, policy: Policy) -> None:
+    def load(self, flat: Float32Array, policy: Policy) -> None:
         """Take the weights of a policy that has this same network."""
         for operation, arrays in self.views(flat).items():
             theirs = policy.arrays_of(operation)

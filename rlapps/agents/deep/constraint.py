@@ -7,15 +7,15 @@ alone, cost and multiplier swing around each other.
 import numpy as np
 
 from rlapps.agents.deep.rollouts import Outcomes
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State
+from rlapps.envs.state import State
+from rlapps.spaces import Floats
 
 _PROPORTIONAL, _INTEGRAL = 1.0, 0.1
 
 
 class Constraint:
-    def __init__(self, limit: float, copies: int) -> None:
-        self.limit, self.spent = limit, np.zeros(copies)
+    def __init__(self, limit: float, n_envs: int) -> None:
+        self.limit, self.spent = limit, np.zeros(n_envs)
         self.integral, self.multiplier, self.episode_cost = np.zeros((3, 1))
 
     def update(self, costs: Outcomes) -> None:

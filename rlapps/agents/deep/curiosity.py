@@ -12,8 +12,8 @@ from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.networks import new_network
 from rlapps.agents.deep.settings import DeepSettings
 from rlapps.agents.learner import Job
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, nested, part
+from rlapps.envs.state import State, nested, part
+from rlapps.spaces import Floats
 
 _RATE, _CEILING = 1e-3, 5.0
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.products import Singles, multiply
+from rlapps.agents.deep.products import multiply
 from rlapps.compiled.jit import array_kernel, vector_kernel
 from rlapps.compiled.rows import copy_row
-from rlapps.problems.spaces import Integers
+from rlapps.spaces import Float32Array, Integers
 
 f32 = np.float32
 
@@ -24,40 +24,44 @@ class Dense(NamedTuple):
 
     sizes: Integers
     relu: bool
-    parameters: Singles
-    gradients: Singles
-    outputs: Singles  # By layer; each row holds a batch, flattened.
-    deltas: Singles
+    parameters: Float32Array
+    gradients: Float32Array
+    outputs: Float32Array  # By layer; each row holds a batch, flattened.
+    deltas: Float32Array
 
 
 class Adam(NamedTuple):
-    parameters: Singles
-    gradients: Singles
-    first_moments: Singles
-    second_moments: Singles
+    parameters: Float32Array
+    gradients: Float32Array
+    first_moments: Float32Array
+    second_moments: Float32Array
     updates: Integers
 
 
 def new_adam(size: int) -> Adam:
+    """Flat parameters, gradients and Adam's moments, all zero."""
     parameters, gradients, first, second = (np.zeros(size, f32) for _ in range(4))
     return Adam(parameters, gradients, first, second, np.zeros(1, np.int64))
 
 
-def new_dense(shape: Architecture, parameters: Singles, gradients: Singles, rows: int) -> Dense:
+def new_dense(
+    shape: Architecture, parameters: Float32Array, gradients: Float32Array, rows: int
+) -> Dense:
+    """A network over those flat arrays, with room for a batch of so many `rows`."""
     sizes = shape.dense_sizes
     room = np.zeros((2, len(sizes) - 1, rows * max(sizes[1:])), f32)
     return Dense(np.array(sizes), shape.relu, parameters, gradients, room[0], room[1])
 
 
 @vector_kernel
-def _add_bias(values: Singles, bias: Singles) -> None:
+def _add_bias(values: Float32Array, bias: Float32Array) -> None:
     for row in range(values.shape[0]):
         for unit in range(values.shape[1]):
             values[row, unit] += bias[unit]
 
 
 @vector_kernel
-def activate(values: Singles, relu: bool) -> None:
+def activate(values: Float32Array, relu: bool) -> None:
     if relu:
         for i in range(len(values)):
             values[i] = f32(0) if values[i] < 0 else values[i]
@@ -74,7 +78,7 @@ def activate(values: Singles, relu: bool) -> None:
 
 
 @vector_kernel
-def _through_activation(deltas: Singles, outputs: Singles, relu: bool) -> None:
+def _through_activation(deltas: Float32Array, outputs: Float32Array, relu: bool) -> None:
     if relu:
         for i in range(len(deltas)):
             deltas[i] = deltas[i] if outputs[i] > 0 else f32(0)
@@ -84,7 +88,7 @@ def _through_activation(deltas: Singles, outputs: Singles, relu: bool) -> None:
 
 
 @vector_kernel
-def _column_sums(values: Singles, sums: Singles) -> None:
+def _column_sums(values: Float32Array, sums: Float32Array) -> None:
     for unit in range(len(sums)):
         sums[unit] = 0
     for row in range(values.shape[0]):
@@ -93,12 +97,12 @@ def _column_sums(values: Singles, sums: Singles) -> None:
 
 
 @array_kernel
-def _batch(room: Singles, sizes: Integers, layer: int, rows: int) -> Singles:
+def _batch(room: Float32Array, sizes: Integers, layer: int, rows: int) -> Float32Array:
     return room[layer, : rows * sizes[layer + 1]].reshape(rows, sizes[layer + 1])
 
 
 @array_kernel
-def forward(net: Dense, inputs: Singles) -> Singles:
+def forward(net: Dense, inputs: Float32Array) -> Float32Array:
     """The outputs for a batch. They live in the network, until its next batch."""
     start, last = 0, len(net.sizes) - 2
     for layer in range(last + 1):
@@ -114,13 +118,13 @@ def forward(net: Dense, inputs: Singles) -> Singles:
 
 
 @array_kernel
-def output_deltas(net: Dense, rows: int) -> Singles:
+def output_deltas(net: Dense, rows: int) -> Float32Array:
     """Where to write the loss's gradient at the outputs, before `backward`."""
     return _batch(net.deltas, net.sizes, len(net.sizes) - 2, rows)
 
 
 @array_kernel
-def backward(net: Dense, inputs: Singles, wanted: int) -> Singles:
+def backward(net: Dense, inputs: Float32Array, wanted: int) -> Float32Array:
     """For the batch that `forward` last saw, set the weights' gradients.
 
     If `wanted` is above 0, leave them alone, and return the gradient at so many last inputs.
@@ -148,13 +152,16 @@ def backward(net: Dense, inputs: Singles, wanted: int) -> Singles:
 
 
 @array_kernel
-def backward_from(net: Dense, inputs: Singles, deltas: Singles, wanted: int) -> Singles:
+def backward_from(
+    net: Dense, inputs: Float32Array, deltas: Float32Array, wanted: int
+) -> Float32Array:
+    """Backpropagate the loss's gradient at the outputs, after `forward` on the same inputs."""
     copy_row(deltas.ravel(), output_deltas(net, len(inputs)).ravel())
     return backward(net, inputs, wanted)
 
 
 @vector_kernel
-def blend(target: Singles, source: Singles, share: float) -> None:
+def blend(target: Float32Array, source: Float32Array, share: float) -> None:
     kept, taken = f32(1 - share), f32(share)
     for i in range(len(target)):
         target[i] = kept * target[i] + taken * source[i]

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Lesson, OffPolicy
-from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.off_policy import Batch, OffPolicy
 from rlapps.agents.deep.settings import DqnSettings
 from rlapps.agents.learner import Job
 from rlapps.agents.reward_unit import SIZE
-from rlapps.policy.assembly import Stage, assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead, Head
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Booleans, Float32Array, Floats
 
 
 class Dqn(OffPolicy):
@@ -43,19 +43,21 @@ class Dqn(OffPolicy):
         self.online.freeze(policy)
         self.target.follow(self.online)
 
-    def returns(self, outputs: Singles) -> Singles:
+    def returns(self, outputs: Float32Array) -> Float32Array:
         """By row, action and quantile. A dueling network's last "action" is the state's value."""
         spread = outputs.reshape(len(outputs), -1, self.quantiles)
         if not self.settings.dueling:
             return spread
         advantages = spread[:, :-1]
-        result: Singles = advantages + (spread[:, -1:] - advantages.mean(axis=1, keepdims=True))
+        result: Float32Array = advantages + (
+            spread[:, -1:] - advantages.mean(axis=1, keepdims=True)
+        )
         return result
 
-    def _best(self, returns: Singles, masks: Booleans) -> Any:
+    def _best(self, returns: Float32Array, masks: Booleans) -> Any:
         return np.where(masks, returns.sum(axis=2), -np.inf).argmax(axis=1)
 
-    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Singles, Floats]:
+    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Float32Array, Floats]:
         settings = self.settings
         first, last = settings.exploration_initial_eps, settings.exploration_final_eps
         epsilon = first + (last - first) * min(self.progress / settings.exploration_fraction, 1)
@@ -76,7 +78,7 @@ class Dqn(OffPolicy):
         if int(self.steps[0]) % self.settings.target_update_interval < self.settings.n_envs:
             self.target.follow(self.online, self.settings.tau)
 
-    def targets(self, lesson: Lesson) -> Singles:
+    def targets(self, lesson: Batch) -> Float32Array:
         ahead = self.returns(self.target.forward(lesson.next_inputs))
         judge = (
             self.returns(self.online.forward(lesson.next_inputs)) if self.settings.double else ahead
@@ -85,7 +87,7 @@ class Dqn(OffPolicy):
         targets: Floats = lesson.rewards[:, None] + lesson.discounts[:, None] * chosen
         return targets.astype(np.float32)
 
-    def deltas(self, lesson: Lesson) -> tuple[Singles, Floats]:
+    def deltas(self, lesson: Batch) -> tuple[Float32Array, Floats]:
         """The gradient at the outputs of the Huber loss, or its quantile form; and the errors."""
         targets, rows = self.targets(lesson), np.arange(len(lesson.rewards))
         taken, outputs = (
@@ -113,7 +115,7 @@ class Dqn(OffPolicy):
             deltas[:, -1] = slopes
         return deltas.reshape(len(outputs), -1), errors.astype(np.float64)
 
-    def update(self, lesson: Lesson, rate: float) -> Floats:
+    def update(self, lesson: Batch, rate: float) -> Floats:
         deltas, errors = self.deltas(lesson)
         self.online.learn(deltas, rate, self.settings.max_grad_norm)
         if self.settings.noisy:

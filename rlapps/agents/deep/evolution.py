@@ -7,16 +7,15 @@ from pydantic import Field
 
 from rlapps.agents.deep import dense
 from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.settings import NetworkSettings, Widths
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.compiled.jit import array_kernel, compiled
+from rlapps.envs.state import State, copy_into, nested
 from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Floats, Integers
-from rlapps.problems.state import State, copy_into, nested
+from rlapps.spaces import Float32Array, Floats, Integers
 
 
 class EvolutionSettings(NetworkSettings):
@@ -45,7 +44,9 @@ class GeneticSettings(EvolutionSettings):
 
 
 @array_kernel
-def run_population(sizes: Integers, relu: bool, members: Singles, inputs: Singles) -> Singles:
+def run_population(
+    sizes: Integers, relu: bool, members: Float32Array, inputs: Float32Array
+) -> Float32Array:
     """Each row of inputs through its own member's weights. A member may have several rows."""
     start, each = 0, len(inputs) // len(members)
     for layer in range(len(sizes) - 1):
@@ -70,10 +71,10 @@ class Evolution:
 
     def __init__(self, job: Job, settings: EvolutionSettings) -> None:
         self.job, self.basics, actions = job, settings, job.problem.actions
-        copies, sizes = settings.population * settings.episodes, actions.columns.sizes
-        self.inputs = Inputs(job.problem.observations, settings, "mlp", copies)
+        n_envs, sizes = settings.population * settings.episodes, actions.columns.sizes
+        self.inputs = Inputs(job.problem.observations, settings, "mlp", n_envs)
         self.shape = self.inputs.architecture(int(np.maximum(sizes, 1).sum()))
-        size = 32 * settings.population * self.shape.size + 8 * copies * self.inputs.bytes_per_row
+        size = 32 * settings.population * self.shape.size + 8 * n_envs * self.inputs.bytes_per_row
         require_memory(size, "The population", "Lower population or net_arch.")
         self.head: Chooser | Scaler = (
             Chooser(DiscreteHead(scores="values"), actions)
@@ -83,13 +84,13 @@ class Evolution:
         self.adam, self.steps = dense.new_adam(self.shape.size), np.zeros(1, np.int64)
         self.best = self.adam.parameters
         self.shape.initialise(self.best, np.random.default_rng(job.rng(1)), last_gain=0.01)
-        self.env = job.env(copies)
+        self.env = job.env(n_envs)
 
     def start_from(self, policy: Policy) -> None:
         self.inputs.load(policy)
         self.shape.load(self.best, policy)
 
-    def fitness(self, members: Singles, rng: np.random.Generator, groups: int = 1) -> Floats:
+    def fitness(self, members: Float32Array, rng: np.random.Generator, groups: int = 1) -> Floats:
         """Mean returns. Members whose numbers are equal modulo `groups` get the same starts.
 
         The normaliser holds still meanwhile, so that all are judged alike.

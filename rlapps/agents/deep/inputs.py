@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlapps.agents.deep.architecture import Architecture, Image
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.settings import NetworkSettings
 from rlapps.compiled.jit import compiled, kernel
+from rlapps.envs.state import State, copy_into
 from rlapps.errors import UserError
-from rlapps.policy.assembly import Stage, stage
 from rlapps.policy.operations import OneHot, normalised
 from rlapps.policy.recurrent import FrameStack
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Composite, Floats, Space
-from rlapps.problems.state import State, copy_into
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Booleans, Composite, Float32Array, Floats, Space
 
 kernel(normalised)
 
@@ -59,7 +58,7 @@ def observe(moments: Moments, rows: Floats) -> None:
 
 
 @kernel
-def standardise(moments: Moments, clip: float, rows: Floats, out: Singles) -> None:
+def standardise(moments: Moments, clip: float, rows: Floats, out: Float32Array) -> None:
     for row in range(len(rows)):
         for i in range(len(moments.mean)):
             out[row, i] = normalised(rows[row, i], moments.mean[i], moments.scale[i], -clip, clip)
@@ -97,11 +96,11 @@ def _is_bytes(space: Space) -> bool:
 class Inputs:
     """Turns observations into a network's inputs, with the operations that its policy will have."""
 
-    def __init__(self, space: Space, settings: NetworkSettings, network: str, copies: int) -> None:
+    def __init__(self, space: Space, settings: NetworkSettings, network: str, n_envs: int) -> None:
         self.settings, frames, columns = settings, settings.frame_stack, space.columns
         self.image = _image(space, frames, network)
         self.stack = FrameStack(frames, len(columns.sizes)) if frames > 1 else None
-        self.history = np.zeros((copies, len(self.stack.initial_state) if self.stack else 0))
+        self.history = np.zeros((n_envs, len(self.stack.initial_state) if self.stack else 0))
         self.sizes = np.tile(columns.sizes * (self.image is None), frames)
         self._one_hot = OneHot(self.sizes) if self.sizes.any() else None
         self.width = int(np.maximum(self.sizes, 1).sum())

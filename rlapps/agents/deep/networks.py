@@ -13,12 +13,12 @@ import numpy as np
 
 from rlapps.agents.deep import dense
 from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.representation import take_representation
 from rlapps.compiled.jit import compiled
+from rlapps.envs.state import State
 from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
-from rlapps.problems.state import State
+from rlapps.spaces import Float32Array
 
 # Above this many multiplications a batch, torch's threads gain more than its overhead costs.
 _FUSED_LIMIT = 200_000_000
@@ -60,10 +60,10 @@ class Network(ABC):
         """The backend's array for a numpy one."""
 
     @abstractmethod
-    def numpy(self, array: Any) -> Singles: ...
+    def numpy(self, array: Any) -> Float32Array: ...
 
     @abstractmethod
-    def forward(self, inputs: Any, learning: bool = False) -> Singles:
+    def forward(self, inputs: Any, learning: bool = False) -> Float32Array:
         """The outputs, which hold only until the next call."""
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Network(ABC):
         """Set the gradients, given the loss's gradient at the last outputs."""
 
     @abstractmethod
-    def extra_gradient(self, deltas: Any) -> Singles:
+    def extra_gradient(self, deltas: Any) -> Float32Array:
         """The loss's gradient at the `extra` inputs instead."""
 
     @abstractmethod
@@ -153,20 +153,20 @@ class FusedNetwork(Network):
     def _own(self, array: Any) -> Any:
         return array
 
-    def numpy(self, array: Any) -> Singles:
+    def numpy(self, array: Any) -> Float32Array:
         return np.asarray(array)
 
-    def forward(self, inputs: Any, learning: bool = False) -> Singles:
+    def forward(self, inputs: Any, learning: bool = False) -> Float32Array:
         self._inputs = np.ascontiguousarray(inputs, np.float32)
-        outputs: Singles = self._forward(self.net, self._inputs)
+        outputs: Float32Array = self._forward(self.net, self._inputs)
         return outputs
 
     def backward(self, deltas: Any) -> None:
         self._backward(self.net, self._inputs, np.ascontiguousarray(deltas, np.float32), 0)
 
-    def extra_gradient(self, deltas: Any) -> Singles:
+    def extra_gradient(self, deltas: Any) -> Float32Array:
         given = np.ascontiguousarray(deltas, np.float32)
-        gradient: Singles = self._backward(self.net, self._inputs, given, self.shape.extra)
+        gradient: Float32Array = self._backward(self.net, self._inputs, given, self.shape.extra)
         return gradient
 
     def _adam_step(self, rate: float, max_norm: float) -> None:

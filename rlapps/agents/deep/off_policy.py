@@ -10,26 +10,25 @@ from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.curiosity import Curiosity
 from rlapps.agents.deep.inputs import Inputs
 from rlapps.agents.deep.networks import Network, new_network
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.settings import DeepSettings, OffPolicySettings
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.reward_unit import SIZE, new_unit, note_rewards, with_unit
 from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
+from rlapps.envs.spec import Goals
+from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError, UserError
-from rlapps.problems.problem import Goals
-from rlapps.problems.spaces import Booleans, Floats
-from rlapps.problems.state import State, copy_into, nested, packed, part, unpacked
+from rlapps.spaces import Booleans, Float32Array, Floats
 
 _USUAL_CAPACITY, _USUAL_BYTES = 1_000_000, 0.9e9
 _FIRST_CORRECTION = 0.4  # The power of the importance weights, which rises to 1 (Schaul et al.).
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     """A batch, ready for the networks. Its rewards are in units of a typical one."""
 
     inputs: Any
-    actions: Singles
+    actions: Float32Array
     rewards: Floats
     discounts: Floats
     next_inputs: Any
@@ -65,7 +64,7 @@ class OffPolicy(ABC):
     def _inputs(self, settings: DeepSettings) -> Inputs:
         return Inputs(self.job.problem.observations, settings, settings.network, settings.n_envs)
 
-    def _ring(self) -> replay.Ring:
+    def _ring(self) -> replay.ReplayBuffer:
         settings, problem = self.basics, self.job.problem
         width, sizes = len(problem.observations.columns.sizes), problem.actions.columns.sizes
         each = replay.slot_bytes(width, self.inputs.stored_as, sizes) + 32 * settings.prioritized
@@ -106,11 +105,11 @@ class OffPolicy(ABC):
         return min(int(self.steps[0]) / self.job.steps, 1.0)
 
     @abstractmethod
-    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Singles, Floats]:
+    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Float32Array, Floats]:
         """Actions as the networks see them, and as the environment takes them."""
 
     @abstractmethod
-    def update(self, lesson: Lesson, rate: float) -> Floats:
+    def update(self, lesson: Batch, rate: float) -> Floats:
         """One gradient step. It returns each row's error."""
 
     def _relabel(self, goals: Goals) -> None:
@@ -121,19 +120,19 @@ class OffPolicy(ABC):
         batch.observations[rows, goals.desired] = batch.next_observations[rows, goals.desired] = (
             reached
         )
-        batch.rewards[rows], ended = goals.judge(
+        batch.rewards[rows], ended = goals.compute_reward(
             batch.next_observations[rows, goals.achieved], reached
         )
         if ended is not None:
             durations = self.ring.durations[batch.slots[rows]] if self.ring.durations.size else 1
             batch.discounts[rows] = np.where(ended, 0.0, self.gamma**durations)
 
-    def lesson(self) -> Lesson:
+    def lesson(self) -> Batch:
         batch, lookahead = self.batch, 1 if self.goals else self.basics.n_steps
         compiled(replay.draw)(self.ring, batch, self.gamma, lookahead, self.draws)
         if self.goals:
             self._relabel(self.goals)
-        weights = batch.chances
+        weights = batch.probs
         if self.basics.prioritized:
             correction = _FIRST_CORRECTION + (1 - _FIRST_CORRECTION) * self.progress
             weights = (weights.min() / weights) ** correction
@@ -146,7 +145,7 @@ class OffPolicy(ABC):
         rewards = batch.rewards / self.unit[SIZE]
         if self.curiosity:
             rewards += self.curiosity.bonus(following)
-        return Lesson(
+        return Batch(
             inputs,
             batch.actions,
             rewards,

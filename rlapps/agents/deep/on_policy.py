@@ -21,12 +21,13 @@ from rlapps.agents.deep.representation import take_representation
 from rlapps.agents.deep.settings import DeepSettings, OnPolicySettings, PpoSettings
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.compiled.jit import compiled
+from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
-from rlapps.policy.assembly import Stage, assemble
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, copy_into, nested, part
+from rlapps.policy.spec import Stage
+from rlapps.spaces import Floats
 
 _CURIOSITY_ROWS = 512
 
@@ -40,7 +41,7 @@ class OnPolicy:
     def __init__(self, job: Job, given: OnPolicySettings) -> None:
         self.job, self.whole_episodes = job, given.whole_episodes
         self.settings = settings = _as_ppo(job, given)
-        self.gamma, copies, sizes = (
+        self.gamma, n_envs, sizes = (
             job.gamma(settings.gamma),
             settings.n_envs,
             job.problem.actions.columns.sizes,
@@ -50,7 +51,7 @@ class OnPolicy:
                 'cost_limit needs a task with a cost, such as info["cost"] in Gymnasium.'
             )
         self.constraint = (
-            None if settings.cost_limit is None else Constraint(settings.cost_limit, copies)
+            None if settings.cost_limit is None else Constraint(settings.cost_limit, n_envs)
         )
         heads = 2 if self.constraint else 1
 
@@ -67,13 +68,13 @@ class OnPolicy:
         length = (
             settings.n_steps
             if self.whole_episodes
-            else min(settings.n_steps, -(-job.steps // copies))
+            else min(settings.n_steps, -(-job.steps // n_envs))
         )
-        self.batch_size = min(settings.batch_size, length * copies)
-        room, widest = max(self.batch_size, copies), max(self.actor.dense_sizes[1:])
+        self.batch_size = min(settings.batch_size, length * n_envs)
+        room, widest = max(self.batch_size, n_envs), max(self.actor.dense_sizes[1:])
         per_row = self.inputs.bytes_per_row + 9 * self.actor.outputs + 90 + 8 * settings.n_epochs
         require_memory(
-            length * copies * per_row
+            length * n_envs * per_row
             + 32 * self.actor.size
             + 16 * room * widest * len(self.actor.dense_sizes),
             "The rollout and the networks",
@@ -86,7 +87,7 @@ class OnPolicy:
 
             self.threads = threads_for
             self.device = torch_device(job.device)
-        self.adam, self.nets = self._networks(room if self.fused else copies)
+        self.adam, self.nets = self._networks(room if self.fused else n_envs)
         self.frozen = 0  # How many of the actor's first weights never change.
         self.objective = ppo_fused.Objective(
             *(getattr(settings, n) for n in ppo_fused.Objective._fields)
@@ -95,8 +96,8 @@ class OnPolicy:
             Curiosity(job, settings, self.actor, _CURIOSITY_ROWS) if settings.curiosity else None
         )
         self.return_moments = [new_moments(np.ones(1, bool)) for _ in range(heads)]
-        self.running_returns, self.steps = np.zeros((heads, copies, 1)), np.zeros(1, np.int64)
-        self.collector = Collector(job, self.inputs, length, copies, heads, memory)
+        self.running_returns, self.steps = np.zeros((heads, n_envs, 1)), np.zeros(1, np.int64)
+        self.collector = Collector(job, self.inputs, length, n_envs, heads, memory)
 
     def _inputs(self, settings: DeepSettings) -> Inputs:
         return Inputs(self.job.problem.observations, settings, settings.network, settings.n_envs)
@@ -166,19 +167,19 @@ class OnPolicy:
 
     def _add_curiosity(self, curiosity: Curiosity, rewards: Floats) -> None:
         """A step earns the novelty of the observation that it led to."""
-        rollout, copies = self.collector.rollout, self.collector.copies
+        rollout, n_envs = self.collector.rollout, self.collector.n_envs
         arrivals = self._real_rows()
-        arrivals = arrivals[(arrivals >= copies) & ~rollout.starts[arrivals]]
+        arrivals = arrivals[(arrivals >= n_envs) & ~rollout.starts[arrivals]]
         arrivals = np.random.default_rng(self.collector.rng).permutation(arrivals)
         for first in range(0, len(arrivals), _CURIOSITY_ROWS):
             rows = arrivals[first : first + _CURIOSITY_ROWS]
-            rewards[rows - copies] += curiosity.bonus(rollout.inputs[rows])
+            rewards[rows - n_envs] += curiosity.bonus(rollout.inputs[rows])
 
     def _learn(self) -> dict[str, float]:
         settings, collector, rows = self.settings, self.collector, self._real_rows()
         rate, size = settings.rate_at(int(self.steps[0]) / self.job.steps), self.batch_size
         if self.actor.memory:  # An LSTM learns from whole sequences, so copies are shuffled.
-            rows, size = np.arange(collector.copies), max(1, size // collector.length)
+            rows, size = np.arange(collector.n_envs), max(1, size // collector.length)
         orders = np.random.default_rng(collector.rng).permuted(
             np.tile(rows, (settings.n_epochs, 1)), axis=1
         )
@@ -243,4 +244,4 @@ class OnPolicy:
             self.curiosity.restore(part("curiosity", state))
         if restarted:
             self.running_returns[:] = self.collector.memories[:] = 0
-            self.inputs.forget(np.ones(self.collector.copies, bool))
+            self.inputs.forget(np.ones(self.collector.n_envs, bool))

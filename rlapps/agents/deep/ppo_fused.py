@@ -7,10 +7,9 @@ import numpy as np
 
 from rlapps.agents.deep.dense import Adam, Dense, adam_step, backward, forward, output_deltas
 from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI, softmax
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.rollouts import Rollout
 from rlapps.compiled.jit import array_kernel, kernel
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Float32Array, Floats, Integers
 
 ADAM_EPSILON = 1e-5
 STATISTICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
@@ -21,8 +20,8 @@ class Networks(NamedTuple):
     actor: Dense
     critic: Dense
     choices: Integers  # For each element of a discrete action; empty for a continuous one.
-    log_stds: Singles
-    log_std_gradients: Singles
+    log_stds: Float32Array
+    log_std_gradients: Float32Array
 
 
 class Objective(NamedTuple):
@@ -46,27 +45,27 @@ def _surrogate_slope(log_ratio: float, advantage: float, clip: float, sums: Floa
 
 @kernel
 def _categorical(
-    logits: Singles,
+    logits: Float32Array,
     mask: Booleans,
     action: Floats,
     sizes: Integers,
-    chances: Floats,
+    probs: Floats,
     spread: Floats,
 ) -> tuple[float, float]:
     """Log probability and entropy. `spread` gets the entropy's derivative by each logit."""
-    start, log_chance, total_entropy = 0, 0.0, 0.0
+    start, log_prob, total_entropy = 0, 0.0, 0.0
     for element in range(len(sizes)):
         end = start + sizes[element]
-        log_total, entropy = softmax(logits, mask, start, sizes[element], chances), 0.0
+        log_total, entropy = softmax(logits, mask, start, sizes[element], probs), 0.0
         for i in range(start, end):
-            entropy -= chances[i] * (logits[i] - log_total)
+            entropy -= probs[i] * (logits[i] - log_total)
         for i in range(start, end):
-            spread[i] = -chances[i] * (logits[i] - log_total + entropy)
+            spread[i] = -probs[i] * (logits[i] - log_total + entropy)
         chosen = start + int(action[element])
-        chances[chosen] -= 1  # What is left is minus the log probability's derivative.
-        log_chance, total_entropy = log_chance + logits[chosen] - log_total, total_entropy + entropy
+        probs[chosen] -= 1  # What is left is minus the log probability's derivative.
+        log_prob, total_entropy = log_prob + logits[chosen] - log_total, total_entropy + entropy
         start = end
-    return log_chance, total_entropy
+    return log_prob, total_entropy
 
 
 @kernel
@@ -91,22 +90,22 @@ def _discrete_deltas(
     objective: Objective,
     rollout: Rollout,
     rows: Integers,
-    logits: Singles,
-    deltas: Singles,
+    logits: Float32Array,
+    deltas: Float32Array,
     scratch: Floats,
     sums: Floats,
 ) -> None:
     mean, scale = _advantage_moments(objective, rollout, rows)
-    chances, spread, share = scratch[0], scratch[1], 1 / len(rows)
+    probs, spread, share = scratch[0], scratch[1], 1 / len(rows)
     for i in range(len(rows)):
         row = rows[i]
         mask, action = rollout.masks[row], rollout.actions[row]
-        log_chance, entropy = _categorical(logits[i], mask, action, nets.choices, chances, spread)
-        log_ratio, advantage = log_chance - rollout.log_chances[row], rollout.advantages[row]
+        log_prob, entropy = _categorical(logits[i], mask, action, nets.choices, probs, spread)
+        log_ratio, advantage = log_prob - rollout.log_probs[row], rollout.advantages[row]
         slope = _surrogate_slope(log_ratio, (advantage - mean) * scale, objective.clip_range, sums)
         sums[_ENTROPY] += entropy
         for j in range(logits.shape[1]):
-            delta = -(slope * chances[j] + objective.ent_coef * spread[j]) * share
+            delta = -(slope * probs[j] + objective.ent_coef * spread[j]) * share
             deltas[i, j] = delta if abs(delta) > 1e-20 else 0.0  # Subnormals slow products down.
 
 
@@ -116,8 +115,8 @@ def _gaussian_deltas(
     objective: Objective,
     rollout: Rollout,
     rows: Integers,
-    means: Singles,
-    deltas: Singles,
+    means: Float32Array,
+    deltas: Float32Array,
     scratch: Floats,
     sums: Floats,
 ) -> None:
@@ -133,7 +132,7 @@ def _gaussian_deltas(
         for j in range(means.shape[1]):
             noise[j] = (rollout.actions[row, j] - means[i, j]) * precisions[j]
             log_density -= 0.5 * noise[j] ** 2
-        log_ratio, advantage = log_density - rollout.log_chances[row], rollout.advantages[row]
+        log_ratio, advantage = log_density - rollout.log_probs[row], rollout.advantages[row]
         slope = _surrogate_slope(log_ratio, (advantage - mean) * scale, objective.clip_range, sums)
         for j in range(means.shape[1]):
             deltas[i, j] = slope * noise[j] * precisions[j] * share
@@ -141,7 +140,7 @@ def _gaussian_deltas(
 
 
 @array_kernel
-def _first_inputs(rollout: Rollout, rows: Integers, width: int) -> Singles:
+def _first_inputs(rollout: Rollout, rows: Integers, width: int) -> Float32Array:
     inputs = np.empty((len(rows), width), np.float32)
     for i in range(len(rows)):
         for j in range(width):

@@ -9,9 +9,8 @@ from rlapps.agents.deep import torch_layers
 from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.dense import Adam
 from rlapps.agents.deep.ppo_fused import ADAM_EPSILON, STATISTICS, Networks, Objective
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.deep.rollouts import Rollout
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Float32Array, Floats, Integers
 
 Shapes = tuple[Architecture, Architecture]  # The actor's and the critic's.
 
@@ -25,7 +24,7 @@ def loss(
     memories: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """Equation 9 of Schulman et al. (2017), and the means of the STATISTICS."""
-    inputs, masks, actions, old_log_chances, advantages, returns, starts = batch
+    inputs, masks, actions, old_log_probs, advantages, returns, starts = batch
     actor, critic, log_stds = flat.split([shapes[0].size, shapes[1].size, len(nets.log_stds)])
     outputs, _ = torch_layers.run(shapes[0], actor, inputs, memories[0], starts)
     values, _ = torch_layers.run(shapes[1], critic, inputs, memories[1], starts)
@@ -35,15 +34,15 @@ def loss(
             Categorical(logits=part, validate_args=False)
             for part in logits.split(nets.choices.tolist(), dim=1)
         ]
-        log_chances = torch.stack([p.log_prob(actions[:, i]) for i, p in enumerate(parts)]).sum(0)
+        log_probs = torch.stack([p.log_prob(actions[:, i]) for i, p in enumerate(parts)]).sum(0)
         entropy = torch.stack([part.entropy() for part in parts]).sum(0).mean()
     else:
         gaussian = Normal(outputs, log_stds.exp(), validate_args=False)
-        log_chances, entropy = gaussian.log_prob(actions).sum(1), gaussian.entropy().sum(1).mean()
+        log_probs, entropy = gaussian.log_prob(actions).sum(1), gaussian.entropy().sum(1).mean()
 
     if objective.normalize_advantage and len(advantages) > 1:
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    log_ratio, clip = log_chances - old_log_chances, objective.clip_range
+    log_ratio, clip = log_probs - old_log_probs, objective.clip_range
     ratio = log_ratio.exp()
     policy_loss = -torch.min(
         ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages
@@ -65,7 +64,7 @@ def tensors(rollout: Rollout, device: torch.device) -> list[Tensor]:
 def update(
     device: torch.device,
     shapes: Shapes,
-    first_memories: Singles,
+    first_memories: Float32Array,
     nets: Networks,
     adam: Adam,
     objective: Objective,
@@ -80,12 +79,12 @@ def update(
     flat, first, second = (torch.tensor(array, device=device) for array in homes)
     flat.requires_grad_()
     data, memories = tensors(rollout, device), torch.as_tensor(first_memories, device=device)
-    sums, copies = torch.zeros(len(STATISTICS), device=device), memories.shape[1]
+    sums, n_envs = torch.zeros(len(STATISTICS), device=device), memories.shape[1]
     for order in torch.as_tensor(orders, device=device):
         for chosen in order.split(batch_size):
             rows, starting = chosen, memories
             if shapes[0].memory:  # What is chosen is copies, each with all of its steps.
-                steps = torch.arange(0, len(data[0]), copies, device=device)
+                steps = torch.arange(0, len(data[0]), n_envs, device=device)
                 rows, starting = (steps[:, None] + chosen).ravel(), memories[:, chosen]
             batch = [tensor[rows] for tensor in data]
             total, statistics = loss(shapes, nets, flat, objective, batch, starting)

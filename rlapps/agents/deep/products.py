@@ -12,11 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from rlapps.compiled.jit import array_kernel, vector_kernel
-
-Singles = NDArray[np.float32]
+from rlapps.spaces import Float32Array
 
 _ROWS, _LANES = 6, 16  # Twelve of AVX2's sixteen registers.
 _DEPTH = 256  # A panel this deep fills half of a first-level cache.
@@ -82,7 +80,9 @@ _tile = intrinsic(_tile_typing)
 
 
 @vector_kernel
-def _pack(right: Singles, first: int, depth: int, column: int, width: int, panel: Singles) -> None:
+def _pack(
+    right: Float32Array, first: int, depth: int, column: int, width: int, panel: Float32Array
+) -> None:
     first_row, first_column = np.uint64(first), np.uint64(column)  # Unsigned: no wrap-around test.
     for k in range(np.uint64(depth)):
         if width == _LANES:
@@ -94,7 +94,7 @@ def _pack(right: Singles, first: int, depth: int, column: int, width: int, panel
 
 
 @array_kernel
-def _by_tiles(left: Singles, right: Singles, out: Singles) -> None:
+def _by_tiles(left: Float32Array, right: Float32Array, out: Float32Array) -> None:
     rows, inner, columns = left.shape[0], left.shape[1], right.shape[1]
     # A transposed left factor spends a cache line on each step inwards, so it takes fewer at once.
     most = _DEPTH if left.strides[1] == left.itemsize or rows > 64 else _DEPTH // 4
@@ -119,7 +119,7 @@ def _by_tiles(left: Singles, right: Singles, out: Singles) -> None:
 
 
 @vector_kernel
-def _by_rows(left: Singles, right_transposed: Singles, out: Singles) -> None:
+def _by_rows(left: Float32Array, right_transposed: Float32Array, out: Float32Array) -> None:
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
             total = np.float32(0)
@@ -129,7 +129,7 @@ def _by_rows(left: Singles, right_transposed: Singles, out: Singles) -> None:
 
 
 @array_kernel
-def multiply(left: Singles, right: Singles, out: Singles) -> None:
+def multiply(left: Float32Array, right: Float32Array, out: Float32Array) -> None:
     """out = left @ right. Either factor may be transposed; `out` must be contiguous."""
     rows, columns = out.shape
     if columns > 4:

@@ -14,15 +14,15 @@ from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, integer, uniform
 from rlapps.compiled.rows import copy_row
-from rlapps.problems.env import arrival
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.envs.env import arrival
+from rlapps.envs.frame import Frame
+from rlapps.spaces import Booleans, Floats, Integers
 
 PRIORITY_POWER = 0.6  # Schaul et al. (2016).
 
 
-class Ring(NamedTuple):
-    """Slot `copy * length + position`."""
+class ReplayBuffer(NamedTuple):
+    """Slot `env_id * length + position`."""
 
     length: int
     frames: int
@@ -41,7 +41,7 @@ class Ring(NamedTuple):
     durations: Floats  # Empty where every step takes one unit of time.
 
 
-class Batch(NamedTuple):
+class ReplaySamples(NamedTuple):
     slots: Integers
     observations: NDArray[Any]
     actions: NDArray[np.float32]
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     discounts: Floats
     next_observations: NDArray[Any]
     next_masks: Booleans
-    chances: Floats  # Of being drawn, up to a factor.
+    probs: Floats  # Of being drawn, up to a factor.
     later_observations: NDArray[Any]  # From any later moment of the same episode, for hindsight.
 
 
@@ -59,16 +59,16 @@ def slot_bytes(width: int, dtype: type, sizes: Integers) -> int:
 
 def new_ring(
     length: int,
-    copies: int,
+    n_envs: int,
     frames: int,
     width: int,
     dtype: type,
     sizes: Integers,
     prioritized: bool,
     duration_column: int | None = None,
-) -> Ring:
-    slots = length * copies
-    return Ring(
+) -> ReplayBuffer:
+    slots = length * n_envs
+    return ReplayBuffer(
         length,
         frames,
         observations=np.zeros((slots, width), dtype),
@@ -79,7 +79,7 @@ def new_ring(
         live=np.zeros(slots, bool),
         ages=np.zeros(slots, np.int32),
         steps_left=np.zeros(slots, np.int32),
-        written=np.zeros(copies, np.int64),
+        written=np.zeros(n_envs, np.int64),
         tree=np.zeros(2 << (slots - 1).bit_length() if prioritized else 0),
         top_priority=np.ones(1),
         duration_column=duration_column or 0,
@@ -87,12 +87,12 @@ def new_ring(
     )
 
 
-def new_batch(ring: Ring, rows: int, hindsight: bool) -> Batch:
+def new_batch(ring: ReplayBuffer, rows: int, hindsight: bool) -> ReplaySamples:
     width, dtype = (
         ring.observations.shape[1],
         np.uint8 if ring.observations.dtype == np.uint8 else float,
     )
-    return Batch(
+    return ReplaySamples(
         slots=np.zeros(rows, np.int64),
         observations=np.zeros((rows, ring.frames * width), dtype),
         actions=np.zeros((rows, ring.actions.shape[1]), np.float32),
@@ -100,23 +100,23 @@ def new_batch(ring: Ring, rows: int, hindsight: bool) -> Batch:
         discounts=np.zeros(rows),
         next_observations=np.zeros((rows, ring.frames * width), dtype),
         next_masks=np.zeros((rows, ring.masks.shape[1]), bool),
-        chances=np.ones(rows),
+        probs=np.ones(rows),
         later_observations=np.zeros((rows * hindsight, ring.frames * width), dtype),
     )
 
 
 @kernel
-def _shifted(ring: Ring, slot: int, by: int) -> int:
+def _shifted(ring: ReplayBuffer, slot: int, by: int) -> int:
     return slot - slot % ring.length + (slot + by) % ring.length
 
 
 @kernel
-def _newest(ring: Ring, copy: int) -> int:
-    return int(copy * ring.length + (ring.written[copy] - 1) % ring.length)
+def _newest(ring: ReplayBuffer, env_id: int) -> int:
+    return int(env_id * ring.length + (ring.written[env_id] - 1) % ring.length)
 
 
 @kernel
-def _set_priority(ring: Ring, slot: int, priority: float) -> None:
+def _set_priority(ring: ReplayBuffer, slot: int, priority: float) -> None:
     if len(ring.tree):
         node = len(ring.tree) // 2 + slot
         ring.tree[node] = priority
@@ -126,9 +126,9 @@ def _set_priority(ring: Ring, slot: int, priority: float) -> None:
 
 
 @kernel
-def _push(ring: Ring, copy: int, observation: Floats, mask: Booleans, age: int) -> None:
-    ring.written[copy] += 1
-    slot = _newest(ring, copy)
+def _push(ring: ReplayBuffer, env_id: int, observation: Floats, mask: Booleans, age: int) -> None:
+    ring.written[env_id] += 1
+    slot = _newest(ring, env_id)
     # The oldest steps go too: their frame stacks reach back into this slot.
     for ahead in range(ring.frames):
         if ring.live[_shifted(ring, slot, ahead)]:
@@ -141,61 +141,63 @@ def _push(ring: Ring, copy: int, observation: Floats, mask: Booleans, age: int) 
 
 
 @kernel
-def begin(ring: Ring, frame: Frame) -> None:
+def begin(ring: ReplayBuffer, frame: Frame) -> None:
     """Start an episode in every copy. One that was open simply ends where it was."""
-    for copy in range(len(ring.written)):
-        if ring.written[copy]:
-            _close(ring, copy)
-        _push(ring, copy, frame.observations[copy], frame.masks[copy], 0)
+    for env_id in range(len(ring.written)):
+        if ring.written[env_id]:
+            _close(ring, env_id)
+        _push(ring, env_id, frame.observations[env_id], frame.masks[env_id], 0)
 
 
 @kernel
-def _close(ring: Ring, copy: int) -> None:
-    last = _newest(ring, copy)
+def _close(ring: ReplayBuffer, env_id: int) -> None:
+    last = _newest(ring, env_id)
     for back in range(1, min(ring.ages[last], ring.length - 1) + 1):
         ring.steps_left[_shifted(ring, last, -back)] = back
 
 
 @kernel
-def _go_live(ring: Ring, slot: int, reward: float, terminated: bool) -> None:
+def _go_live(ring: ReplayBuffer, slot: int, reward: float, terminated: bool) -> None:
     ring.rewards[slot], ring.terminated[slot], ring.live[slot] = reward, terminated, True
     _set_priority(ring, slot, ring.top_priority[0])
 
 
 @kernel
-def fill(ring: Ring, steps: Experience) -> None:
+def fill(ring: ReplayBuffer, steps: Experience) -> None:
     """Share a log's steps out among the copies. `begin` must follow."""
     last = -1
     for row in range(len(steps.rewards)):
-        copy = row * len(ring.written) // len(steps.rewards)
-        if copy != last or steps.breaks[row - 1]:
-            _close(ring, copy)
-            _push(ring, copy, steps.observations[row], steps.masks[row], 0)
-        slot, last = _newest(ring, copy), copy
+        env_id = row * len(ring.written) // len(steps.rewards)
+        if env_id != last or steps.breaks[row - 1]:
+            _close(ring, env_id)
+            _push(ring, env_id, steps.observations[row], steps.masks[row], 0)
+        slot, last = _newest(ring, env_id), env_id
         for column in range(ring.actions.shape[1]):
             ring.actions[slot, column] = steps.actions[row, column]
         _go_live(ring, slot, steps.rewards[row], steps.terminated[row])
-        _push(ring, copy, steps.next_observations[row], steps.next_masks[row], ring.ages[slot] + 1)
+        _push(
+            ring, env_id, steps.next_observations[row], steps.next_masks[row], ring.ages[slot] + 1
+        )
 
 
 @kernel
-def add(ring: Ring, frame: Frame, actions: NDArray[np.float32]) -> None:
+def add(ring: ReplayBuffer, frame: Frame, actions: NDArray[np.float32]) -> None:
     """Store the step that every copy has just taken."""
-    for copy in range(len(ring.written)):
-        slot = _newest(ring, copy)
-        copy_row(actions[copy], ring.actions[slot])
+    for env_id in range(len(ring.written)):
+        slot = _newest(ring, env_id)
+        copy_row(actions[env_id], ring.actions[slot])
         if len(ring.durations):
-            ring.durations[slot] = frame.measures[copy, ring.duration_column]
-        _go_live(ring, slot, frame.rewards[copy], frame.terminated[copy])
-        observation, mask = arrival(frame, copy)
-        _push(ring, copy, observation, mask, ring.ages[slot] + 1)
-        if frame.terminated[copy] or frame.truncated[copy]:
-            _close(ring, copy)
-            _push(ring, copy, frame.observations[copy], frame.masks[copy], 0)
+            ring.durations[slot] = frame.measures[env_id, ring.duration_column]
+        _go_live(ring, slot, frame.rewards[env_id], frame.terminated[env_id])
+        observation, mask = arrival(frame, env_id)
+        _push(ring, env_id, observation, mask, ring.ages[slot] + 1)
+        if frame.terminated[env_id] or frame.truncated[env_id]:
+            _close(ring, env_id)
+            _push(ring, env_id, frame.observations[env_id], frame.masks[env_id], 0)
 
 
 @kernel
-def _draw(ring: Ring, filled: int, rng: Rng) -> int:
+def _draw(ring: ReplayBuffer, filled: int, rng: Rng) -> int:
     while True:
         if len(ring.tree):
             node, left = 1, uniform(rng) * ring.tree[1]
@@ -211,7 +213,7 @@ def _draw(ring: Ring, filled: int, rng: Rng) -> int:
 
 
 @kernel
-def _stack(ring: Ring, slot: int, out: NDArray[Any]) -> None:
+def _stack(ring: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
     """Oldest first. Before an episode's start, its first observation repeats."""
     width = ring.observations.shape[1]
     for frame in range(ring.frames):
@@ -224,7 +226,7 @@ def _stack(ring: Ring, slot: int, out: NDArray[Any]) -> None:
 
 
 @kernel
-def draw(ring: Ring, batch: Batch, gamma: float, lookahead: int, rng: Rng) -> None:
+def draw(ring: ReplayBuffer, batch: ReplaySamples, gamma: float, lookahead: int, rng: Rng) -> None:
     filled = 0
     for written in ring.written:
         filled = max(filled, min(written, ring.length))
@@ -244,7 +246,7 @@ def draw(ring: Ring, batch: Batch, gamma: float, lookahead: int, rng: Rng) -> No
         copy_row(ring.actions[slot], batch.actions[row])
         copy_row(ring.masks[reached], batch.next_masks[row])
         if len(ring.tree):
-            batch.chances[row] = ring.tree[len(ring.tree) // 2 + slot]
+            batch.probs[row] = ring.tree[len(ring.tree) // 2 + slot]
         if len(batch.later_observations):
             left = ring.steps_left[slot]
             if left == 0:
@@ -255,7 +257,7 @@ def draw(ring: Ring, batch: Batch, gamma: float, lookahead: int, rng: Rng) -> No
 
 
 @kernel
-def reprioritise(ring: Ring, slots: Integers, errors: Floats) -> None:
+def reprioritise(ring: ReplayBuffer, slots: Integers, errors: Floats) -> None:
     for row in range(len(slots)):
         priority = (abs(errors[row]) + 1e-6) ** PRIORITY_POWER
         ring.top_priority[0] = max(ring.top_priority[0], priority)

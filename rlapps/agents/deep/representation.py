@@ -1,14 +1,14 @@
 """Another policy's hidden layers, as the first layers of a new network."""
 
 from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.products import Singles
 from rlapps.errors import UserError
 from rlapps.policy.runtime import Policy
+from rlapps.spaces import Float32Array
 
 _FRONTS = ("cnn", "lstm")  # What may come before the dense layers.
 
 
-def take_representation(shape: Architecture, flat: Singles, policy: Policy) -> int:
+def take_representation(shape: Architecture, flat: Float32Array, policy: Policy) -> int:
     """Copy the layers in, and say how many of the first weights of `flat` they are.
 
     They are any convolutions and LSTM, and as many hidden layers as both networks have.

@@ -7,25 +7,24 @@ import numpy as np
 
 from rlapps.agents.deep import dense
 from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI
-from rlapps.agents.deep.off_policy import Lesson
-from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.off_policy import Batch
 from rlapps.agents.deep.settings import SacSettings
 from rlapps.agents.deep.twin_critics import TwinCritics
 from rlapps.agents.learner import Job
 from rlapps.compiled.jit import compiled
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, nested
+from rlapps.envs.state import State, nested
+from rlapps.spaces import Float32Array, Floats
 
 _LEAST_LOG_STD, _MOST_LOG_STD = -20, 2
 
 
 class Draw(NamedTuple):
-    actions: Singles
-    log_densities: Singles
-    shifts: Singles  # What the noise added before squashing.
+    actions: Float32Array
+    log_densities: Float32Array
+    shifts: Float32Array  # What the noise added before squashing.
 
 
-def squashed_draw(outputs: Singles, noise: Singles) -> Draw:
+def squashed_draw(outputs: Float32Array, noise: Float32Array) -> Draw:
     """The outputs are the means, then the logs of the deviations."""
     width = noise.shape[1]
     log_stds = np.minimum(np.maximum(outputs[:, width:], _LEAST_LOG_STD), _MOST_LOG_STD)
@@ -51,10 +50,10 @@ class Sac(TwinCritics):
         fixed = self.settings.ent_coef
         return math.exp(min(self.log_temperature.parameters[0], 50)) if fixed == "auto" else fixed
 
-    def behave(self, inputs: Any) -> Singles:
+    def behave(self, inputs: Any) -> Float32Array:
         return squashed_draw(self.actor.forward(inputs), self.noise(len(inputs))).actions
 
-    def actor_deltas(self, inputs: Any, noise: Singles) -> tuple[Singles, Draw]:
+    def actor_deltas(self, inputs: Any, noise: Float32Array) -> tuple[Float32Array, Draw]:
         """The gradient of mean(temperature * log density - lower Q) at the actor's outputs."""
         outputs, temperature = self.actor.forward(inputs, learning=True), self.temperature
         drawn = squashed_draw(outputs, noise)
@@ -68,7 +67,7 @@ class Sac(TwinCritics):
         by_log_std = (by_mean * drawn.shifts - temperature) * free
         return np.concatenate([by_mean, by_log_std], axis=1) / len(inputs), drawn
 
-    def update(self, lesson: Lesson, rate: float) -> Floats:
+    def update(self, lesson: Batch, rate: float) -> Floats:
         rows = len(lesson.rewards)
         ahead = squashed_draw(self.actor.forward(lesson.next_inputs), self.noise(rows))
         errors = self.teach_critics(

@@ -13,7 +13,7 @@ Widths = Annotated[
     Field(max_length=32, description="Hidden layers of each network"),
 ]
 Activation = Annotated[Literal["tanh", "relu"], Field(description="Between the layers")]
-Copies = Annotated[int, Field(ge=1, le=65_536, description="Environments stepped side by side")]
+EnvCount = Annotated[int, Field(ge=1, le=65_536, description="Environments stepped side by side")]
 Rate = Annotated[float, Field(gt=0, description="Adam's step size")]
 FinalRate = Annotated[float | None, Field(ge=0, description="Anneal it linearly to this, or none")]
 Steps = Annotated[int, Field(ge=1, description="Steps of each environment, between updates")]
@@ -38,7 +38,7 @@ class NetworkSettings(Settings):
 
 class DeepSettings(NetworkSettings):
     network: Literal["auto", "mlp", "cnn"] = Field("auto", description="auto is cnn for images")
-    n_envs: Copies = 16
+    n_envs: EnvCount = 16
     learning_rate: Rate = 1e-3
     learning_rate_final: FinalRate = 0.0
     gamma: float | None = Field(
@@ -72,7 +72,7 @@ class OnPolicySettings(DeepSettings):
 class ReinforceSettings(OnPolicySettings):
     whole_episodes = True
 
-    n_envs: Annotated[Copies, Field(description="Episodes in each update")] = 8
+    n_envs: Annotated[EnvCount, Field(description="Episodes in each update")] = 8
     learning_rate: Rate = 5e-3
 
 
@@ -101,7 +101,7 @@ class PpoSettings(OnPolicySettings):
 
 class OffPolicySettings(DeepSettings):
     activation: Activation = "relu"
-    n_envs: Copies = 1
+    n_envs: EnvCount = 1
     batch_size: Batch = 128
     buffer_size: int | None = Field(
         None, ge=1, description="Steps kept for replay; by default a million, or what fits in 1 GB"
@@ -119,7 +119,7 @@ class OffPolicySettings(DeepSettings):
 
 
 class DqnSettings(OffPolicySettings):
-    n_envs: Copies = 4
+    n_envs: EnvCount = 4
     learning_rate: Rate = 2e-3
     n_steps: Lookahead = 3
     double: bool = Field(True, description="The online network picks the target's action")

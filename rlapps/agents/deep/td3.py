@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Lesson
-from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.off_policy import Batch
 from rlapps.agents.deep.settings import Td3Settings
 from rlapps.agents.deep.twin_critics import TwinCritics
 from rlapps.agents.learner import Job
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Float32Array, Floats
 
 
 class Td3(TwinCritics):
@@ -23,20 +22,20 @@ class Td3(TwinCritics):
         if target := self.networks.get("target_actor"):
             target.follow(self.actor, share)
 
-    def behave(self, inputs: Any) -> Singles:
+    def behave(self, inputs: Any) -> Float32Array:
         noise = self.settings.action_noise * self.noise(len(inputs))
-        result: Singles = np.clip(np.tanh(self.actor.forward(inputs)) + noise, -1, 1)
+        result: Float32Array = np.clip(np.tanh(self.actor.forward(inputs)) + noise, -1, 1)
         return result
 
-    def actor_deltas(self, inputs: Any) -> Singles:
+    def actor_deltas(self, inputs: Any) -> Float32Array:
         """The gradient of minus the first critic's mean at the actor's outputs."""
         actions = np.tanh(self.actor.forward(inputs, learning=True))
         values = self.critics[0].forward(np.concatenate([inputs, actions], axis=1), learning=True)
         pull = self.critics[0].extra_gradient(np.ones_like(values))
-        result: Singles = -pull * (1 - actions**2) / len(inputs)
+        result: Float32Array = -pull * (1 - actions**2) / len(inputs)
         return result
 
-    def update(self, lesson: Lesson, rate: float) -> Floats:
+    def update(self, lesson: Batch, rate: float) -> Floats:
         settings, limit = self.settings, self.settings.target_noise_clip
         noise = np.clip(
             settings.target_policy_noise * self.noise(len(lesson.rewards)), -limit, limit

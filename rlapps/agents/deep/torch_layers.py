@@ -84,9 +84,9 @@ def _residual(tower: Tower, weights: dict[str, Tensor], rows: Tensor) -> Tensor:
 def _lstm(
     weights: dict[str, Tensor], values: Tensor, state: Tensor, starts: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    copies, (hidden, cell) = len(state), state.chunk(2, dim=1)
-    steps = values.reshape(-1, copies, values.shape[1])
-    keep = None if starts is None else (~starts).reshape(-1, copies, 1).float()
+    n_envs, (hidden, cell) = len(state), state.chunk(2, dim=1)
+    steps = values.reshape(-1, n_envs, values.shape[1])
+    keep = None if starts is None else (~starts).reshape(-1, n_envs, 1).float()
     restarts = [False] * len(steps) if keep is None else (keep == 0).any(1)[:, 0].tolist()
     outputs, no_bias = [], torch.zeros_like(weights["bias"])
     for t, step in enumerate(steps):

@@ -8,7 +8,7 @@ import torch
 from rlapps.agents.deep import torch_layers
 from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.networks import Network
-from rlapps.agents.deep.products import Singles
+from rlapps.spaces import Float32Array
 
 
 class TorchNetwork(Network):
@@ -21,11 +21,11 @@ class TorchNetwork(Network):
     def _own(self, array: Any) -> Any:
         return torch.as_tensor(array, device=self.device)
 
-    def numpy(self, array: Any) -> Singles:
-        result: Singles = array.detach().cpu().numpy()
+    def numpy(self, array: Any) -> Float32Array:
+        result: Float32Array = array.detach().cpu().numpy()
         return result
 
-    def forward(self, inputs: Any, learning: bool = False) -> Singles:
+    def forward(self, inputs: Any, learning: bool = False) -> Float32Array:
         self._flat, given = self.weights.detach().requires_grad_(learning), self._own(inputs)
         self._extra = given[:, self.shape.inputs :].float().requires_grad_(learning)
         if self.shape.extra:
@@ -39,7 +39,7 @@ class TorchNetwork(Network):
     def backward(self, deltas: Any) -> None:
         self.adam.gradients[: self.size] = self._gradient_at(self._flat, deltas)
 
-    def extra_gradient(self, deltas: Any) -> Singles:
+    def extra_gradient(self, deltas: Any) -> Float32Array:
         return self.numpy(self._gradient_at(self._extra, deltas))
 
     def _adam_step(self, rate: float, max_norm: float) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 
 from rlapps.agents.deep import dense
 from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.products import Singles
 from rlapps.compiled.jit import compiled
+from rlapps.spaces import Float32Array
 
 # From inputs and the LSTM's state, which has no columns without one, to outputs and the next state.
-Tower = Callable[[Any, Singles], tuple[Singles, Singles]]
+Tower = Callable[[Any, Float32Array], tuple[Float32Array, Float32Array]]
 
 
 def fused_tower(net: dense.Dense) -> Tower:
@@ -19,7 +19,7 @@ def fused_tower(net: dense.Dense) -> Tower:
     return lambda inputs, state: (forward(net, np.ascontiguousarray(inputs[:, :width])), state)
 
 
-def torch_tower(shape: Architecture, flat: Singles, device: str) -> Tower:
+def torch_tower(shape: Architecture, flat: Float32Array, device: str) -> Tower:
     """With the weights as they are now."""
     import torch
 
@@ -27,7 +27,7 @@ def torch_tower(shape: Architecture, flat: Singles, device: str) -> Tower:
 
     weights = torch.as_tensor(flat, device=device)
 
-    def run(inputs: Any, state: Singles) -> tuple[Singles, Singles]:
+    def run(inputs: Any, state: Float32Array) -> tuple[Float32Array, Float32Array]:
         given, memory = (torch.as_tensor(array, device=device) for array in (inputs, state))
         outputs, following = torch_layers.run(shape, weights, given, memory)
         assert following is not None

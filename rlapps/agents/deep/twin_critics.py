@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Lesson, OffPolicy
-from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.off_policy import Batch, OffPolicy
 from rlapps.agents.deep.settings import TwinCriticSettings
 from rlapps.agents.learner import Job
 from rlapps.agents.transfer import Experience
 from rlapps.errors import DivergedError, UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import ActionScale
 from rlapps.policy.manifest import ContinuousHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats
+from rlapps.policy.spec import stage
+from rlapps.spaces import Booleans, Float32Array, Floats
 
 _SERVED_NOISE = 0.1  # For a request that asks to explore.
 
@@ -57,13 +57,13 @@ class TwinCritics(OffPolicy):
         for target, critic in zip(self.targets, self.critics, strict=True):
             target.follow(critic, share)
 
-    def noise(self, rows: int) -> Singles:
+    def noise(self, rows: int) -> Float32Array:
         return self.rng.standard_normal((rows, self.width), np.float32)
 
-    def behave(self, inputs: Any) -> Singles:
+    def behave(self, inputs: Any) -> Float32Array:
         raise NotImplementedError
 
-    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Singles, Floats]:
+    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Float32Array, Floats]:
         if at_random:
             actions = 2 * self.rng.random((len(inputs), self.width), np.float32) - 1
         elif not np.isfinite(actions := self.behave(inputs)).all():
@@ -73,7 +73,7 @@ class TwinCritics(OffPolicy):
         return actions, self.scale(actions)
 
     def teach_critics(
-        self, lesson: Lesson, next_actions: Singles, bonus: Any, rate: float
+        self, lesson: Batch, next_actions: Float32Array, bonus: Any, rate: float
     ) -> Floats:
         following = np.concatenate([lesson.next_inputs, next_actions], axis=1)
         lower = np.minimum(*(target.forward(following)[:, 0] for target in self.targets))

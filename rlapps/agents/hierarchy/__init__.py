@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rlapps.plugin.descriptors import Agent, Operation, Range
 from rlapps.plugin.hooks import hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _CODE = "rlapps.agents.hierarchy"
 _RANGES = {"learning_rate": Range(0.02, 1.0, log=True), "epsilon": Range(0.01, 0.6, log=True)}

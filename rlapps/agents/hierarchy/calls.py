@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from rlapps.agents.hierarchy.stepping import Pace, row_of
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, integer, uniform
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
-from rlapps.problems.subtasks import Links
+from rlapps.envs.frame import Frame
+from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.tasks.subtasks import Links
 
 
 class Memory(NamedTuple):

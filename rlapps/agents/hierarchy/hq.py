@@ -17,13 +17,14 @@ from rlapps.agents.reward_unit import SIZE, note_reward, settling_unit
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, uniform
 from rlapps.compiled.rows import copy_row
+from rlapps.envs.env import arrival
+from rlapps.envs.frame import Frame
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.env import arrival
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.policy.spec import stage
+from rlapps.spaces import Booleans, Floats, Integers
 
 
 class Memory(NamedTuple):

@@ -11,11 +11,12 @@ from rlapps.agents.hierarchy.settings import SubtaskSettings
 from rlapps.agents.hierarchy.stepping import Stepping, pace_of
 from rlapps.agents.learner import Job, require_memory
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Floats, Integers, same_meaning
-from rlapps.problems.subtasks import Hierarchy, Outline, hierarchy_of
+from rlapps.policy.spec import stage
+from rlapps.spaces import Floats, Integers, same_meaning
+from rlapps.tasks.subtasks import Hierarchy, Outline, hierarchy_of
 
 
 def _below(values: Floats, counted: Any) -> Floats:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rlapps.errors import UserError
 from rlapps.policy.linear import strides_of
-from rlapps.problems.spaces import Floats, Integers, Space
+from rlapps.spaces import Floats, Integers, Space
 
 if TYPE_CHECKING:
     from rlapps.policy.onnx_graph import Graph

@@ -16,9 +16,9 @@ from rlapps.agents.hierarchy.settings import OptionsSettings
 from rlapps.agents.hierarchy.stepping import row_of, tick
 from rlapps.agents.learner import Job
 from rlapps.compiled.jit import kernel
-from rlapps.problems.env import arrival
-from rlapps.problems.frame import Frame
-from rlapps.problems.subtasks import SUBTASKS, Call, Outline, Subtask
+from rlapps.envs.env import arrival
+from rlapps.envs.frame import Frame
+from rlapps.tasks.subtasks import SUBTASKS, Call, Outline, Subtask
 
 
 @kernel

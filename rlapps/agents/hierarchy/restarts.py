@@ -10,8 +10,8 @@ import numpy as np
 from rlapps.agents.hierarchy.hq import Hq
 from rlapps.agents.hierarchy.settings import HqSettings
 from rlapps.agents.learner import Job, Progress
+from rlapps.envs.state import State
 from rlapps.policy.runtime import Policy
-from rlapps.problems.state import State
 
 
 class RestartingHq(Hq):

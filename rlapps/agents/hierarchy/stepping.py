@@ -10,8 +10,8 @@ from rlapps.agents.hierarchy.settings import Paced
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.reward_unit import with_unit
 from rlapps.compiled.jit import compiled, kernel
-from rlapps.problems.spaces import Floats, Integers
-from rlapps.problems.state import State, copy_into
+from rlapps.envs.state import State, copy_into
+from rlapps.spaces import Floats, Integers
 
 # `length` counts the episode's steps, and `depth` the calls or subagents that are under way.
 NOW = np.dtype(

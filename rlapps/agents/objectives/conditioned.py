@@ -16,10 +16,11 @@ from rlapps.agents.learner import Job
 from rlapps.agents.objectives.settings import ConditionedSettings
 from rlapps.agents.objectives.weighted_env import WeightedEnv, weighted
 from rlapps.errors import UserError
-from rlapps.policy.assembly import Stage, assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import Stage, stage
 from rlapps.policy.trade_offs import TradeOff
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 
 
 def even_shares(objectives: int, most: int) -> Floats:

@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.deep.dqn import Dqn
-from rlapps.agents.deep.off_policy import Lesson
-from rlapps.agents.deep.products import Singles
+from rlapps.agents.deep.off_policy import Batch
 from rlapps.agents.deep.settings import DqnSettings
 from rlapps.agents.learner import Job, Learner, Progress, require_memory
 from rlapps.agents.objectives.operations import PartTables
 from rlapps.agents.objectives.settings import HybridSettings
 from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.transfer import Experience
+from rlapps.envs.spec import MAX_TABLE_CELLS
+from rlapps.envs.state import State, copy_into, packed, unpacked
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.linear import strides_of
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import MAX_TABLE_CELLS, Problem
-from rlapps.problems.spaces import Booleans, Floats
-from rlapps.problems.state import State, copy_into, packed, unpacked
+from rlapps.policy.spec import stage
+from rlapps.spaces import Booleans, Float32Array, Floats
+from rlapps.tasks.problem import Problem
 
 _MOST_ROWS_BY_DEFAULT = 100_000  # A table shares nothing between rows, so each needs many visits.
 
@@ -149,7 +150,7 @@ class NetworkHeads(Dqn):
     def absorb(self, experience: Experience) -> None:
         raise UserError("hybrid-reward cannot start from a log, which holds no reward parts.")
 
-    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Singles, Floats]:
+    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Float32Array, Floats]:
         ring = self.ring
         self._slots = np.arange(len(masks)) * ring.length + (ring.written - 1) % ring.length
         return super().explore(inputs, masks, at_random)
@@ -158,7 +159,7 @@ class NetworkHeads(Dqn):
         self.part_rewards[self._slots] = self.parts.rewards(self.env.frame.measures)
         super().after_step()
 
-    def deltas(self, lesson: Lesson) -> tuple[Singles, Floats]:
+    def deltas(self, lesson: Batch) -> tuple[Float32Array, Floats]:
         """The gradient of the sum of the heads' Huber losses, and the error of their sum."""
         ahead = judge = self.returns(self.target.forward(lesson.next_inputs))
         if self.next_action != "mean":

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from rlapps.errors import UserError
-from rlapps.problems.spaces import Floats, Integers, Space
+from rlapps.spaces import Floats, Integers, Space
 
 UNLISTED = -1e9  # Finite, so that exploring may still take such an action.
 TIE_BREAK = 1e-9

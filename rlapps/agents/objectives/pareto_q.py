@@ -14,13 +14,14 @@ import numpy as np
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.objectives.pareto_sets import END, FIRST, LENGTH, UNTRIED, sweeps
 from rlapps.agents.objectives.settings import ParetoSettings
+from rlapps.envs.state import State, packed, unpacked
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import stage
 from rlapps.policy.trade_offs import TradeOff
-from rlapps.problems.spaces import Booleans, Floats, Integers
-from rlapps.problems.state import State, packed, unpacked
+from rlapps.spaces import Booleans, Floats, Integers
 
 log = logging.getLogger(__name__)
 
@@ -88,17 +89,19 @@ class ParetoQ:
     def _nearest(self, state: int) -> float:
         return float(self.memory.distances[state][self.memory.legal[state]].min())
 
-    def _learn(self, copy: int, state: int, action: int) -> bool:
+    def _learn(self, env_id: int, state: int, action: int) -> bool:
         """It says whether the step was a surprise."""
         frame = self.env.frame
-        onward = after = self._place(frame.observations[copy], frame.masks[copy])
-        if frame.terminated[copy]:
+        onward = after = self._place(frame.observations[env_id], frame.masks[env_id])
+        if frame.terminated[env_id]:
             after = END
-        elif frame.truncated[copy]:
-            onward = after = self._place(frame.final_observations[copy], frame.final_masks[copy])
+        elif frame.truncated[env_id]:
+            onward = after = self._place(
+                frame.final_observations[env_id], frame.final_masks[env_id]
+            )
         memory, pair = self.memory, (state, action)
         memory.visits[pair] += 1
-        error = frame.measures[copy, self.columns] - memory.rewards[pair]
+        error = frame.measures[env_id, self.columns] - memory.rewards[pair]
         memory.rewards[pair] += error / memory.visits[pair]
         memory.distances[pair] = 1 + self._nearest(onward)
         expected = int(memory.successors[pair])
@@ -108,7 +111,7 @@ class ParetoQ:
         return expected not in (after, UNTRIED)
 
     def _step(self) -> None:
-        frame, lengths = self.env.frame, self.env.ledger.lengths
+        frame, lengths = self.env.frame, self.env.stats.lengths
         states = np.array([*map(self._place, frame.observations, frame.masks)])
         np.add.at(self.memory.openings, states[lengths == 0], 1)
         directed = self.rng.random((len(states), 1)) >= self.settings.epsilon

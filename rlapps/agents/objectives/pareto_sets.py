@@ -9,7 +9,7 @@ import numpy as np
 from rlapps.agents.learner import require_memory
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.compiled.rows import copy_row
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
 
 UNTRIED, END = -2, -1  # In place of a successor.
 LENGTH, FIRST = -2, -1  # A plan is a row: its totals, its steps up to the last reward, an action.

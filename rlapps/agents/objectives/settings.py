@@ -7,7 +7,7 @@ from pydantic import Field
 from rlapps.agents.deep.settings import (
     Activation,
     Batch,
-    Copies,
+    EnvCount,
     NetworkSettings,
     PpoSettings,
     Rate,
@@ -23,14 +23,14 @@ class ParetoSettings(Settings):
     epsilon: float = Field(
         0.1, ge=0, le=1, description="Chance of a random action, not one toward the untried"
     )
-    n_envs: Copies = 4
+    n_envs: EnvCount = 4
     max_states: int = Field(100_000, ge=1, description="It stops with an error beyond so many")
 
 
 class ConditionedSettings(PpoSettings):
     network: Literal["mlp", "lstm"] = Field("mlp", description="lstm has memory")
     frame_stack: Literal[1] = Field(1, description="For memory, set network=lstm")
-    n_envs: Copies = 64
+    n_envs: EnvCount = 64
     n_steps: Steps = 64
     n_epochs: Annotated[int, PpoSettings.model_fields["n_epochs"]] = 4
     ent_coef: Annotated[float, PpoSettings.model_fields["ent_coef"]] = 0.01
@@ -59,7 +59,7 @@ class HybridSettings(NetworkSettings):
     gamma: float | None = Field(
         None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
     )
-    n_envs: Copies = 16
+    n_envs: EnvCount = 16
     exploration_final_eps: float = Field(0.05, ge=0, le=1, description="Chance of a random action")
     exploration_fraction: float = Field(
         0.2, gt=0, le=1, description="It falls from 1 to that over this share of the budget"

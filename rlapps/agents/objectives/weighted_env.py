@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled
-from rlapps.problems.env import Env, book_these
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Box, Composite
-from rlapps.problems.state import State, copy_into, nested, packed, part, unpacked
+from rlapps.envs.env import Env, record_steps
+from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
+from rlapps.spaces import Booleans, Box, Composite
+from rlapps.tasks.problem import Problem
 
 # Shares of the budget: how far back the scales look, and from when on they stay as they are.
 _MEMORY, _SETTLED = 0.1, 0.5
@@ -35,21 +35,21 @@ class WeightedEnv(Env):
     """
 
     def __init__(
-        self, whole: Problem, concentration: float, problem: Problem, copies: int, steps: int
+        self, whole: Problem, concentration: float, problem: Problem, n_envs: int, steps: int
     ) -> None:
-        super().__init__(problem, copies)
+        super().__init__(problem, n_envs)
         count = len(whole.objectives)
-        self.real, self.concentrations = whole.env(copies, steps), np.full(count, concentration)
+        self.real, self.concentrations = whole.env(n_envs, steps), np.full(count, concentration)
         self.columns = [whole.measures.index(name) for name in whole.objectives]
-        self.shares, self.totals = np.zeros((2, copies, count))
+        self.shares, self.totals = np.zeros((2, n_envs, count))
         self.scales, self.sums = np.ones(count), np.zeros((3, count))  # Of 1, totals and squares.
         self.steps_to_settle = np.full(1, _SETTLED * steps)
-        self.decay = np.exp(-copies / max(_MEMORY * steps, copies))
+        self.decay = np.exp(-n_envs / max(_MEMORY * steps, n_envs))
         self.rng = np.random.default_rng(0)
 
-    def _begin(self, copies: Booleans) -> None:
-        self.shares[copies] = self.rng.dirichlet(self.concentrations, np.count_nonzero(copies))
-        self.totals[copies] = 0
+    def _begin(self, env_ids: Booleans) -> None:
+        self.shares[env_ids] = self.rng.dirichlet(self.concentrations, np.count_nonzero(env_ids))
+        self.totals[env_ids] = 0
 
     def _look(self) -> None:
         real, frame = self.real.frame, self.frame
@@ -90,7 +90,7 @@ class WeightedEnv(Env):
             frame.final_masks[ended] = real.final_masks[ended]
             self._begin(ended)
         self._look()
-        return bool(compiled(book_these)(frame, self.ledger, np.flatnonzero(active)))
+        return bool(compiled(record_steps)(frame, self.stats, np.flatnonzero(active)))
 
     def _own(self) -> State:
         names = ("shares", "totals", "scales", "sums", "steps_to_settle")
@@ -104,7 +104,7 @@ class WeightedEnv(Env):
         copy_into(self._own(), state)
         self.rng.bit_generator.state = unpacked(state["rng"])
         if not (exact := self.real.restore(part("real", state))):
-            self.ledger.lengths[:], self.ledger.returns[:], self.totals[:] = 0, 0.0, 0.0
+            self.stats.lengths[:], self.stats.returns[:], self.totals[:] = 0, 0.0, 0.0
             self._look()
         return exact
 

@@ -11,17 +11,18 @@ from rlapps.agents.deep.networks import Network, new_network
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.offline.settings import CloningSettings
 from rlapps.agents.vocabulary import vocabulary_of
+from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError, UserError
-from rlapps.policy.assembly import Stage, assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.encoding import Encode
 from rlapps.policy.heads import ActionScale
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG
-from rlapps.problems.features import Features
-from rlapps.problems.outliers import tamed
-from rlapps.problems.spaces import Booleans, Box, Floats, Integers
-from rlapps.problems.state import State, copy_into, nested, packed, part, unpacked
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Booleans, Box, Floats, Integers
+from rlapps.spaces.features import Features
+from rlapps.stats.outliers import tamed
+from rlapps.tasks.dataset import LOG
 
 _CENSUS_NUMBERS = 4_000_000
 _SERVED_NOISE = 0.1  # For a request that asks to explore.

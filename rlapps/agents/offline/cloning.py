@@ -8,7 +8,7 @@ from rlapps.agents.learner import Job
 from rlapps.agents.offline.batches import Offline, Steps
 from rlapps.agents.offline.settings import CloningSettings, IqlSettings
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.spaces import Booleans, Floats, Integers
 
 _HEAVIEST = 100.0
 

@@ -5,13 +5,13 @@ from scipy.sparse import csr_array
 
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.offline.settings import CountSettings
+from rlapps.envs.state import State, copy_into
 from rlapps.errors import UserError
 from rlapps.policy.assembly import table_policy
 from rlapps.policy.linear import strides_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.dataset import LOG
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, copy_into
+from rlapps.spaces import Floats
+from rlapps.tasks.dataset import LOG
 
 _TOLERANCE = 1e-9
 

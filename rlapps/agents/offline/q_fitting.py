@@ -9,8 +9,8 @@ from rlapps.agents.offline.batches import Offline, Steps
 from rlapps.agents.offline.cloning import cross_entropy_slopes
 from rlapps.agents.offline.settings import CqlSettings, FittedQSettings, ValueSettings
 from rlapps.errors import UserError
-from rlapps.policy.assembly import stage
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import stage
 
 _DRAWS = 3  # Of each kind, for each step.
 _SPREAD = 0.3

@@ -6,11 +6,11 @@ import numpy as np
 
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.planning.settings import Planning
+from rlapps.envs import bellman
+from rlapps.envs.state import State, copy_into
 from rlapps.policy.assembly import model_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems import bellman
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, copy_into
+from rlapps.spaces import Floats
 
 log = logging.getLogger(__name__)
 

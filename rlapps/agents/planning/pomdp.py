@@ -7,15 +7,16 @@ import numpy as np
 from rlapps.agents.learner import Job, require_memory
 from rlapps.agents.planning.mdp import Planner, ValueIteration
 from rlapps.agents.planning.settings import PointBased
+from rlapps.envs import bellman
+from rlapps.envs.model import Model
+from rlapps.envs.state import State
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble, stage
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems import bellman
-from rlapps.problems.model import Model
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Integers
-from rlapps.problems.state import State
+from rlapps.policy.spec import stage
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.problem import Problem
 
 
 def _dense_transitions(model: Model) -> Floats:
@@ -44,6 +45,7 @@ def belief_policy(problem: Problem, vectors: Floats, actions: Integers) -> Polic
 
 
 def qmdp_policy(problem: Problem) -> Policy:
+    """For a POMDP: act on the belief as if the state were seen from the next step on."""
     assert problem.model is not None
     scores = _optimal_table(problem.model, problem.discount)
     return belief_policy(problem, scores.T, np.arange(scores.shape[1]))

@@ -3,7 +3,7 @@
 from rlapps.plugin.descriptors import Agent, Operation, Range
 from rlapps.plugin.hooks import hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _HERE = "rlapps.agents.self_play"
 _RANGES = {

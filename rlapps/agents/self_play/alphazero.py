@@ -9,22 +9,21 @@ import numpy as np
 
 from rlapps.agents.deep.architecture import Architecture, Tower
 from rlapps.agents.deep.networks import new_network
-from rlapps.agents.deep.products import Singles
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.self_play import tree
-from rlapps.agents.self_play.experience import Experience, Lesson
+from rlapps.agents.self_play.experience import Batch, Experience
 from rlapps.agents.self_play.guided import guide
 from rlapps.agents.self_play.search import Search
 from rlapps.agents.self_play.settings import AlphaZeroSettings
+from rlapps.envs.game import OVER, Game, States
+from rlapps.envs.game_env import random_starts
+from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError
-from rlapps.policy.assembly import stage
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.players import GAME, game_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems.game import OVER, Game, States
-from rlapps.problems.game_env import random_starts
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, copy_into, nested, packed, part, unpacked
+from rlapps.policy.spec import stage
+from rlapps.spaces import Float32Array, Floats
 
 _PLAYING_TEMPERATURE = 1.5
 
@@ -38,14 +37,14 @@ def completed_values(search: Search) -> Floats:
     return np.where(edges["visits"] > 0, means, mixed[search.moves.owners])
 
 
-def loss_gradient(outputs: Singles, lesson: Lesson) -> tuple[Any, dict[str, float]]:
+def loss_gradient(outputs: Float32Array, lesson: Batch) -> tuple[Any, dict[str, float]]:
     """At the outputs, of the cross-entropies of the policy and of the value, as means."""
     logits = np.where(lesson.legal, outputs[:, :-1], -np.inf)
-    chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-    chances /= chances.sum(axis=1, keepdims=True)
+    probs = np.exp(logits - logits.max(axis=1, keepdims=True))
+    probs /= probs.sum(axis=1, keepdims=True)
     errors = np.tanh(outputs[:, -1]) - lesson.values
-    surprise = -float((lesson.policies * np.log(chances + 1e-12)).sum(axis=1).mean())
-    deltas = np.column_stack([chances - lesson.policies, errors]) / len(outputs)
+    surprise = -float((lesson.policies * np.log(probs + 1e-12)).sum(axis=1).mean())
+    deltas = np.column_stack([probs - lesson.policies, errors]) / len(outputs)
     return deltas, {"policy_loss": surprise, "value_error": float((errors**2).mean())}
 
 
@@ -84,7 +83,7 @@ class AlphaZero:
         plies = self.rng.integers(self.settings.random_plies + 1, size=count)
         return random_starts(self.game, plies, self.rng)
 
-    def _outputs(self, features: Any, learning: bool = False) -> Singles:
+    def _outputs(self, features: Any, learning: bool = False) -> Float32Array:
         inputs = np.multiply(features, self.game.board.scale, dtype=np.float32)
         return self.network.forward(inputs, learning)
 

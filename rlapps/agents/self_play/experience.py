@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from rlapps.agents.learner import require_memory
 from rlapps.compiled.jit import compiled, kernel
-from rlapps.problems.game import OVER, Game, Moves, Status
-from rlapps.problems.spaces import Booleans, Floats
-from rlapps.problems.state import State
+from rlapps.envs.game import OVER, Game, Moves, Status
+from rlapps.envs.state import State
+from rlapps.spaces import Booleans, Floats
 
 _KEPT_SLOTS = 32  # A target has next to no weight beyond its likeliest slots.
 _LOOK_BACK = 400  # Moves whose value targets follow what happens later in their game.
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     features: NDArray[Any]
     legal: Booleans
     policies: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Experience:
         self.features: NDArray[Any] = np.zeros((*shape, board.size), board.dtype)
         self.legal = np.zeros((*shape, -(-game.slots // 8)), np.uint8)
         self.slots = np.zeros((*shape, kept), np.int32)
-        self.chances = np.zeros((*shape, kept), np.float16)
+        self.probs = np.zeros((*shape, kept), np.float16)
         self.values, self.returns = np.zeros((2, *shape))  # For side 0.
         self.signs, self.ended = np.zeros(shape, np.int8), np.zeros(shape, bool)
         self.rounds = np.zeros(1, np.int64)
@@ -67,14 +67,14 @@ class Experience:
         legal = np.zeros(shape, bool)
         legal.ravel()[places] = True
         self.slots[row] = slots = np.argsort(-dense, kind="stable")[:, : self.slots.shape[2]]
-        self.chances[row] = np.take_along_axis(dense, slots, axis=1)
+        self.probs[row] = np.take_along_axis(dense, slots, axis=1)
         self.features[row], self.legal[row] = features, np.packbits(legal, axis=1)
         self.signs[row], self.values[row], self.ended[row] = signs, values, then.phases == OVER
         self.rounds += 1
         ahead = np.where(self.ended[row], then.outcomes / self.game.stakes, values)
         compiled(revise)(self.values, self.ended, self.returns, self.rounds[0], ahead, td_lambda)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Lesson:
+    def draw(self, count: int, rng: np.random.Generator) -> Batch:
         """From the later half of all play so far, in a random image of the board."""
         rounds, (length, games), board = int(self.rounds[0]), self.values.shape, self.game.board
         window = min(rounds, length, max(rounds // 2, 64))
@@ -83,15 +83,15 @@ class Experience:
             rng.integers(games, size=count),
         )
         features, legal = self.features[at], np.unpackbits(self.legal[at], 1, self.game.slots) > 0
-        policies, chances = np.zeros(legal.shape, np.float32), self.chances[at].astype(np.float32)
-        np.put_along_axis(policies, self.slots[at], chances / chances.sum(1, keepdims=True), axis=1)
+        policies, probs = np.zeros(legal.shape, np.float32), self.probs[at].astype(np.float32)
+        np.put_along_axis(policies, self.slots[at], probs / probs.sum(1, keepdims=True), axis=1)
         for image, symmetry in enumerate(board.symmetries[1:], 1):
             rows = slice(image, None, len(board.symmetries))
             features[rows] = features[rows].take(board.feature_orders[image], axis=1)
             legal[rows] = legal[rows].take(symmetry.slots, axis=1)
             policies[rows] = policies[rows].take(symmetry.slots, axis=1)
         values = (self.returns[at] * self.signs[at]).astype(np.float32)
-        return Lesson(features, legal, policies, values)
+        return Batch(features, legal, policies, values)
 
     def state(self) -> State:
         return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}

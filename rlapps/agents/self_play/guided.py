@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rlapps.agents.self_play import tree
 from rlapps.agents.self_play.search import Evaluator, Search, in_parts, joined
 from rlapps.compiled.jit import array_kernel, compiled
+from rlapps.envs.game import CHANCE, OVER, Game, Moves, States, Status
 from rlapps.policy.players import Player, Weighed
-from rlapps.problems.game import CHANCE, OVER, Game, Moves, States, Status
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 _LEAST_PRIOR = 1e-12
 

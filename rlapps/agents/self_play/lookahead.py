@@ -9,17 +9,17 @@ from rlapps.agents.self_play import outcomes
 from rlapps.agents.self_play.outcomes import Predictor
 from rlapps.agents.self_play.settings import MAX_LOOKAHEAD
 from rlapps.compiled.jit import compiled
+from rlapps.envs.game import CHANCE, MOVE, Game, Moves, States, Status
 from rlapps.errors import UserError
 from rlapps.policy.manifest import Manifest
 from rlapps.policy.players import Player, Weighed
-from rlapps.problems.game import CHANCE, MOVE, Game, Moves, States, Status
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 _AT_ONCE = 512  # Positions that are opened together. Memory grows with this, times the depth.
 
 
 class Judged(NamedTuple):
-    chances: Floats  # Of side 0.
+    probs: Floats  # Of side 0.
     leaves: States  # Where the best line ends.
 
 
@@ -37,9 +37,9 @@ class Judge(NamedTuple):
 
     def static(self, states: States, starts: Integers) -> Floats:
         logits = self.predictor(self.game.encode(states), starts)
-        chances = np.empty(logits.shape)
-        compiled(outcomes.for_side_0)(logits, *self._status(states), chances)
-        return chances
+        probs = np.empty(logits.shape)
+        compiled(outcomes.for_side_0)(logits, *self._status(states), probs)
+        return probs
 
     def options(self, states: States, depth: int) -> tuple[Moves, States, Judged]:
         """The moves, where each leads, and how that looks after `depth` further moves."""
@@ -51,27 +51,27 @@ class Judge(NamedTuple):
 
     def _searched(self, states: States, depth: int) -> Judged:
         status, leaves = self._status(states), states.copy()
-        chances = np.empty((len(states), outcomes.width(self.game.stakes)))
+        probs = np.empty((len(states), outcomes.width(self.game.stakes)))
         # This is right where the game is over. The rest is overwritten.
-        compiled(outcomes.for_side_0)(np.zeros(chances.shape, np.float32), *status, chances)
+        compiled(outcomes.for_side_0)(np.zeros(probs.shape, np.float32), *status, probs)
         for phase in (MOVE, CHANCE):
             rows = np.flatnonzero(status.phases == phase)
             for first in range(0, len(rows), _AT_ONCE):
                 part = rows[first : first + _AT_ONCE]
                 moves, _, below = self.options(states[part], depth - (phase == MOVE))
                 if phase == MOVE:
-                    places = moves.best(mover_points(moves, status.sides[part], below.chances))
-                    chances[part] = below.chances[places]
+                    places = moves.best(mover_points(moves, status.sides[part], below.probs))
+                    probs[part] = below.probs[places]
                 else:
                     places = moves.drawn(moves.odds, self.rng) if self.rng else moves.starts[:-1]
-                    weighted = below.chances * moves.odds[:, None]
-                    chances[part] = np.add.reduceat(weighted, moves.starts[:-1])
+                    weighted = below.probs * moves.odds[:, None]
+                    probs[part] = np.add.reduceat(weighted, moves.starts[:-1])
                 leaves[part] = below.leaves[places]
-        return Judged(chances, leaves)
+        return Judged(probs, leaves)
 
 
-def mover_points(moves: Moves, sides: Integers, chances: Floats) -> Floats:
-    return outcomes.points(chances) * (1 - 2 * sides).repeat(np.diff(moves.starts))
+def mover_points(moves: Moves, sides: Integers, probs: Floats) -> Floats:
+    return outcomes.points(probs) * (1 - 2 * sides).repeat(np.diff(moves.starts))
 
 
 class LooksAhead(Player):
@@ -89,13 +89,13 @@ class LooksAhead(Player):
     ) -> Weighed:
         if not 0 <= options["lookahead"] <= MAX_LOOKAHEAD:
             raise UserError(f"A lookahead is from 0 to {MAX_LOOKAHEAD} moves.")
-        moves, _, (chances, _) = self.judge.options(states, options["lookahead"])
+        moves, _, (probs, _) = self.judge.options(states, options["lookahead"])
         sides, more = self.game.status(states).sides, self.game.stakes - 1
-        values, turned = mover_points(moves, sides, chances), sides[moves.owners] == 1
+        values, turned = mover_points(moves, sides, probs), sides[moves.owners] == 1
         details = {"value": values}
         if more:
-            details["win"] = np.where(turned, 1 - chances[:, 0], chances[:, 0])
+            details["win"] = np.where(turned, 1 - probs[:, 0], probs[:, 0])
             for k in range(1, more + 1):
-                details[f"win_{k + 1}"] = np.where(turned, chances[:, k + more], chances[:, k])
-                details[f"lose_{k + 1}"] = np.where(turned, chances[:, k], chances[:, k + more])
+                details[f"win_{k + 1}"] = np.where(turned, probs[:, k + more], probs[:, k])
+                details[f"lose_{k + 1}"] = np.where(turned, probs[:, k], probs[:, k + more])
         return Weighed(moves, values, details)

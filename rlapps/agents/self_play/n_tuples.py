@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.agents.learner import require_memory
-from rlapps.agents.self_play.outcomes import Singles, sigmoid
+from rlapps.agents.self_play.outcomes import sigmoid
 from rlapps.compiled.jit import array_kernel, compiled, kernel
-from rlapps.problems.game_board import Board, Region
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.envs.game_board import Board, Region
+from rlapps.spaces import Float32Array, Floats, Integers
 
 Indices = NDArray[np.uint32]  # Unsigned, so that compiled code tests for no negative index.
 
@@ -33,7 +33,7 @@ def _entries(tuples: Indices, contents: NDArray[np.uint8], kinds: int) -> Indice
 
 
 @kernel
-def _add_weights(entries: Indices, table: Singles, logits: Singles) -> None:
+def _add_weights(entries: Indices, table: Float32Array, logits: Float32Array) -> None:
     for k in range(table.shape[1]):
         for at in range(len(entries)):
             for row in range(len(logits)):
@@ -44,9 +44,9 @@ def _add_weights(entries: Indices, table: Singles, logits: Singles) -> None:
 def _descend(
     entries: Indices,
     distinct: int,
-    table: Singles,
-    rest: Singles,
-    linear: Singles,
+    table: Float32Array,
+    rest: Float32Array,
+    linear: Float32Array,
     targets: Floats,
     rate: float,
 ) -> None:
@@ -81,8 +81,8 @@ class NTuples:
         distinct: int,
         scale: float,
         tuples: Indices,
-        table: Singles,
-        linear: Singles,
+        table: Float32Array,
+        linear: Float32Array,
     ) -> None:
         self.cells, self.scale, self.sizes = cells, float(scale), (planes, pieces, int(distinct))
         self.arrays: dict[str, NDArray[Any]] = {"tuples": tuples, "table": table, "linear": linear}
@@ -102,7 +102,7 @@ class NTuples:
         ):
             raise ValueError("its n-tuples do not fit its game")
 
-    def _seen(self, features: NDArray[Any], tuples: Indices) -> tuple[Indices, Singles]:
+    def _seen(self, features: NDArray[Any], tuples: Indices) -> tuple[Indices, Float32Array]:
         """The entries of the table that the positions pick, and their other features."""
         planes, pieces, _ = self.sizes
         size = self.cells * planes
@@ -115,10 +115,10 @@ class NTuples:
         rest = np.multiply(features[:, size:], self.scale, dtype=np.float32)
         return compiled(_entries)(tuples, contents, pieces + 1), rest
 
-    def __call__(self, features: NDArray[Any], starts: Integers) -> Singles:
+    def __call__(self, features: NDArray[Any], starts: Integers) -> Float32Array:
         tuples, table, linear = self.arrays.values()
         entries, rest = self._seen(features, tuples[: self.sizes[2]])
-        logits: Singles = rest.dot(linear)
+        logits: Float32Array = rest.dot(linear)
         compiled(_add_weights)(entries, table, logits)
         return logits
 

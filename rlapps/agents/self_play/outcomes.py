@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.compiled.jit import kernel
-from rlapps.problems.game import OVER
-from rlapps.problems.game_board import Board
-from rlapps.problems.spaces import Floats, Integers
-
-Singles = NDArray[np.float32]
+from rlapps.envs.game import OVER
+from rlapps.envs.game_board import Board
+from rlapps.spaces import Float32Array, Floats, Integers
 
 
 class Predictor(Protocol):
@@ -24,7 +22,7 @@ class Predictor(Protocol):
     def check(self, board: Board, outputs: int) -> None:
         """Raise ValueError unless it fits: its kernels check no bounds."""
 
-    def __call__(self, features: NDArray[Any], starts: Integers) -> Singles:
+    def __call__(self, features: NDArray[Any], starts: Integers) -> Float32Array:
         """The rows from each of the `starts` to the next are alike, which may save work."""
 
     def learn(self, features: NDArray[Any], targets: Floats, rate: float) -> None:
@@ -41,34 +39,34 @@ def sigmoid(logit: float) -> float:
 
 
 @kernel
-def turn_over(chances: Floats) -> None:
+def turn_over(probs: Floats) -> None:
     """From one side's view to the other's, in place."""
-    more = len(chances) // 2
-    chances[0] = 1 - chances[0]
+    more = len(probs) // 2
+    probs[0] = 1 - probs[0]
     for k in range(1, more + 1):
-        chances[k], chances[k + more] = chances[k + more], chances[k]
+        probs[k], probs[k + more] = probs[k + more], probs[k]
 
 
 @kernel
 def for_side_0(
-    logits: Singles, phases: Integers, sides: Integers, outcomes: Floats, chances: Floats
+    logits: Float32Array, phases: Integers, sides: Integers, outcomes: Floats, probs: Floats
 ) -> None:
     """Write the chances of side 0. Where the game is over they are certain."""
-    more = chances.shape[1] // 2
-    for i in range(len(chances)):
+    more = probs.shape[1] // 2
+    for i in range(len(probs)):
         if phases[i] == OVER:
-            chances[i, 0] = (1 + min(max(outcomes[i], -1), 1)) / 2
+            probs[i, 0] = (1 + min(max(outcomes[i], -1), 1)) / 2
             for k in range(1, more + 1):
-                chances[i, k], chances[i, k + more] = outcomes[i] >= k + 1, -outcomes[i] >= k + 1
+                probs[i, k], probs[i, k + more] = outcomes[i] >= k + 1, -outcomes[i] >= k + 1
         else:
-            for k in range(chances.shape[1]):
-                chances[i, k] = sigmoid(logits[i, k])
+            for k in range(probs.shape[1]):
+                probs[i, k] = sigmoid(logits[i, k])
             if sides[i]:
-                turn_over(chances[i])
+                turn_over(probs[i])
 
 
-def points(chances: Floats) -> Floats:
+def points(probs: Floats) -> Floats:
     """The points to expect."""
-    more = chances.shape[1] // 2
-    result: Floats = chances.dot([2.0] + [1.0] * more + [-1.0] * more) - 1
+    more = probs.shape[1] // 2
+    result: Floats = probs.dot([2.0] + [1.0] * more + [-1.0] * more) - 1
     return result

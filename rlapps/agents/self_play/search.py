@@ -11,10 +11,10 @@ from rlapps.agents.self_play.settings import MAX_SIMULATIONS
 from rlapps.agents.self_play.tree import EDGES, NODES, Records
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.compiled.rng import Rng
+from rlapps.envs.game import OVER, Game, Moves, States, Status
 from rlapps.errors import UserError
 from rlapps.policy.players import Weighed
-from rlapps.problems.game import OVER, Game, Moves, States, Status
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 # From positions, and the number of the search's round, to each move's prior and each position's
 # value for side 0. For an outcome of chance, the prior is its probability.

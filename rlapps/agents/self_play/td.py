@@ -17,15 +17,15 @@ from rlapps.agents.self_play.n_tuples import NTuples, new_n_tuples
 from rlapps.agents.self_play.settings import TdSettings
 from rlapps.agents.self_play.value_network import ValueNetwork, new_value_network, region_links
 from rlapps.compiled.jit import compiled, kernel
+from rlapps.envs.game import OVER, States
+from rlapps.envs.game_env import random_starts
+from rlapps.envs.state import State, copy_into, nested, packed, unpacked
 from rlapps.errors import DivergedError, UserError
-from rlapps.policy.assembly import Stage, stage
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.players import GAME, Contest, game_policy, player_of
 from rlapps.policy.runtime import Policy
-from rlapps.problems.game import OVER, States
-from rlapps.problems.game_env import random_starts
-from rlapps.problems.spaces import Booleans, Floats, Integers
-from rlapps.problems.state import State, copy_into, nested, packed, unpacked
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Booleans, Floats, Integers
 
 _HORIZON = 128  # A longer game is learned from in parts.
 _UNLEARNED = -1
@@ -117,7 +117,7 @@ class TdSelfPlay:
         moves, children, judged = self.judge.options(
             self.states[games], settings.training_lookahead
         )
-        values = mover_points(moves, sides, judged.chances)
+        values = mover_points(moves, sides, judged.probs)
         chosen = best = moves.best(values)
         if settings.style_noise:
             tastes = self.styles[games] * (sides != self.seats[games])[:, None]
@@ -131,7 +131,7 @@ class TdSelfPlay:
         self.states[games] = reached = children[chosen]
         learning = judged.leaves[chosen] if settings.td_leaf else reached
         status, at = game.status(learning), (games, self.lengths[games])
-        self.features[at], self.best[at] = game.encode(learning), judged.chances[best]
+        self.features[at], self.best[at] = game.encode(learning), judged.probs[best]
         self.sides[at] = np.where(status.phases == OVER, _UNLEARNED, status.sides)
         self.greedy[at] = chosen == best
         self.lengths[games] += 1

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, integer, uniform
-from rlapps.problems.game import CHANCE, OVER
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.envs.game import CHANCE, OVER
+from rlapps.spaces import Floats, Integers
 
 Records = NDArray[Any]
 

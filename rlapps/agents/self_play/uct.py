@@ -12,15 +12,15 @@ from rlapps.agents.self_play.tree import EDGES, NODES, Records
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.compiled.rng import Rng
 from rlapps.compiled.rows import copy_row
-from rlapps.policy.assembly import stage
+from rlapps.envs.game import Moves, States, Status
+from rlapps.envs.game_kernels import CompiledGame, Kernel, options_in, play_on
+from rlapps.envs.state import State
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.players import Player, Weighed, game_policy
 from rlapps.policy.runtime import Policy
-from rlapps.problems.game import Moves, States, Status
-from rlapps.problems.game_kernels import CompiledGame, Kernel, options_in, play_on
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Floats, Integers
-from rlapps.problems.state import State
+from rlapps.policy.spec import stage
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.problem import Problem
 
 
 @array_kernel
@@ -40,7 +40,7 @@ def _simulate(
     stakes: int,
 ) -> bool:
     """`Search.run` with compiled rules inside it. False means that the edges ran out of room."""
-    codes, chances, spare = np.empty(room, np.int64), np.empty(room), np.empty_like(states[0])
+    codes, probs, spare = np.empty(room, np.int64), np.empty(room), np.empty_like(states[0])
     for root in range(len(rngs)):
         rng = rngs[root:]
         while nodes[root].visits <= simulations:
@@ -54,9 +54,9 @@ def _simulate(
                 copy_row(leaf, spare)
                 value = play_on(status, legal, play, odds, spare, codes, rng, True) / stakes
                 phase, side, _ = status(leaf)
-                count = options_in(status, legal, odds, leaf, codes, chances)
+                count = options_in(status, legal, odds, leaf, codes, probs)
                 tree.attach(
-                    nodes, edges, used, parent, via, phase, side, value, codes[:count], chances
+                    nodes, edges, used, parent, via, phase, side, value, codes[:count], probs
                 )
     return True
 
@@ -92,6 +92,7 @@ class Uct(Player):
 
 
 def uct_player(problem: Problem, settings: MctsSettings | None = None) -> Policy:
+    """A policy that searches by UCT with random rollouts, and needs no training."""
     settings = settings or MctsSettings()
     stages = [stage("game-uct", exploration=settings.exploration)]
     head = DiscreteHead(scores="probabilities")

@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.agents.self_play.outcomes import Singles, sigmoid
+from rlapps.agents.self_play.outcomes import sigmoid
 from rlapps.compiled.jit import compiled, vector_kernel
-from rlapps.problems.game_board import Board
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.envs.game_board import Board
+from rlapps.spaces import Float32Array, Floats, Integers
 
 f32, u64 = np.float32, np.uint64
 
 Places = NDArray[np.uint64]  # Unsigned, so that compiled code tests for no negative index.
-Room = tuple[Singles, Singles, Places, Places, Singles]
+Room = tuple[Float32Array, Float32Array, Places, Places, Float32Array]
 
 
 @vector_kernel
-def _add(total: Singles, row: Singles, factor: Any) -> None:
+def _add(total: Float32Array, row: Float32Array, factor: Any) -> None:
     for unit in range(len(total)):
         total[unit] += factor * row[unit]
 
 
 @vector_kernel
-def _output(sums: Singles, weights: Singles) -> Any:
+def _output(sums: Float32Array, weights: Float32Array) -> Any:
     total = f32(0)
     for unit in range(len(sums)):
         total += (sums[unit] if sums[unit] > 0 else f32(0)) * weights[unit]
@@ -31,7 +31,9 @@ def _output(sums: Singles, weights: Singles) -> Any:
 
 
 @vector_kernel
-def _add_rows(sums: Singles, inner: Singles, rows: Places, factors: Singles, count: Any) -> None:
+def _add_rows(
+    sums: Float32Array, inner: Float32Array, rows: Places, factors: Float32Array, count: Any
+) -> None:
     """Four at a time, which saves most of the reading and writing of the sums."""
     for i in range(count, count + 3):
         rows[i], factors[i] = 0, 0
@@ -44,16 +46,16 @@ def _add_rows(sums: Singles, inner: Singles, rows: Places, factors: Singles, cou
 
 @vector_kernel
 def _predict(
-    inner: Singles,
-    inner_bias: Singles,
-    outer: Singles,
-    outer_bias: Singles,
+    inner: Float32Array,
+    inner_bias: Float32Array,
+    outer: Float32Array,
+    outer_bias: Float32Array,
     scale: float,
     features: NDArray[Any],
     words: NDArray[np.uint64],
     starts: Integers,
     room: Room,
-    logits: Singles,
+    logits: Float32Array,
 ) -> None:
     """Each row's hidden sums follow from those of the row before, by the features that differ.
 
@@ -83,12 +85,12 @@ def _predict(
 
 @vector_kernel
 def _descend(
-    inner: Singles,
-    inner_bias: Singles,
-    outer: Singles,
-    outer_bias: Singles,
+    inner: Float32Array,
+    inner_bias: Float32Array,
+    outer: Float32Array,
+    outer_bias: Float32Array,
     scale: float,
-    links: Singles,
+    links: Float32Array,
     features: NDArray[Any],
     targets: Floats,
     rate: float,
@@ -123,7 +125,12 @@ class ValueNetwork:
     """`inner` is by feature and hidden unit, and `outer` by output and hidden unit."""
 
     def __init__(
-        self, scale: float, inner: Singles, inner_bias: Singles, outer: Singles, outer_bias: Singles
+        self,
+        scale: float,
+        inner: Float32Array,
+        inner_bias: Float32Array,
+        outer: Float32Array,
+        outer_bias: Float32Array,
     ) -> None:
         self.scale = float(scale)
         self.arrays = {"inner": inner, "inner_bias": inner_bias}
@@ -141,7 +148,7 @@ class ValueNetwork:
         lists = np.empty(size, u64), np.empty(size + 4, u64), np.empty(size + 4, f32)
         return np.empty(hidden, f32), np.empty(hidden, f32), *lists
 
-    def __call__(self, features: NDArray[Any], starts: Integers) -> Singles:
+    def __call__(self, features: NDArray[Any], starts: Integers) -> Float32Array:
         logits = np.empty((len(features), len(self.arrays["outer"])), f32)
         given = features, features.view(np.uint64), starts
         compiled(_predict)(*self.arrays.values(), self.scale, *given, self._room(), logits)
@@ -152,7 +159,7 @@ class ValueNetwork:
         compiled(_descend)(*self.arrays.values(), self.scale, *given, self._room())
 
 
-def region_links(board: Board, units: int) -> Singles:
+def region_links(board: Board, units: int) -> Float32Array:
     """A structured network (van den Dries and Wiering, 2012): a unit sees one line or region.
 
     Every unit sees the extras.
@@ -166,7 +173,7 @@ def region_links(board: Board, units: int) -> Singles:
 
 
 def new_value_network(
-    board: Board, links: Singles, outputs: int, rng: np.random.Generator
+    board: Board, links: Float32Array, outputs: int, rng: np.random.Generator
 ) -> ValueNetwork:
     hidden = links.shape[1]
     inner = links * rng.standard_normal(links.shape, f32) * np.sqrt(2 / links.sum(axis=0))

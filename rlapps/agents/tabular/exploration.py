@@ -15,7 +15,7 @@ from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.tabular.memory import Memory, add, read
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import scramble, uniform
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
 
 _DISCOUNT, _RATE = 0.95, 0.5  # Of the inner values, which must follow a reward that keeps changing.
 _SIGNATURE = 8  # The random projections of the next observation that the world model predicts.
@@ -69,12 +69,12 @@ def _spread(memory: Memory, view: int, top: float) -> None:
     total, greedy, coldness = 0.0, _is_greedy(memory), min(1 / (now.temperature * unit), 1e300)
     for i in range(count):
         # Measured from the best, no exponent overflows, however cold; at 0, ties share.
-        gap = views.chances[view, i] - top
+        gap = views.probs[view, i] - top
         weight = 1.0 * (gap == 0) if greedy else _exp(gap * coldness)
-        views.chances[view, i], total = weight, total + weight
+        views.probs[view, i], total = weight, total + weight
     scale, floor = (1 - now.epsilon) / total, now.epsilon / count
     for i in range(count):
-        views.chances[view, i] = views.chances[view, i] * scale + floor
+        views.probs[view, i] = views.probs[view, i] * scale + floor
 
 
 @kernel
@@ -91,26 +91,26 @@ def choose(memory: Memory, view: int) -> int:
         if len(memory.drive.values):
             largest = 1.0 if memory.constants.actor else now.reward_scale
             value += now.bonus * largest * read(memory.drive.values, views, view, action)
-        views.chances[view, i], top = value, max(top, value)
+        views.probs[view, i], top = value, max(top, value)
     views.best[view], left = best, uniform(memory.rng)
-    if _is_greedy(memory) and not memory.constants.needs_chances:
+    if _is_greedy(memory) and not memory.constants.needs_probs:
         if left < now.epsilon:
             return int(min(int(left / now.epsilon * count), count - 1))
         favourites = positions = 0
         for i in range(count):
-            favourites += views.chances[view, i] == top
-            positions += i * (views.chances[view, i] == top)
+            favourites += views.probs[view, i] == top
+            positions += i * (views.probs[view, i] == top)
         if favourites == 1:
             return positions
         skip = int(uniform(memory.rng) * favourites)
         for i in range(count):
-            skip -= views.chances[view, i] == top
+            skip -= views.probs[view, i] == top
             if skip < 0:
                 return i
     _spread(memory, view, top)
     chosen = 0
     for i in range(count):
-        left -= views.chances[view, i]
+        left -= views.probs[view, i]
         chosen += left >= 0
     return int(min(chosen, count - 1))
 

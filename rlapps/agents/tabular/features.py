@@ -12,11 +12,13 @@ from rlapps.agents.learner import Job
 from rlapps.agents.tabular.memory import Views
 from rlapps.agents.tabular.settings import Tabular
 from rlapps.compiled.jit import kernel
+from rlapps.envs.spec import MAX_TABLE_CELLS
 from rlapps.errors import UserError
-from rlapps.policy.assembly import Stage, random_policy, stage
+from rlapps.policy.assembly import random_policy
 from rlapps.policy.linear import log_bump_along, strides_of, tile_along
-from rlapps.problems.problem import MAX_TABLE_CELLS, Problem
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Floats, Integers
+from rlapps.tasks.problem import Problem
 
 kernel(tile_along)
 kernel(log_bump_along)
@@ -32,7 +34,7 @@ class Tiling(NamedTuple):
     counts: Integers
 
 
-class Bumps(NamedTuple):
+class RBF(NamedTuple):
     low: Floats
     high: Floats
     centres: Floats
@@ -59,7 +61,7 @@ def active_tiles(tiling: Tiling, observation: Floats, views: Views, view: int) -
 
 
 @kernel
-def bump_heights(bumps: Bumps, observation: Floats, views: Views, view: int) -> None:
+def bump_heights(bumps: RBF, observation: Floats, views: Views, view: int) -> None:
     total = squares = 0.0
     for bump in range(len(bumps.centres)):
         log = 0.0
@@ -145,7 +147,7 @@ def _bumps(sizes: Integers, low: Floats, high: Floats, resolution: int | None) -
     spacing = np.where(smooth, (high - low) / (resolution - 1), 1.0)
     centres = low + np.arange(count)[:, None] // strides_of(counts) % counts * spacing
     # Neighbours overlap on a continuous axis, and stay apart on a discrete one.
-    bumps = Bumps(low, high, centres, np.where(smooth, 2 / spacing, 8.0))
+    bumps = RBF(low, high, centres, np.where(smooth, 2 / spacing, 8.0))
 
     def as_stage(weights: Floats) -> Stage:
         return stage("rbf", **bumps._asdict(), values=weights)
@@ -194,10 +196,10 @@ def narrowed(low: Floats, high: Floats, seen: Floats) -> tuple[Floats, Floats]:
     )
 
 
-def _random_observations(problem: Problem, seed: Any, copies: int = 4, steps: int = 500) -> Floats:
+def _random_observations(problem: Problem, seed: Any, n_envs: int = 4, steps: int = 500) -> Floats:
     policy, rng = random_policy(problem), np.random.default_rng(seed)
-    with closing(problem.env(copies)) as env:
-        frame = env.reset(rng.integers(2**63, size=copies).astype(np.uint64))
+    with closing(problem.env(n_envs)) as env:
+        frame = env.reset(rng.integers(2**63, size=n_envs).astype(np.uint64))
         seen = []
         for _ in range(steps):
             seen.append(frame.observations.copy())

@@ -10,8 +10,8 @@ from rlapps.agents.tabular.memory import RECALLED, Memory, nudge
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import integer, uniform
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.envs.frame import Frame
+from rlapps.spaces import Booleans, Floats, Integers
 
 # An outcome is in two linked lists: its state and action's, and its next state's. 0 ends a list.
 _LINKS = ["state", "action", "successor", "count", "next_of_pair", "next_into"]
@@ -178,7 +178,7 @@ def sweep(memory: Memory, step: Step, frame: Frame) -> None:
         index = counts.first_into[state]
         while index:
             outcome = counts.outcomes[index]
-            chance = outcome.count / counts.tries[outcome.state, outcome.action]
-            weights[outcome.state, outcome.action] += memory.constants.gamma * chance * change
+            prob = outcome.count / counts.tries[outcome.state, outcome.action]
+            weights[outcome.state, outcome.action] += memory.constants.gamma * prob * change
             _reconsider(memory, outcome.state)
             index = outcome.next_into

@@ -9,16 +9,16 @@ from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.reward_unit import COUNT, HIGHEST, SIZE, TINY, settling_unit, with_unit
 from rlapps.agents.tabular import exploration, learned_model, logged, loop, recall, rules
 from rlapps.agents.tabular.features import build_features
-from rlapps.agents.tabular.memory import NOW, Constants, Memory, Ramp, Views
+from rlapps.agents.tabular.memory import NOW, Constants, LinearSchedule, Memory, Views
 from rlapps.agents.tabular.settings import Tabular
 from rlapps.agents.transfer import Experience, no_replay
 from rlapps.compiled.jit import compiled, specialised
+from rlapps.envs.state import State, copy_into, nested
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.problems.problem import Problem
-from rlapps.problems.state import State, copy_into, nested
+from rlapps.tasks.problem import Problem
 
 _RULES = {
     "monte-carlo": rules.wait,
@@ -187,6 +187,7 @@ class TabularLearner:
         for name in ("views", "drive", "store"):
             if group := getattr(memory, name):
                 state |= nested(name, group._asdict())
+        state["views/chances"] = state.pop("views/probs")  # As checkpoints name it.
         return {k: v.view(np.uint8) if v.dtype.names else v for k, v in state.items()}
 
     def restore(self, state: State, restarted: bool) -> None:
@@ -203,10 +204,10 @@ def _constants(job: Job, settings: Tabular) -> Constants:
     actions = int(job.problem.actions.columns.sizes[0])
     exploring = max(1, round(job.steps * settings.exploration_fraction))
 
-    def ramp(name: str, steps: int, used: bool = True) -> Ramp:
+    def ramp(name: str, steps: int, used: bool = True) -> LinearSchedule:
         start = float(values.get(name, 0)) * used
         end = values.get(f"{name}_final")
-        return Ramp(start, 0.0 if end is None else (end * used - start) / steps, steps)
+        return LinearSchedule(start, 0.0 if end is None else (end * used - start) / steps, steps)
 
     return Constants(
         actions=actions,
@@ -219,7 +220,7 @@ def _constants(job: Job, settings: Tabular) -> Constants:
         trace_decay=float(values.get("trace_decay", 0)),
         actor_rate=float(values.get("actor_rate", 0)),
         twin=actions if settings.rule == "double-q" else 0,
-        needs_chances=settings.rule in ("expected-sarsa", "actor-critic", "monte-carlo"),
+        needs_probs=settings.rule in ("expected-sarsa", "actor-critic", "monte-carlo"),
         planning_steps=values.get("planning_steps", values.get("replay_steps", 0)),
         threshold=float(values.get("threshold", 0)),
         actor=settings.rule == "actor-critic",
@@ -233,7 +234,7 @@ def _views(active: int, actions: int, count: int = 4) -> Views:
         shares=np.ones((count, active)),
         legal=np.zeros((count, actions + 1), np.uint32),
         values=np.zeros((count, actions)),
-        chances=np.zeros((count, actions)),
+        probs=np.zeros((count, actions)),
         legal_count=np.zeros(count, np.int64),
         best=np.zeros(count),
     )
@@ -249,8 +250,6 @@ def _return_bound(problem: Problem, gamma: float) -> float:
     if model is None:
         return TINY * length
     pairs = np.repeat(np.arange(len(model.offsets) - 1), np.diff(model.offsets))
-    chances = model.probabilities * ~model.ends
-    going_on = np.bincount(pairs, chances * model.rewards) / np.bincount(pairs, chances).clip(
-        1e-300
-    )
+    probs = model.probabilities * ~model.ends
+    going_on = np.bincount(pairs, probs * model.rewards) / np.bincount(pairs, probs).clip(1e-300)
     return float(going_on.max(initial=0) * length + model.rewards[model.ends].max(initial=0))

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from rlapps.agents.reward_unit import note_reward
 from rlapps.agents.tabular.exploration import choose
-from rlapps.agents.tabular.memory import Memory, Ramp, flow
+from rlapps.agents.tabular.memory import LinearSchedule, Memory, flow
 from rlapps.agents.tabular.recall import look
 from rlapps.agents.tabular.rules import Step
 from rlapps.compiled.jit import kernel
-from rlapps.problems.env import arrival
-from rlapps.problems.frame import Frame
+from rlapps.envs.env import arrival
+from rlapps.envs.frame import Frame
 
 
 @kernel
-def _at(ramp: Ramp, step: int) -> float:
+def _at(ramp: LinearSchedule, step: int) -> float:
     return max(ramp.start + ramp.slope * min(step, ramp.steps), 0.0)
 
 

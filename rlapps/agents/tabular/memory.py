@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng
-from rlapps.problems.spaces import Floats, Integers
+from rlapps.spaces import Floats, Integers
 
 _REALS = "rate epsilon temperature bonus reward_scale earned total_return"
 _WHOLES = "step here traces episode_length episodes stored outcomes pairs queued"
@@ -21,7 +21,7 @@ NOW = np.dtype([(n, "f8") for n in _REALS.split()] + [(n, "i8") for n in _WHOLES
 RECALLED, RECALLED_NEXT = 2, 3
 
 
-class Ramp(NamedTuple):
+class LinearSchedule(NamedTuple):
     start: float
     slope: float
     steps: int
@@ -30,15 +30,15 @@ class Ramp(NamedTuple):
 class Constants(NamedTuple):
     actions: int
     gamma: float
-    rate: Ramp
-    epsilon: Ramp
-    temperature: Ramp
-    bonus: Ramp
+    rate: LinearSchedule
+    epsilon: LinearSchedule
+    temperature: LinearSchedule
+    bonus: LinearSchedule
     half_life: float  # 0 for none.
     trace_decay: float
     actor_rate: float
     twin: int  # The column at which a second table of action values starts; 0 for none.
-    needs_chances: bool  # Or else a greedy choice need not work them out.
+    needs_probs: bool  # Or else a greedy choice need not work them out.
     planning_steps: int
     threshold: float
     actor: bool  # The actions' columns hold preferences, which have no unit.
@@ -54,7 +54,7 @@ class Views(NamedTuple):
         np.uint32
     ]  # The legal actions, packed to the left. The next two follow this order.
     values: Floats
-    chances: Floats
+    probs: Floats
     legal_count: Integers
     best: Floats  # The highest of its values.
 

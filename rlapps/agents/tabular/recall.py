@@ -11,9 +11,9 @@ from rlapps.agents.tabular.rules import Step, expected_value
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import integer
 from rlapps.compiled.rows import copy_row
-from rlapps.problems.env import arrival
-from rlapps.problems.frame import Frame
-from rlapps.problems.spaces import Booleans, Floats, Integers
+from rlapps.envs.env import arrival
+from rlapps.envs.frame import Frame
+from rlapps.spaces import Booleans, Floats, Integers
 
 
 class Steps(NamedTuple):

@@ -25,7 +25,7 @@ class Step(NamedTuple):
 def expected_value(memory: Memory, view: int) -> float:
     total = 0.0
     for i in range(memory.views.legal_count[view]):
-        total += memory.views.chances[view, i] * memory.views.values[view, i]
+        total += memory.views.probs[view, i] * memory.views.values[view, i]
     return total
 
 
@@ -96,14 +96,14 @@ def actor_critic(memory: Memory, step: Step) -> None:
     error = step.reward + step.discount * next_value - current
     # In units of the largest reward, one actor rate suits tasks of any scale.
     actor_error = constants.actor_rate * error / memory.now.reward_scale
-    legal, chances, count = (
+    legal, probs, count = (
         views.legal[step.here],
-        views.chances[step.here],
+        views.probs[step.here],
         views.legal_count[step.here],
     )
     if constants.trace_decay > 0:
         for i in range(count):
-            mark(memory, step.here, legal[i], (legal[i] == step.action) - chances[i], False)
+            mark(memory, step.here, legal[i], (legal[i] == step.action) - probs[i], False)
         mark(memory, step.here, constants.actions, 1.0, True)
         flow(memory, error, actor_error, step.discount * constants.trace_decay)
         return
@@ -114,7 +114,7 @@ def actor_critic(memory: Memory, step: Step) -> None:
         )
         memory.weights[feature, step.action] += push
         for i in range(count):
-            memory.weights[feature, legal[i]] -= push * chances[i]
+            memory.weights[feature, legal[i]] -= push * probs[i]
     nudge(memory, step.here, constants.actions, error)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from rlapps.plugin.descriptors import Agent, Operation, Range, TaskFamily
 from rlapps.plugin.hooks import hookimpl
 
-RLAPPS_API = 1
+RLAPPS_API = 2
 
 _HERE, _TEAM = "rlapps.agents.teams", "several members"
 _SHARED = {"shared": (True, False)}

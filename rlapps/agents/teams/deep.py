@@ -17,21 +17,21 @@ from rlapps.agents.deep.on_policy import OnPolicy
 from rlapps.agents.deep.settings import DeepSettings, DqnSettings, PpoSettings
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.teams.inputs import SeatInputs
-from rlapps.agents.teams.seats import Seats, groups_of, step_team
+from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamDqnSettings, TeamPpoSettings
 from rlapps.compiled.jit import compiled
+from rlapps.envs.state import State, nested, part
 from rlapps.plugin.settings import checked
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import assemble_team, members_of
-from rlapps.problems.spaces import Integers
-from rlapps.problems.state import State, nested, part
-from rlapps.problems.team import spaces_of
+from rlapps.spaces import Integers
+from rlapps.tasks.teams import spaces_of
 
 
 class _SeatedPpo(OnPolicy):
     inputs: SeatInputs
 
-    def __init__(self, seats: Seats, job: Job, settings: PpoSettings) -> None:
+    def __init__(self, seats: PerAgentEnv, job: Job, settings: PpoSettings) -> None:
         self.seats = seats
         super().__init__(job, settings)
         if world := self.inputs.world:
@@ -39,7 +39,7 @@ class _SeatedPpo(OnPolicy):
             first = self.critic.views(self.nets.critic.parameters)["mlp"]["weight0"]
             first[-world.width :] = 0
             first *= np.sqrt(len(first) / (len(first) - world.width))
-        self._acted = np.zeros((self.collector.length, self.collector.copies), bool)
+        self._acted = np.zeros((self.collector.length, self.collector.n_envs), bool)
 
     def _inputs(self, settings: DeepSettings) -> Inputs:
         return SeatInputs(self.seats, settings, settings.network)
@@ -64,7 +64,7 @@ class _SeatedPpo(OnPolicy):
 class _SeatedDqn(Dqn):
     inputs: SeatInputs
 
-    def __init__(self, seats: Seats, job: Job, settings: DqnSettings) -> None:
+    def __init__(self, seats: PerAgentEnv, job: Job, settings: DqnSettings) -> None:
         self.seats = seats
         super().__init__(job, settings)
 
@@ -102,16 +102,16 @@ class _Team(Generic[L]):
     def __init__(
         self, job: Job, settings: TeamPpoSettings | TeamDqnSettings, kind: type[L], central: bool
     ) -> None:
-        self.job, self.copies = job, settings.n_envs
+        self.job, self.n_envs = job, settings.n_envs
         seen = spaces_of(job.problem)[0]
         width = len(seen.columns.sizes) + central * len(seen.keys) * len(seen.columns.sizes)
         advice = "Lower n_envs" + (", or use independent-ppo." if central else ".")
-        require_memory(64 * self.copies * width, "The members' observations", advice)
-        self.team = job.env(self.copies)
+        require_memory(64 * self.n_envs * width, "The members' observations", advice)
+        self.team = job.env(self.n_envs)
         self.learners: list[L] = []
         model: Any = PpoSettings if kind is _SeatedPpo else DqnSettings
         for number, group in enumerate(groups_of(job.problem, settings.shared)):
-            seats = Seats(self.team, group, coded=True, central=central)
+            seats = PerAgentEnv(self.team, group, coded=True, central=central)
             own = settings.model_dump(exclude={"shared"}) | {"n_envs": len(seats.present)}
             its = checked(model, own, "setting", "mappo")
             self.learners.append(kind(seats, seats.job(job, number), its))

@@ -8,12 +8,13 @@ import numpy as np
 from rlapps.agents.deep.architecture import Architecture
 from rlapps.agents.deep.inputs import Inputs
 from rlapps.agents.deep.settings import NetworkSettings
-from rlapps.agents.teams.seats import Seats
-from rlapps.policy.assembly import Stage, assemble, stage
+from rlapps.agents.teams.seats import PerAgentEnv
+from rlapps.envs.state import State, nested
+from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import Head
 from rlapps.policy.runtime import Policy
-from rlapps.problems.spaces import Booleans, Floats
-from rlapps.problems.state import State, nested
+from rlapps.policy.spec import Stage, stage
+from rlapps.spaces import Booleans, Floats
 
 # At full strength, the world's many columns drown a member's own, and the critic fits their noise.
 _WORLD_SCALE = 0.25
@@ -22,7 +23,7 @@ _WORLD_SCALE = 0.25
 class SeatInputs(Inputs):
     """A member's own inputs, then its place as a one-hot code, then what only a critic sees."""
 
-    def __init__(self, seats: Seats, settings: NetworkSettings, network: str) -> None:
+    def __init__(self, seats: PerAgentEnv, settings: NetworkSettings, network: str) -> None:
         self.seats, space = seats, seats.members[0].observations
         super().__init__(seats.problem.observations, settings, "mlp", len(seats.present))
         self.own, self._columns = Inputs(space, settings, network, 0), len(space.columns.sizes)

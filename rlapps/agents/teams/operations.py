@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.problems.columns import checked_width
-from rlapps.problems.spaces import Floats
+from rlapps.spaces import Floats
+from rlapps.spaces.columns import checked_width
 
 if TYPE_CHECKING:
     from rlapps.policy.onnx_graph import Graph

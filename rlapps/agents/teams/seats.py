@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.agents.learner import Job
+from rlapps.envs.env import Env
+from rlapps.envs.spec import return_of
+from rlapps.envs.state import State, copy_into
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.team import TeamPolicy
-from rlapps.problems.env import Env
-from rlapps.problems.problem import Problem
-from rlapps.problems.spaces import Booleans, Box, Composite, Discrete, Floats, Integers, Space
-from rlapps.problems.state import State, copy_into
-from rlapps.problems.team import return_of, spaces_of
-from rlapps.problems.team_space import ACTS, CUT, OUT, Team, columns_at, layout_of
+from rlapps.spaces import Booleans, Box, Composite, Discrete, Floats, Integers, Space
+from rlapps.spaces.nested import ACTS, CUT, OUT, Team, columns_at, layout_of
+from rlapps.tasks.problem import Problem
+from rlapps.tasks.teams import spaces_of
 
 
 def groups_of(problem: Problem, shared: bool) -> list[list[int]]:
@@ -53,7 +54,7 @@ def _world(seen: Team, group: list[int]) -> tuple[Space | None, Integers]:
     return space, np.array(columns)
 
 
-class Seats(Env):
+class PerAgentEnv(Env):
     """Row `copy * len(names) + place` is one member in one copy of the team's environment.
 
     `step` only notes the actions, and `step_team` takes them. A member that is out has episodes of
@@ -62,10 +63,12 @@ class Seats(Env):
     After a member's own observation come its place, if `coded`, and the `world`, if `central`.
     """
 
+    problem: Problem
+
     def __init__(
         self, team: Env, group: list[int], *, coded: bool = False, central: bool = False
     ) -> None:
-        whole, copies = team.problem, len(team.frame.rewards)
+        whole, n_envs = cast(Problem, team.problem), len(team.frame.rewards)
         seen, done = spaces_of(whole)
         self.team, self.names = team, [seen.keys[i] for i in group]
         self.members = [whole.members[name] for name in self.names]
@@ -79,7 +82,7 @@ class Seats(Env):
         spaces = tuple(part for part in parts if part is not None)
         observations = Composite(parts=spaces) if len(spaces) > 1 else first.observations
         problem = replace(first, observations=observations, guards=(), make_env=lambda *_: self)
-        super().__init__(problem, copies * len(group))
+        super().__init__(problem, n_envs * len(group))
 
         self._statuses = seen.statuses.start + np.array(group)
         self._actions, self._masks = (columns_at(p, group) for p in (done.places, done.mask_places))
@@ -88,8 +91,8 @@ class Seats(Env):
         self._rewards = [*map(whole.measures.index, own)] if own[0] in whole.measures else None
         self._guarded = [(i, random_policy(m)) for i, m in enumerate(self.members) if m.guards]
         self.shell = cast(TeamPolicy, random_policy(whole)) if whole.guards else None
-        self._shape = (copies, len(group))
-        self.present = np.zeros(copies * len(group), bool)  # Who acts now.
+        self._shape = (n_envs, len(group))
+        self.present = np.zeros(n_envs * len(group), bool)  # Who acts now.
         self.acted = self.present.copy()  # Who did in the step that the frame tells of.
 
     def job(self, whole: Job, number: int) -> Job:
@@ -160,7 +163,7 @@ class Seats(Env):
         """The runner closes the team's environment."""
 
 
-def step_team(team: Env, everyone: Sequence[Seats]) -> None:
+def step_team(team: Env, everyone: Sequence[PerAgentEnv]) -> None:
     for seats in everyone:
         seats.submit()
     frame, shell = team.frame, everyone[0].shell

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from rlapps.agents.deep.settings import Copies, DqnSettings, NetworkSettings, PpoSettings, Steps
+from rlapps.agents.deep.settings import DqnSettings, EnvCount, NetworkSettings, PpoSettings, Steps
 from rlapps.agents.tabular.settings import QLearning, Tabular
 
 Shared = Annotated[bool, Field(description="Members with alike spaces learn one set of weights")]
@@ -24,7 +24,7 @@ class TeamDqnSettings(DqnSettings):
     inherited = (*NetworkSettings.inherited, "shared")  # type: ignore[assignment]
 
     shared: Shared = True
-    n_envs: Copies = 4
+    n_envs: EnvCount = 4
     curiosity: ClassVar[float] = 0.0  # type: ignore[misc]
     hindsight: ClassVar[bool] = False  # type: ignore[misc]
 

@@ -5,23 +5,24 @@ import numpy as np
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.tabular.features import bounded, narrowed
 from rlapps.agents.tabular.learner import TabularLearner
-from rlapps.agents.teams.seats import Seats, groups_of, step_team
+from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamQSettings
 from rlapps.compiled.jit import compiled
-from rlapps.policy.assembly import Stage, assemble, random_policy
+from rlapps.envs.state import State, nested, part
+from rlapps.policy.assembly import assemble, random_policy
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import Stage
 from rlapps.policy.team import assemble_team, members_of
-from rlapps.problems.spaces import Floats
-from rlapps.problems.state import State, nested, part
-from rlapps.problems.team import spaces_of
-from rlapps.problems.team_space import ACTS
+from rlapps.spaces import Floats
+from rlapps.spaces.nested import ACTS
+from rlapps.tasks.teams import spaces_of
 
 _SHARED = ("weights", "visits")
 _SCOUTING_STEPS = 1000
 
 
 class _Seated(TabularLearner):
-    def __init__(self, seats: Seats, job: Job, settings: TeamQSettings) -> None:
+    def __init__(self, seats: PerAgentEnv, job: Job, settings: TeamQSettings) -> None:
         self.seats = seats
         super().__init__(job, settings)
         self._learn = compiled(self._act)
@@ -45,7 +46,7 @@ class IndependentQ:
         for group in groups_of(job.problem, settings.shared):
             its, learners = self._with_ranges(settings, group, scouted), []
             for member in group:
-                seats = Seats(self.team, [member])
+                seats = PerAgentEnv(self.team, [member])
                 learners.append(learner := _Seated(seats, seats.job(job, member), its))
                 tables = {name: getattr(learners[0].memory, name) for name in _SHARED}
                 learner.memory, learner.hoped = learner.memory._replace(**tables), learners[0].hoped

@@ -6,17 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import (
-    TEST,
-    ContinuousHead,
-    Sample,
-    UserError,
-    assemble,
-    data_files,
-    play,
-    seeds,
-    stage,
-)
+from rlapps.api import UserError, play, seeds, stage
+from rlapps.api.commands import data_files
+from rlapps.api.policies import ContinuousHead, assemble
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import baseline_policies, evaluation_of, measure
 from rlapps.training.setup import set_up
 from rlapps_ads.creative_test import TASK, past_tests, simulator

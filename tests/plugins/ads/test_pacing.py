@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from rlapps.api import TEST, ContinuousHead, Sample, UserError, assemble, play, seeds, stage
+from rlapps.api import UserError, play, seeds, stage
+from rlapps.api.policies import ContinuousHead, assemble
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import measure
 from rlapps.policy.onnx_export import to_onnx
 from rlapps_ads.pacing import TASK, baselines, market

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import MOVE, OVER, UserError
+from rlapps.api import UserError
+from rlapps.api.games import MOVE, OVER
 from rlapps_games.backgammon import Backgammon, halves
 from rlapps_games.checkers import Checkers
 from rlapps_games.chess import Chess

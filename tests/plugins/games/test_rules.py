@@ -5,7 +5,7 @@ import numpy as np
 import pyspiel
 import pytest
 
-from rlapps.api import CHANCE, MOVE, OVER
+from rlapps.api.games import CHANCE, MOVE, OVER
 from rlapps_games import backgammon_rules, published
 from rlapps_games.backgammon import Backgammon, halves
 from rlapps_games.backgammon_players import Pubeval

@@ -6,19 +6,9 @@ import numpy as np
 import pyspiel
 import pytest
 
-from rlapps.api import (
-    GAME,
-    TEST,
-    VALIDATION,
-    Entrant,
-    Policy,
-    Sample,
-    UserError,
-    game_task,
-    openings,
-    play_match,
-    seeds,
-)
+from rlapps.api import Policy, UserError, seeds
+from rlapps.api.games import GAME, Entrant, game_task, openings, play_match
+from rlapps.api.scoring import TEST, VALIDATION, Sample
 from rlapps.evaluation.matches import share_of_points
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
@@ -162,7 +152,7 @@ def test_the_material_player_mates_or_else_takes_the_most():
 
 def test_the_opponents_environment_pays_the_outcome_to_either_side():
     """The first free cell wins 0.78 as X and 0.44 as O against random play, by enumeration."""
-    problem = setup_of("games/tic-tac-toe", opponent="random").problem.view.problem
+    problem = setup_of("games/tic-tac-toe", opponent="random").problem.viewed
     env = problem.env(3000)
     env.plies = 0
     frame = env.reset(seeds(3000, 0))

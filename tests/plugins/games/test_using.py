@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rlapps.api import UserError, game_task
+from rlapps.api import UserError
+from rlapps.api.games import game_task
 from rlapps.policy.runtime import Policy
 from tests.harness import runner_for, serving
 

@@ -3,18 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from rlapps.api import (
-    TEST,
-    DiscreteHead,
-    Job,
-    Sample,
-    assemble,
-    play,
-    random_policy,
-    seeds,
-    stage,
-    steps_of,
-)
+from rlapps.api import Job, play, random_policy, seeds, stage
+from rlapps.api.policies import DiscreteHead, assemble
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps_networks.elevators import TASK, simulator
 from rlapps_networks.elevators.control import FEATURES
 from rlapps_networks.elevators.knobs import RULES
@@ -140,9 +131,7 @@ def test_a_network_is_scored_on_the_features_that_its_file_derives(problem):
         0, 0.05, (len(FEATURES), 3)
     )
     layer = stage("mlp", activation="relu", weight0=weights, bias0=np.zeros(3))
-    policy = problem.view.enclose(
-        assemble(problem.view.problem, [layer], DiscreteHead(scores="logits"))
-    )
+    policy = problem.enclose(assemble(problem.viewed, [layer], DiscreteHead(scores="logits")))
     played = play(problem, policy, seeds(3, TEST, 0)).measures
     expected = played["squared_wait"].sum() / played["passengers"].sum()
     assert problem.judge(policy, FEW).score.mean == pytest.approx(expected)

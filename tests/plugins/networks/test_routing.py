@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import TEST, Sample, UserError, compiled, play, seeds
+from rlapps.api import UserError, play, seeds
+from rlapps.api.kernels import compiled
+from rlapps.api.scoring import TEST, Sample
 from rlapps.policy.onnx_export import to_onnx
 from rlapps_networks.routing import NETWORK, TASK, baselines, edge_list
 from rlapps_networks.routing.network import irregular_grid
@@ -37,8 +39,8 @@ def links_of(path, directed=False, step_length=1.0):
 
 
 def fixed(problem, remaining, queue_weight=0.0):
-    inner = problem.offers[NETWORK].policy(problem.view.problem, Router(remaining, queue_weight))
-    return problem.view.enclose(inner)
+    inner = problem.offers[NETWORK].policy(problem.viewed, Router(remaining, queue_weight))
+    return problem.enclose(inner)
 
 
 def test_the_grid_has_fifty_links_of_which_two_join_its_halves():

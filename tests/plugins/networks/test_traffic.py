@@ -8,7 +8,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from rlapps.api import TEST, Sample, play, random_policy, seeds, steps_of
+from rlapps.api import play, random_policy, seeds
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps.policy.onnx_export import to_onnx
 from rlapps_networks.traffic import SIGNALS, baselines
 from rlapps_networks.traffic.cabinet import request, tick
@@ -28,7 +29,7 @@ class Bare(Roads):
 
     batch_limit = 1
 
-    def make_env(self, problem, copies, steps):
+    def make_env(self, problem, n_envs, steps):
         raise NotImplementedError
 
 

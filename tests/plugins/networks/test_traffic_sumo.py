@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, Sample, UserError, play, random_policy, seeds, steps_of
+from rlapps.api import UserError, play, random_policy, seeds
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps_networks.traffic import SIGNALS, baselines
 from rlapps_networks.traffic.sumo_engine import engine
 from rlapps_networks.traffic.sumo_env import Episode

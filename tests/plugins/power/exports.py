@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rlapps.api import data_files
+from rlapps.api.commands import data_files
 from rlapps.tables.choosing import split_options
 from rlapps_power.arbitrage.options import Options as MarketOptions
 from rlapps_power.arbitrage.prices import market_prices

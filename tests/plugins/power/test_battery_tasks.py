@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import rlapps
 from rlapps import UserError
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, evaluation_of, mismatch
+from rlapps.evaluation.scores import baseline_policies, evaluation_of, mismatch
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import set_up
@@ -46,7 +47,7 @@ def run(request, tmp_path_factory):
     path = write_data(name, tmp_path_factory.mktemp(name) / "data.csv")
     run = learn(f"power/{name}", steps=120_000, options=OPTIONS[name], data=[path], variations=2)
     task, run.problem, run.name = run.setup.task, run.setup.problem, name
-    general = run.problem.view.enclose(random_policy(run.problem.view.problem))
+    general = run.problem.enclose(random_policy(run.problem.viewed))
     run.policies = {"learned": run.policy, "random": general} | baseline_policies(task, run.problem)
     return run
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from rlapps import UserError
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, evaluation_of
+from rlapps.evaluation.scores import baseline_policies, evaluation_of
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps_power.topology.engine import opened, shipped_folder
 from rlapps_power.topology.operations import ATTRIBUTES
 from rlapps_power.topology.search import TRAIT
@@ -91,12 +92,12 @@ def test_its_splits_are_among_grid2ops_own(run):
 
 
 def test_general_agents_can_step_it_and_policies_export(run):
-    view = run.setup.problem.view
-    env = view.problem.env(2)
+    problem = run.setup.problem
+    env = problem.viewed.env(2)
     env.reset(np.arange(2, dtype=np.uint64))
     assert (env.step(np.ones((2, 1))).rewards > 0.8).all()
     idle = baseline_policies(run.setup.task, run.setup.problem)["do-nothing"]
-    assert all(map(to_onnx, (run.policy, idle, view.enclose(random_policy(view.problem)))))
+    assert all(map(to_onnx, (run.policy, idle, problem.enclose(random_policy(problem.viewed)))))
     assert run.setup.problem.pictures(run.policy, SAMPLE)["loading"].axes[0].lines
 
 

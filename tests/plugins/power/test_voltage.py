@@ -6,9 +6,10 @@ import pytest
 
 from rlapps import UserError
 from rlapps.evaluation.episodes import steps_of
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, evaluation_of, mismatch
+from rlapps.evaluation.scores import baseline_policies, evaluation_of, mismatch
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.setup import set_up
 from rlapps_power.voltage import rural
 from rlapps_power.voltage.feeder import feeder_of
@@ -118,7 +119,7 @@ def files(tmp_path_factory):
 @pytest.fixture(scope="module")
 def built_in():
     setup = setup_of("power/voltage", step_minutes=60, test_share=0.05)
-    general = setup.problem.view.enclose(random_policy(setup.problem.view.problem))
+    general = setup.problem.enclose(random_policy(setup.problem.viewed))
     return setup, baseline_policies(setup.task, setup.problem) | {"random": general}
 
 
@@ -293,7 +294,7 @@ def test_a_network_file_runs_nothing(files, tmp_path, monkeypatch):
 
 
 def test_learners_steer_zones_and_a_relay(built_in):
-    view = built_in[0].problem.view.problem
+    view = built_in[0].problem.viewed
     env, choices = view.env(3), np.zeros((3, 13))
     env.reset(np.zeros(3, np.uint64))
     choices[1, -1], choices[2, 6:12] = 0.8, 1  # A setpoint of 1.04 pu; everything curtailed.

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from rlapps.evaluation.episodes import play
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, evaluation_of
+from rlapps.evaluation.scores import baseline_policies, evaluation_of
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from rlapps_power.battery.accounts import run_policy
 from tests.harness import runner_for, setup_of
 from tests.plugins.power.exports import hours, household, plain

@@ -3,7 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, VALIDATION, Sample, UserError, compiled, kernel, seeds
+from rlapps.api import UserError, kernel, seeds
+from rlapps.api.kernels import compiled
+from rlapps.api.scoring import TEST, VALIDATION, Sample
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps_therapy.insulin import baselines
 from rlapps_therapy.insulin.diary import menus_to_train
@@ -15,10 +17,10 @@ from tests.harness import learn, setup_of
 FROZEN = np.load(Path(__file__).parent / "frozen/simglucose.npz")
 
 
-def lived(steps, copies=300, dose=None, **options):
+def lived(steps, n_envs=300, dose=None, **options):
     """Observations and measures by step and copy, on the basal rate unless there is a dose."""
-    env = setup_of("therapy/insulin", **options).problem.env(copies)
-    frame, seen = env.reset(seeds(copies, 7)), []
+    env = setup_of("therapy/insulin", **options).problem.env(n_envs)
+    frame, seen = env.reset(seeds(n_envs, 7)), []
     for _ in range(steps):
         env.step(frame.observations[:, 4:5] / 12 if dose is None else dose)
         seen.append(np.hstack([frame.observations, frame.measures]))
@@ -52,7 +54,7 @@ def test_the_sensors_error_has_simglucoses_spread_and_memory():
 
 
 def test_meals_come_at_simglucoses_hours_and_in_its_sizes():
-    steps = lived(287, copies=1000, announced=True)
+    steps = lived(287, n_envs=1000, announced=True)
     hours = ((steps[:, :, 3] - 1 / 60) % 24).astype(int)
     by_hour = np.bincount(hours.ravel(), steps[:, :, 2].ravel(), 24) / 1000
     assert by_hour == pytest.approx(FROZEN["grams_by_hour"], abs=3)
@@ -72,9 +74,9 @@ def test_counting_errors_and_silence_change_what_is_told_and_not_what_is_eaten()
 
 
 def test_the_pump_gives_whole_pulses_and_reports_them():
-    delivered = lived(10, copies=1, dose=0.02)[:, 0, 1]
+    delivered = lived(10, n_envs=1, dose=0.02)[:, 0, 1]
     assert delivered == pytest.approx([0, 0, 0.05, 0, 0.05] * 2)
-    assert lived(1, copies=1, dose=1000)[0, 0, 1] == 30
+    assert lived(1, n_envs=1, dose=1000)[0, 0, 1] == 30
 
 
 def test_basal_bolus_follows_simglucoses_rule():

@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, Sample, seeds
+from rlapps.api import seeds
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import measure
 from rlapps_therapy import compartments
 from rlapps_therapy.propofol import eleveld, simulator
@@ -15,10 +16,10 @@ from tests.harness import runner_for, setup_of
 FROZEN = json.loads((Path(__file__).parent / "frozen/propofol.json").read_text())
 
 
-def infused(rates, copies=200, **options):
+def infused(rates, n_envs=200, **options):
     """The environment, and its readings and true BIS by step and copy."""
-    env = setup_of("therapy/propofol", **options).problem.env(copies)
-    frame, seen = env.reset(seeds(copies, 7)), []
+    env = setup_of("therapy/propofol", **options).problem.env(n_envs)
+    frame, seen = env.reset(seeds(n_envs, 7)), []
     for rate in rates:
         env.step(rate)
         seen.append([frame.observations[:, 0].copy(), frame.measures[:, 0].copy()])
@@ -45,26 +46,26 @@ def test_bis_follows_the_published_curve():
 
 
 def test_the_monitor_lags_by_the_published_delay_plus_the_extra():
-    env, shown, true = infused([12.0] * 50, copies=5, sensor_noise=0, extra_delay=25)
+    env, shown, true = infused([12.0] * 50, n_envs=5, sensor_noise=0, extra_delay=25)
     times = 10.0 * np.arange(51)
-    for copy, age in enumerate(env.frame.observations[:, 2]):
+    for env_id, age in enumerate(env.frame.observations[:, 2]):
         late = times[1:] - (15 + np.exp(0.0517 * age) + 25)
-        assert shown[:, copy] == pytest.approx(np.interp(late, times, [93, *true[:, copy]]))
+        assert shown[:, env_id] == pytest.approx(np.interp(late, times, [93, *true[:, env_id]]))
 
 
 def test_patients_differ_as_published_and_surgery_lightens_them_from_the_tenth_minute():
-    env, _, calm = infused([8.0] * 120, copies=2000, stimulus=0)
+    env, _, calm = infused([8.0] * 120, n_envs=2000, stimulus=0)
     ages, ce50 = env.frame.observations[:, 2], env.world.states[:, simulator.CE50]
     spread = np.log(ce50 / (3.08 * np.exp(-0.00635 * (ages - 35)))).std()
     assert spread == pytest.approx(0.9546 * 0.242**0.5, rel=0.05)  # A normal, cut at 2.5.
-    raised = infused([8.0] * 120, copies=2000)[2] - calm
+    raised = infused([8.0] * 120, n_envs=2000)[2] - calm
     assert not raised[:60].any()
     assert (raised[61] > 0).all()
     assert 15 < raised.max() <= 20
 
 
 def test_the_pumps_top_speed_limits_a_heavy_patient():
-    seen = infused([120.0], copies=500)[0].frame.observations
+    seen = infused([120.0], n_envs=500)[0].frame.observations
     assert seen[:, 1] == pytest.approx(np.minimum(120, 12_000 / seen[:, 3]))
     assert seen[:, 1].min() < 110
 
@@ -82,7 +83,7 @@ def test_the_metrics_of_a_worked_example():
 def test_the_pid_holds_the_range_and_a_learner_starts_from_it():
     with runner_for("therapy/propofol", population=4) as runner:
         setup = runner.setup
-        untrained = setup.problem.view.enclose(runner.learner.policy())
+        untrained = setup.problem.enclose(runner.learner.policy())
     ours, classic = (
         measure(setup.task, setup.problem, policy, Sample(TEST, 0, 100))
         for policy in (untrained, pid(setup.problem))

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from rlapps.api import TEST, Sample, UserError, data_files
+from rlapps.api import UserError
+from rlapps.api.commands import data_files
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.training.setup import set_up
 from rlapps_therapy.regime import example
@@ -291,11 +293,11 @@ def test_with_no_ids_a_sorted_copy_still_leaves_the_training_participants_out(wr
     assert anew.score == pytest.approx(run.score)
 
 
-def records(write, chance, propensity=None, lost=0.0, **more):
+def records(write, prob, propensity=None, lost=0.0, **more):
     """A drug that does nothing, for 3,000 people whose outcome follows how unusual they are."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=3000)
-    treated = rng.random(3000) < chance(x)
+    treated = rng.random(3000) < prob(x)
     outcomes = np.where(rng.random(3000) < lost, np.nan, x**2 + rng.normal(size=3000))
     columns = {"x": x, **more, "treatment": 1 * treated, "outcome": outcomes}
     if propensity:
@@ -320,9 +322,9 @@ def test_a_verdict_rests_on_no_assumption_that_was_not_stated(write):
     assert not doubts(records(write, even, even, lost=0.2), assume=["dropout-at-random"])
     assert "x predicts the treatment" in doubts(records(write, expit, even))
     assert "other frequencies" in doubts(records(write, lambda x: 0.8, even))
-    for chance in (expit, lambda x: expit(x**2 - 1)):
+    for prob in (expit, lambda x: expit(x**2 - 1)):
         with pytest.raises(UserError, match="randomised does not fit"):
-            doubts(records(write, chance), assume="randomised")
+            doubts(records(write, prob), assume="randomised")
 
 
 def test_confounding_that_is_not_linear_is_adjusted_for(write):
@@ -352,8 +354,8 @@ def test_one_treatments_propensity_score_is_not_taken_for_the_given_treatments(w
     x = rng.normal(size=600)
     treated = rng.random(600) < expit(x)
 
-    def records(chances):
-        rows = zip(x, 1 * treated, chances, x + treated, strict=True)
+    def records(probs):
+        rows = zip(x, 1 * treated, probs, x + treated, strict=True)
         return write([["x", "treatment", "propensity", "outcome"], *rows])
 
     setup_of("therapy/regime", records(np.where(treated, expit(x), expit(-x))))

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import ContinuousHead, DiscreteHead, Policy, assemble, random_policy, stage
+from rlapps.api import Policy, random_policy, stage
+from rlapps.api.policies import ContinuousHead, DiscreteHead, assemble
 from rlapps.evaluation.gate import limit_faults
-from rlapps.evaluation.scores import TEST, Sample, baseline_policies, measure
+from rlapps.evaluation.scores import baseline_policies, measure
 from rlapps.plugin.host import host
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.tasks.scoring import TEST, Sample
 from tests.harness import ROOT, learn, serving, setup_of
 from tests.plugins.therapy.files import warfarin_table
 
@@ -55,13 +57,13 @@ def reckless(problem):
 
 def learner(problem):
     """As an agent's policy is put together, with wild weights."""
-    inner, rng = problem.view.problem, np.random.default_rng(0)
+    inner, rng = problem.viewed, np.random.default_rng(0)
     shape = inner.observations.shape[0], int(np.maximum(inner.actions.columns.sizes, 1).sum())
     scaled = stage("normalise", mean=np.zeros(shape[0]), scale=np.ones(shape[0]), clip=10.0)
     layer = stage(
         "mlp", activation="tanh", weight0=rng.normal(0, 0.1, shape), bias0=np.zeros(shape[1])
     )
-    return problem.view.enclose(assemble(inner, [scaled, layer], reckless(inner).manifest.head))
+    return problem.enclose(assemble(inner, [scaled, layer], reckless(inner).manifest.head))
 
 
 CASES = {

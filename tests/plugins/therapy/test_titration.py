@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from rlapps.api import TEST, Sample, UserError, seeds
+from rlapps.api import UserError, seeds
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import evaluation_of
 from rlapps_therapy.titration.baselines import bayesian, nomogram
 from rlapps_therapy.titration.drug import heparin_text, read_drug
@@ -24,9 +25,9 @@ def drug(tmp_path):
     return written
 
 
-def course(path, orders, copies=1):
-    env = setup_of("therapy/titration", path).problem.env(copies)
-    frame = env.reset(seeds(copies, 7))
+def course(path, orders, n_envs=1):
+    env = setup_of("therapy/titration", path).problem.env(n_envs)
+    frame = env.reset(seeds(n_envs, 7))
     return [(env.step(np.array(o)).measures.copy(), frame.observations.copy()) for o in orders]
 
 
@@ -70,7 +71,7 @@ def test_a_tablet_with_two_compartments_matches_an_ode_solver(drug):
 
 def test_results_are_noisy_and_sometimes_missed(drug):
     text = heparin_text().replace("turnaround_h = 1", "turnaround_h = 0").replace("sd = 0.02", "")
-    ((measures, seen),) = course(drug(text), [[18.0, 0, 0]], copies=4000)
+    ((measures, seen),) = course(drug(text), [[18.0, 0, 0]], n_envs=4000)
     fresh = seen[:, 1] == 0
     assert fresh.mean() == pytest.approx(0.9, abs=0.02)
     errors = seen[fresh, 0] / measures[fresh, 4]

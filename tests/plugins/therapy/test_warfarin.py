@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import rlapps
-from rlapps.api import TEST, VALIDATION, Sample, UserError, seeds
+from rlapps.api import UserError, seeds
+from rlapps.api.scoring import TEST, VALIDATION, Sample
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy
 from rlapps.training.setup import set_up

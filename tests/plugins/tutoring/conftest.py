@@ -1,6 +1,6 @@
 import pytest
 
-from rlapps.api import data_files
+from rlapps.api.commands import data_files
 from rlapps_tutoring.answer_log import read_answers
 
 

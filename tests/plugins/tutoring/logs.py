@@ -42,21 +42,21 @@ def write(path, header, rows, separator=","):
 def reviews(cards=150, each=8, weights=fsrs.scheduler.DEFAULT_PARAMETERS, seed=0):
     """Rows of card, rating, time and milliseconds; and what `fsrs` expected before each."""
     rng, scheduler = random.Random(seed), fsrs.Scheduler(weights, enable_fuzzing=False)
-    rows, chances = [], []
+    rows, probs = [], []
     for number in range(cards):
         card = fsrs.Card(card_id=number)
         now = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=rng.randrange(200), seconds=number)
         for review in range(each):
-            chance = scheduler.get_card_retrievability(card, now) if review else 0.7
-            rating = rng.choice([2, 3, 3, 3, 4]) if rng.random() < min(chance, 0.999) else 1
+            prob = scheduler.get_card_retrievability(card, now) if review else 0.7
+            rating = rng.choice([2, 3, 3, 3, 4]) if rng.random() < min(prob, 0.999) else 1
             rows.append(
                 (f"card-{number}-qzx", rating, now.isoformat(), 20000 if rating == 1 else 6000)
             )
-            chances.append(chance if review else None)
+            probs.append(prob if review else None)
             card, _ = scheduler.review_card(card, fsrs.Rating(rating), now)
             wait = timedelta(days=min(card.stability * rng.uniform(0.5, 4), 60), hours=25)
             now += timedelta(minutes=10) if rng.random() < 0.2 else wait
-    return rows, chances
+    return rows, probs
 
 
 ANKI = "card_id,review_rating,review_time,review_duration"

@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from rlapps.api import seeds, steps_of
+from rlapps.api import seeds
+from rlapps.api.scoring import steps_of
 from rlapps.evaluation.scores import baseline_policies
 from rlapps.policy.onnx_export import to_onnx
 from rlapps.serving.openapi import example_request
@@ -55,7 +56,7 @@ def test_onnx_teaches_as_the_policy_does(task):
     with runner_for(task, **SMALL[task]) as runner:
         runner.learner.advance(runner.job.steps)
         problem = runner.setup.problem
-        trained = problem.view.enclose(runner.learner.policy())
+        trained = problem.enclose(runner.learner.policy())
     for policy in (trained, *baseline_policies(runner.setup.task, problem).values()):
         session = onnxruntime.InferenceSession(to_onnx(policy))
         states, agreed = policy.initial_states(50).astype(np.float32), []

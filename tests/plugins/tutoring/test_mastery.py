@@ -3,7 +3,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, Sample, seeds, steps_of
+from rlapps.api import seeds
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.scores import baseline_policies, difference, measure
 from tests.harness import learn, setup_of
@@ -85,8 +86,8 @@ def test_three_in_a_rows_score_agrees_with_a_recursion_over_the_hidden_state():
         right, knows = (1 - slip, 1) if known else (guess, learn_rate)
         outcomes = [(right, streak + 1), (1 - right, 0)]
         return np.array([1, 0]) + sum(
-            chance * (knows * ahead(1, then, left - 1) + (1 - knows) * ahead(0, then, left - 1))
-            for chance, then in outcomes
+            prob * (knows * ahead(1, then, left - 1) + (1 - knows) * ahead(0, then, left - 1))
+            for prob, then in outcomes
         )
 
     problems, mastered = prior * ahead(1, 0, 50) + (1 - prior) * ahead(0, 0, 50)

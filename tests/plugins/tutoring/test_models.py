@@ -46,10 +46,10 @@ def test_accuracy_on_a_worked_example():
 
 def test_auc_is_the_mann_whitney_statistic():
     rng = np.random.default_rng(0)
-    chances = rng.random(500).round(1)
-    won = rng.random(500) < chances
-    expected = mannwhitneyu(chances[won], chances[~won]).statistic / won.sum() / (~won).sum()
-    assert accuracy(chances, won)["auc"] == pytest.approx(expected)
+    probs = rng.random(500).round(1)
+    won = rng.random(500) < probs
+    expected = mannwhitneyu(probs[won], probs[~won]).statistic / won.sum() / (~won).sum()
+    assert accuracy(probs, won)["auc"] == pytest.approx(expected)
 
 
 def test_tracing_agrees_with_a_sum_over_every_hidden_path(log_of):
@@ -66,20 +66,20 @@ def test_tracing_agrees_with_a_sum_over_every_hidden_path(log_of):
     def likelihood(count):
         total = 0.0
         for path in itertools.product([0, 1], repeat=count + 1):
-            chance = prior if path[0] else 1 - prior
+            prob = prior if path[0] else 1 - prior
             for (_, skill, correct), known, then in zip(rows, path, path[1:], strict=False):
                 right = 1 - slip if known else guess
-                chance *= 1 if skill != "x" else right if correct else 1 - right
+                prob *= 1 if skill != "x" else right if correct else 1 - right
                 knows = 1 - forget if known else learn * (skill == "x")
-                chance *= knows if then else 1 - knows
-            total += chance
+                prob *= knows if then else 1 - knows
+            total += prob
         return total
 
     rates = Rates(*np.repeat([[prior], [learn], [guess], [slip], [forget]], 2, axis=1))
-    chances = predict_bkt(rates, log_of(rows))
+    probs = predict_bkt(rates, log_of(rows))
     for i in (0, 1, 4, 5):
         given = likelihood(i + 1) / likelihood(i)
-        assert chances[i] == pytest.approx(given if rows[i][2] else 1 - given)
+        assert probs[i] == pytest.approx(given if rows[i][2] else 1 - given)
 
 
 @pytest.mark.parametrize("forget", [0.0, 0.03])
@@ -177,10 +177,8 @@ def test_the_gradient_is_the_slope_of_the_predictions_log_loss(reviews_of, seed)
     tests, worth = log.reviews.days >= 1, np.random.default_rng(0).random(len(log.times))
 
     def loss(w):
-        chances = predict_fsrs(w, log)[tests]
-        return -worth[tests] @ np.log(
-            np.where(log.reviews.ratings[tests] > 1, chances, 1 - chances)
-        )
+        probs = predict_fsrs(w, log)[tests]
+        return -worth[tests] @ np.log(np.where(log.reviews.ratings[tests] > 1, probs, 1 - probs))
 
     total, gradient = loss_and_gradient(weights, log.reviews, worth)
     assert total == pytest.approx(loss(weights))

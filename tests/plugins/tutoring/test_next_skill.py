@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, Sample, UserError
+from rlapps.api import UserError
+from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import baseline_policies, difference, measure
 from rlapps.training.setup import set_up
 from rlapps_tutoring import built_in
@@ -87,9 +88,9 @@ def test_forgetting_follows_its_markov_chain():
 
 def test_a_pfa_learner_gains_by_its_factors():
     setup = setup_of(TASK, skills="roots", budget=1)
-    chance = 1 / (1 + np.exp(1.01 - np.array([0, 1.10, -0.13])))
-    mastery = (chance[1:] - 0.08) / (1 - 0.29 - 0.08)
-    expected = chance[0] * mastery[0] + (1 - chance[0]) * mastery[1]
+    prob = 1 / (1 + np.exp(1.01 - np.array([0, 1.10, -0.13])))
+    mastery = (prob[1:] - 0.08) / (1 - 0.29 - 0.08)
+    expected = prob[0] * mastery[0] + (1 - prob[0]) * mastery[1]
     metrics = scored(setup, rivals(setup)["greedy"]).metrics
     assert metrics["pfa_learners"] == pytest.approx(expected, abs=0.012)
 

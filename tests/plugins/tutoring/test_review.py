@@ -5,7 +5,8 @@ import fsrs
 import numpy as np
 import pytest
 
-from rlapps.api import TEST, Sample, UserError, seeds, steps_of
+from rlapps.api import UserError, seeds
+from rlapps.api.scoring import TEST, Sample, steps_of
 from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.scores import baseline_policies, difference, measure
 from tests.harness import learn, setup_of
@@ -85,9 +86,9 @@ def test_the_simulator_forgets_and_scores_as_the_fsrs_package_says():
     cards, days = [fsrs.Card(card_id=i) for i in range(count)], np.zeros(count)
     ours, theirs, surprise, tests = np.zeros(count), np.zeros(count), 0.0, 0
     for step in steps_of(setup.problem, rivals(setup)["sm-2"], seeds(count, 7)):
-        ours[step.episodes] += step.env.frame.measures[step.copies, 0]
-        for i, (rating, elapsed), copy in zip(
-            step.episodes, step.observations, step.copies, strict=True
+        ours[step.episodes] += step.env.frame.measures[step.env_ids, 0]
+        for i, (rating, elapsed), env_id in zip(
+            step.episodes, step.observations, step.env_ids, strict=True
         ):
             days[i] += elapsed
             now = START + timedelta(days=days[i])
@@ -96,7 +97,7 @@ def test_the_simulator_forgets_and_scores_as_the_fsrs_package_says():
                 tests += 1
             cards[i], _ = scheduler.review_card(cards[i], fsrs.Rating(int(rating) + 1), now)
             frame = step.env.frame
-            wait = int(60 - days[i] if frame.terminated[copy] else frame.observations[copy, 1])
+            wait = int(60 - days[i] if frame.terminated[env_id] else frame.observations[env_id, 1])
             curve = [
                 scheduler.get_card_retrievability(cards[i], now + timedelta(d))
                 for d in range(wait + 1)

@@ -1,0 +1,1 @@
+"""Environments, known models and games."""

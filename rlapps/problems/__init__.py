@@ -1,1 +1,0 @@
-"""What agents learn from: spaces, environments and known models."""

@@ -1,0 +1,1 @@
+"""A problem: an environment with its guards, its scoring and its presentation."""

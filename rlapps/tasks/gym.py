@@ -1,0 +1,255 @@
+"""Any Gymnasium environment as a Problem. Gymnasium's own toy-text tables become Models."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs import toy_text
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+
+from rlapps.envs.gym_env import Gym
+from rlapps.envs.gym_generators import made_alike
+from rlapps.envs.gym_spaces import from_gymnasium, unflattener
+from rlapps.envs.gym_sync import MakeGym, raised_by_environment
+from rlapps.envs.gym_trial import tried
+from rlapps.envs.gym_wrappers import Peeled, peeled, wrappers_of
+from rlapps.envs.model import Model
+from rlapps.envs.objectives import by_objective, checked_weights
+from rlapps.envs.spec import Goals
+from rlapps.errors import UserError, require_extra, unknown
+from rlapps.plugin.settings import Settings
+from rlapps.spaces import Booleans, Composite, Discrete, Floats, Space
+from rlapps.tasks.models import model_problem
+from rlapps.tasks.presentation import Grid, Renderer
+from rlapps.tasks.problem import Problem
+
+# For an environment that declares no time limit, so that a policy that loops can be scored.
+FALLBACK_MAX_STEPS = 10_000
+_OURS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
+_FOR_VECTORS = {"objective_weights", "objective_reference"}
+
+
+class GymOptions(Settings):
+    """Any other option goes to the environment's constructor."""
+
+    model_config = ConfigDict(extra="allow")
+
+    max_episode_steps: int | None = Field(
+        None, ge=1, description=f"Time limit; by default its own, or else {FALLBACK_MAX_STEPS}"
+    )
+    objective_weights: tuple[float, ...] | dict[str, float] | None = Field(
+        None, description="For a reward vector: what each is worth to the score; by default 1"
+    )
+    objective_reference: tuple[float, ...] | dict[str, float] | None = Field(
+        None, description="Where its hypervolume is measured from; by default below aimless play"
+    )
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Promotion compares stored options, so those that do not apply are left out."""
+        return {k: v for k, v in usual(self).items() if v is not None or k not in _FOR_VECTORS}
+
+    def applied_to(self, problem: Problem) -> Problem:
+        names, changes = problem.objectives, dict[str, Any]()
+        for field, check in (("weights", checked_weights), ("reference", by_objective)):
+            if (given := getattr(self, option := f"objective_{field}")) is not None:
+                if not names:
+                    raise UserError(f"{option} does not apply: the reward is a single number.")
+                changes[field] = tuple(check(given, names, option).tolist())
+        return replace(problem, **changes)
+
+
+def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
+    if ":" in env_id and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # As `python -m` would find the user's module.
+    if env_id.startswith("mo_gymnasium:"):
+        require_extra("objectives", "mo_gymnasium")
+    arguments = options.model_dump(exclude=_FOR_VECTORS)
+
+    def make(**drawing: str) -> gymnasium.Env[Any, Any]:
+        try:
+            # Our own checks run on every step, and give one message where Gymnasium's give many.
+            return gymnasium.make(env_id, **{"disable_env_checker": True, **arguments, **drawing})
+        except (gymnasium.error.NameNotFound, gymnasium.error.NamespaceNotFound) as error:
+            see = "An environment from another package is written gym:MODULE:ID."
+            name = env_id.rpartition(":")[2]
+            raise unknown("Gymnasium environment", name, gymnasium.registry, see) from error
+        except (gymnasium.error.Error, ImportError) as error:
+            raise UserError(f"Cannot make {env_id}: {error}") from error
+        except TypeError as error:
+            if wrong := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+                raise UserError(f"{env_id} has no option {wrong[1]}.") from error
+            raise
+
+    drawing = partial(make, render_mode="rgb_array")
+    return options.applied_to(gym_problem(make, options.max_episode_steps, drawing))
+
+
+def from_function(function: MakeGym, options: GymOptions, data: Sequence[Path]) -> Problem:
+    make = partial(function, **options.model_extra or {})
+    return options.applied_to(gym_problem(make, options.max_episode_steps))
+
+
+def _checked(function: MakeGym) -> gymnasium.Env[Any, Any]:
+    try:
+        env = function()
+    except Exception as error:
+        raise raised_by_environment(error) from error
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
+    return peeled(env)
+
+
+def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    return _checked(function)
+
+
+def _objectives(env: gymnasium.Env[Any, Any], count: int, taken: Sequence[str]) -> tuple[str, ...]:
+    """A reward vector's names: the environment's own `reward_names`, or else numbers."""
+    if count < 2:
+        return ()
+    if not env.has_wrapper_attr("reward_names"):
+        return tuple(f"objective_{i}" for i in range(count))
+    names = tuple(map(str, env.get_wrapper_attr("reward_names")))
+    usable = {name for name in names if re.fullmatch(r"[\w .-]{1,100}", name)} - {*taken, *_OURS}
+    if len(names) != count or len(usable) != count:
+        raise UserError(
+            f"reward_names must be {count} different names, of letters, digits, spaces and _.-. "
+            f"These are taken: {', '.join([*taken, *_OURS])}."
+        )
+    return names
+
+
+def gym_problem(
+    function: MakeGym,
+    max_steps: int | None = None,
+    drawing: MakeGym | None = None,
+    measures: Sequence[str] = (),
+) -> Problem:
+    """The problem for a function that makes a new Gymnasium environment each time.
+
+    `drawing` makes one that renders RGB arrays. `measures` are keys of `info` to add up, beside
+    "cost" and success, which are found by themselves. A reward that is a vector gives objectives.
+    """
+    make = partial(_checked, function)
+    with closing(made_alike(make)) as env:
+        observations, actions = map(from_gymnasium, (env.observation_space, env.action_space))
+        unflattener(env.action_space)
+        layers = wrappers_of(env)
+        limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
+        max_steps = max_steps or min(limits, default=FALLBACK_MAX_STEPS)
+        if _follows_its_table(env.unwrapped, layers):
+            assert isinstance(observations, Discrete) and isinstance(actions, Discrete)
+            model, grid = _table(env.unwrapped), _grid(env.unwrapped)
+            max_steps = min([max_steps, *limits])
+            return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
+        try:
+            trial = tried(env, actions, make)
+        except Exception as error:
+            raise raised_by_environment(error) from error
+        named = [*sorted(trial.measures - set(measures)), *measures]
+        objectives = _objectives(env, trial.reward_size, named)
+        drawing, film = function if env.render_mode == "rgb_array" else drawing, None
+        if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
+            gym = Gym(partial(_headless, drawing), habits=trial.habits)
+            film = Renderer(gym, env.metadata.get("render_fps", 25))
+        return Problem(
+            observations,
+            actions,
+            Gym(make, trial.seconds, trial.habits),
+            max_steps,
+            masked=trial.masked,
+            mask_observed=trial.mask_observed,
+            example=trial.example,
+            notes=env.notes if isinstance(env, Peeled) else (),
+            # Copies side by side would all play the same few episodes.
+            batch_limit=1 if trial.habits.in_order else 16,
+            measures=(*named, *objectives),
+            objectives=objectives,
+            goals=_goals(make, observations) if hasattr(env.unwrapped, "compute_reward") else None,
+            renderer=film,
+            # One that sets no time limit may well be a bandit.
+            offers={} if limits else {"one-step episodes": None},
+        )
+
+
+def _goals(make: MakeGym, space: Space) -> Goals | None:
+    if not (isinstance(space, Composite) and {"achieved_goal", "desired_goal"} <= set(space.keys)):
+        return None
+    ends = np.cumsum([0, *(len(part.columns.sizes) for part in space.parts)]).tolist()
+    achieved, desired = (space.keys.index(key) for key in ("achieved_goal", "desired_goal"))
+    shape, referee = (
+        getattr(space.parts[achieved], "shape", ()),
+        cache(lambda: made_alike(make).unwrapped),
+    )
+
+    def judge(reached: Floats, wanted: Floats) -> tuple[Floats, Booleans | None]:
+        core: Any = referee()
+        pair = reached.reshape(-1, *shape), wanted.reshape(-1, *shape)
+        try:
+            rewards = np.reshape(
+                core.compute_reward(*pair, np.full(len(reached), {})), len(reached)
+            )
+            if not hasattr(core, "compute_terminated"):
+                return rewards, None
+            return rewards, np.array(
+                [core.compute_terminated(*row, {}) for row in zip(*pair, strict=True)]
+            )
+        except Exception as error:
+            raise raised_by_environment(error) from error
+
+    return Goals(slice(*ends[achieved : achieved + 2]), slice(*ends[desired : desired + 2]), judge)
+
+
+def _follows_its_table(core: object, layers: Sequence[object]) -> bool:
+    """A subclass, a wrapper or Taxi's fickle passenger may each do what the table does not say."""
+    return (
+        type(core) in (toy_text.CliffWalkingEnv, toy_text.FrozenLakeEnv, toy_text.TaxiEnv)
+        and all(type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for layer in layers)
+        and not getattr(core, "fickle_passenger", False)
+    )
+
+
+def _table(core: Any) -> Model:
+    outcomes = [
+        (state, action, *outcome)
+        for state, row in core.P.items()
+        for action in (
+            np.flatnonzero(core.action_mask(state)) if hasattr(core, "action_mask") else row
+        )
+        for outcome in row[action]
+    ]
+    states, actions, probabilities, successors, rewards, ends = zip(*outcomes, strict=True)
+    return Model.from_outcomes(
+        states=states,
+        actions=actions,
+        successors=successors,
+        probabilities=probabilities,
+        rewards=rewards,
+        ends=ends,
+        start=core.initial_state_distrib,
+        action_count=int(core.action_space.n),
+    )
+
+
+def _grid(core: Any) -> Grid | None:
+    if isinstance(core, toy_text.FrozenLakeEnv):
+        letters = np.asarray(core.desc).astype(str)
+        marks = {i: letter for i, letter in enumerate(letters.ravel().tolist()) if letter != "F"}
+        states = np.arange(letters.size).reshape(letters.shape)
+        return Grid(states, marks, moves=((0, -1), (1, 0), (0, 1), (-1, 0)))
+    if isinstance(core, toy_text.CliffWalkingEnv):
+        marks = {36: "S", **dict.fromkeys(range(37, 47), "C"), 47: "G"}
+        return Grid(np.arange(48).reshape(4, 12), marks, moves=((-1, 0), (0, 1), (1, 0), (0, -1)))
+    return None
