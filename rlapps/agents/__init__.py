@@ -91,8 +91,8 @@ def _deep(
     return Agent(
         id=id,
         summary=summary,
-        learner=f"rlapps.agents.deep.{learner}",
-        settings=f"rlapps.agents.deep.settings:{settings}Settings",
+        learner=f"rlapps.agents.{learner}",
+        settings=f"rlapps.agents.settings:{settings}Settings",
         steps=steps,
         needs=needs,
         family="deep",
@@ -102,7 +102,7 @@ def _deep(
 
 
 def _evolution(id: str, learner: str, settings: str, summary: str) -> Agent:
-    module = "rlapps.agents.deep.evolution"
+    module = "rlapps.agents.evolution"
     return Agent(
         id,
         summary,
@@ -245,7 +245,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _deep(
             "ppo",
-            "on_policy:OnPolicy",
+            "ppo:OnPolicy",
             "Ppo",
             500_000,
             (),
@@ -253,7 +253,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _deep(
             "a2c",
-            "on_policy:OnPolicy",
+            "ppo:OnPolicy",
             "A2c",
             500_000,
             (),
@@ -261,7 +261,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _deep(
             "reinforce",
-            "on_policy:OnPolicy",
+            "ppo:OnPolicy",
             "Reinforce",
             500_000,
             (),

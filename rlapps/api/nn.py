@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from rlapps.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from rlapps.agents.deep.architecture import Architecture
-    from rlapps.agents.deep.dense import adam_step, backward_from, forward, new_adam, new_dense
+    from rlapps.nn.architecture import Architecture
+    from rlapps.nn.dense import adam_step, backward_from, forward, new_adam, new_dense
     from rlapps.spaces import Float32Array
 else:
     __getattr__, __dir__, __all__ = lazy_imports(__name__)

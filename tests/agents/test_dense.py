@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.agents.deep import dense
-from rlapps.agents.deep.inputs import new_moments, observe
-from rlapps.agents.deep.products import multiply
+from rlapps.agents.inputs import new_moments, observe
 from rlapps.compiled.jit import compiled
+from rlapps.nn import dense
+from rlapps.nn.matmul import multiply
 
 sizes = st.sampled_from([1, 2, 4, 5, 6, 7, 13, 16, 17, 64, 65, 300])
 

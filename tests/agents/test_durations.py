@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rlapps.agents.deep import evolution
-from rlapps.agents.deep.dqn import Dqn
-from rlapps.agents.deep.on_policy import OnPolicy
-from rlapps.agents.deep.settings import DqnSettings, PpoSettings
+from rlapps.agents import evolution
+from rlapps.agents.dqn import Dqn
+from rlapps.agents.ppo import OnPolicy
 from rlapps.agents.reward_unit import SIZE
+from rlapps.agents.settings import DqnSettings, PpoSettings
 from rlapps.api import Box, Discrete, Dynamics, Job, Problem, UserError, kernel, play, seeds
 from rlapps.plugin.host import host
 from rlapps.policy.assembly import random_policy

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from rlapps.agents.deep.evolution import centred_ranks, run_population
+from rlapps.agents.evolution import centred_ranks, run_population
 from rlapps.compiled.jit import compiled
 from tests import envs
 from tests.harness import learn, runner_for

@@ -6,8 +6,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rlapps.agents.deep import torch_layers
 from rlapps.errors import UserError
+from rlapps.nn import torch_layers
 from rlapps.policy.onnx_export import to_onnx
 from tests import envs
 from tests.harness import learn, runner_for

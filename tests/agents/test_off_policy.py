@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.nn.functional import huber_loss
 
-from rlapps.agents.deep import torch_layers
+from rlapps.nn import torch_layers
 from tests import envs
 from tests.harness import learn, runner_for
 

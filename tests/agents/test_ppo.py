@@ -3,7 +3,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rlapps.agents.deep import ppo_fused, ppo_torch, rollouts
+from rlapps.agents import ppo_fused, ppo_torch, rollouts
 from rlapps.compiled.jit import compiled
 from rlapps.errors import UserError
 from tests import envs

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.agents.deep import replay
+from rlapps.agents import replay
 from rlapps.compiled.jit import compiled
 from rlapps.compiled.rng import seeds
 from rlapps.envs.frame import new_frame

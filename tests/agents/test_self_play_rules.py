@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from rlapps.agents.deep import torch_layers
-from rlapps.agents.deep.architecture import Architecture, Tower
 from rlapps.agents.self_play import outcomes
 from rlapps.agents.self_play.alphazero import loss_gradient
 from rlapps.agents.self_play.experience import Batch, Experience, revise
@@ -17,6 +15,8 @@ from rlapps.agents.self_play.td import lambda_returns
 from rlapps.agents.self_play.value_network import new_value_network, region_links
 from rlapps.envs.game import Moves
 from rlapps.envs.game_env import random_starts
+from rlapps.nn import torch_layers
+from rlapps.nn.architecture import Architecture, Tower
 from rlapps.policy.operations import Mlp
 from rlapps_games.backgammon import Backgammon
 from rlapps_games.othello import Othello

@@ -10,11 +10,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from rlapps.agents.deep.on_policy import OnPolicy
-from rlapps.agents.deep.settings import PpoSettings
 from rlapps.agents.learner import Job
 from rlapps.agents.objectives.settings import ConditionedSettings
 from rlapps.agents.objectives.weighted_env import WeightedEnv, weighted
+from rlapps.agents.ppo import OnPolicy
+from rlapps.agents.settings import PpoSettings
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.dqn import Dqn
-from rlapps.agents.deep.off_policy import Batch
-from rlapps.agents.deep.settings import DqnSettings
+from rlapps.agents.dqn import Dqn
 from rlapps.agents.learner import Job, Learner, Progress, require_memory
 from rlapps.agents.objectives.operations import PartTables
 from rlapps.agents.objectives.settings import HybridSettings
+from rlapps.agents.off_policy import Batch
 from rlapps.agents.reward_unit import SIZE
+from rlapps.agents.settings import DqnSettings
 from rlapps.agents.transfer import Experience
 from rlapps.envs.spec import MAX_TABLE_CELLS
 from rlapps.envs.state import State, copy_into, packed, unpacked

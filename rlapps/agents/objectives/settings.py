@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rlapps.agents.deep.settings import (
+from rlapps.agents.settings import (
     Activation,
     Batch,
     EnvCount,

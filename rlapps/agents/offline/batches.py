@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.networks import Network, new_network
+from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.offline.settings import CloningSettings
 from rlapps.agents.vocabulary import vocabulary_of
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError, UserError
+from rlapps.nn.network import Network, new_network
 from rlapps.policy.assembly import assemble
 from rlapps.policy.encoding import Encode
 from rlapps.policy.heads import ActionScale

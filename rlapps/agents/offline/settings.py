@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from rlapps.agents.deep.settings import Activation, Batch, NetworkSettings, Rate, Share, Widths
+from rlapps.agents.settings import Activation, Batch, NetworkSettings, Rate, Share, Widths
 from rlapps.plugin.settings import Settings
 
 

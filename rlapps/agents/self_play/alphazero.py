@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.architecture import Architecture, Tower
-from rlapps.agents.deep.networks import new_network
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.self_play import tree
 from rlapps.agents.self_play.experience import Batch, Experience
@@ -19,6 +17,8 @@ from rlapps.envs.game import OVER, Game, States
 from rlapps.envs.game_env import random_starts
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError
+from rlapps.nn.architecture import Architecture, Tower
+from rlapps.nn.network import new_network
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.players import GAME, game_policy
 from rlapps.policy.runtime import Policy

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rlapps.agents.deep.settings import Widths
+from rlapps.agents.settings import Widths
 from rlapps.plugin.settings import Settings
 from rlapps.policy.manifest import RequestOption
 

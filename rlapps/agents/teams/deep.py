@@ -10,12 +10,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rlapps.agents.deep import replay
-from rlapps.agents.deep.dqn import Dqn
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.on_policy import OnPolicy
-from rlapps.agents.deep.settings import DeepSettings, DqnSettings, PpoSettings
+from rlapps.agents import replay
+from rlapps.agents.dqn import Dqn
+from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.ppo import OnPolicy
+from rlapps.agents.settings import DeepSettings, DqnSettings, PpoSettings
 from rlapps.agents.teams.inputs import SeatInputs
 from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamDqnSettings, TeamPpoSettings

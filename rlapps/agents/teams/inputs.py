@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.settings import NetworkSettings
+from rlapps.agents.inputs import Inputs
+from rlapps.agents.settings import NetworkSettings
 from rlapps.agents.teams.seats import PerAgentEnv
 from rlapps.envs.state import State, nested
+from rlapps.nn.architecture import Architecture
 from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import Head
 from rlapps.policy.runtime import Policy

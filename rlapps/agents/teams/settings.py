@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from rlapps.agents.deep.settings import DqnSettings, EnvCount, NetworkSettings, PpoSettings, Steps
+from rlapps.agents.settings import DqnSettings, EnvCount, NetworkSettings, PpoSettings, Steps
 from rlapps.agents.tabular.settings import QLearning, Tabular
 
 Shared = Annotated[bool, Field(description="Members with alike spaces learn one set of weights")]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rlapps.agents.deep.evolution import pair_gaps
+from rlapps.agents.evolution import pair_gaps
 from tests.harness import runner_for
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rlapps.agents.deep import rollouts
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.towers import Tower
+from rlapps.agents import rollouts
+from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job
+from rlapps.agents.towers import Tower
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State
 from rlapps.errors import DivergedError

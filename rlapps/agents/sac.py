@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep import dense
-from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI
-from rlapps.agents.deep.off_policy import Batch
-from rlapps.agents.deep.settings import SacSettings
-from rlapps.agents.deep.twin_critics import TwinCritics
 from rlapps.agents.learner import Job
+from rlapps.agents.off_policy import Batch
+from rlapps.agents.settings import SacSettings
+from rlapps.agents.twin_critics import TwinCritics
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, nested
+from rlapps.nn import dense
+from rlapps.nn.distributions import LOG_ROOT_TWO_PI
 from rlapps.spaces import Float32Array, Floats
 
 _LEAST_LOG_STD, _MOST_LOG_STD = -20, 2

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep import dense
-from rlapps.agents.deep.architecture import Architecture
 from rlapps.compiled.jit import compiled
+from rlapps.nn import dense
+from rlapps.nn.architecture import Architecture
 from rlapps.spaces import Float32Array
 
 # From inputs and the LSTM's state, which has no columns without one, to outputs and the next state.
@@ -23,7 +23,7 @@ def torch_tower(shape: Architecture, flat: Float32Array, device: str) -> Tower:
     """With the weights as they are now."""
     import torch
 
-    from rlapps.agents.deep import torch_layers
+    from rlapps.nn import torch_layers
 
     weights = torch.as_tensor(flat, device=device)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Batch, OffPolicy
-from rlapps.agents.deep.settings import DqnSettings
 from rlapps.agents.learner import Job
+from rlapps.agents.off_policy import Batch, OffPolicy
 from rlapps.agents.reward_unit import SIZE
+from rlapps.agents.settings import DqnSettings
 from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import DiscreteHead, Head
 from rlapps.policy.runtime import Policy

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.distributions import sample_choices, sample_gaussian
-from rlapps.agents.deep.inputs import Moments, observe
+from rlapps.agents.inputs import Moments, observe
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.compiled.rng import Rng
 from rlapps.compiled.rows import copy_row
+from rlapps.nn.distributions import sample_choices, sample_gaussian
 from rlapps.spaces import Booleans, Float32Array, Floats, Integers
 
 

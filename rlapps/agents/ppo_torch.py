@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Normal
 
-from rlapps.agents.deep import torch_layers
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.dense import Adam
-from rlapps.agents.deep.ppo_fused import ADAM_EPSILON, STATISTICS, Networks, Objective
-from rlapps.agents.deep.rollouts import Rollout
+from rlapps.agents.ppo_fused import ADAM_EPSILON, STATISTICS, Networks, Objective
+from rlapps.agents.rollouts import Rollout
+from rlapps.nn import torch_layers
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.dense import Adam
 from rlapps.spaces import Float32Array, Floats, Integers
 
 Shapes = tuple[Architecture, Architecture]  # The actor's and the critic's.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.dense import Adam, Dense, adam_step, backward, forward, output_deltas
-from rlapps.agents.deep.distributions import LOG_ROOT_TWO_PI, softmax
-from rlapps.agents.deep.rollouts import Rollout
+from rlapps.agents.rollouts import Rollout
 from rlapps.compiled.jit import array_kernel, kernel
+from rlapps.nn.dense import Adam, Dense, adam_step, backward, forward, output_deltas
+from rlapps.nn.distributions import LOG_ROOT_TWO_PI, softmax
 from rlapps.spaces import Booleans, Float32Array, Floats, Integers
 
 ADAM_EPSILON = 1e-5

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.architecture import Architecture, Image
-from rlapps.agents.deep.settings import NetworkSettings
+from rlapps.agents.settings import NetworkSettings
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.state import State, copy_into
 from rlapps.errors import UserError
+from rlapps.nn.architecture import Architecture, Image
 from rlapps.policy.operations import OneHot, normalised
 from rlapps.policy.recurrent import FrameStack
 from rlapps.policy.runtime import Policy

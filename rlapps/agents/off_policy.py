@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep import replay
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.curiosity import Curiosity
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.networks import Network, new_network
-from rlapps.agents.deep.settings import DeepSettings, OffPolicySettings
+from rlapps.agents import replay
+from rlapps.agents.curiosity import Curiosity
+from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.reward_unit import SIZE, new_unit, note_rewards, with_unit
+from rlapps.agents.settings import DeepSettings, OffPolicySettings
 from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
 from rlapps.envs.spec import Goals
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError, UserError
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.network import Network, new_network
 from rlapps.spaces import Booleans, Float32Array, Floats
 
 _USUAL_CAPACITY, _USUAL_BYTES = 1_000_000, 0.9e9

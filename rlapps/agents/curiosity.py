@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.networks import new_network
-from rlapps.agents.deep.settings import DeepSettings
 from rlapps.agents.learner import Job
+from rlapps.agents.settings import DeepSettings
 from rlapps.envs.state import State, nested, part
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.network import new_network
 from rlapps.spaces import Floats
 
 _RATE, _CEILING = 1e-3, 5.0

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from rlapps.agents.deep import dense
-from rlapps.agents.deep.inputs import Inputs
-from rlapps.agents.deep.settings import NetworkSettings, Widths
+from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.settings import NetworkSettings, Widths
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.envs.state import State, copy_into, nested
+from rlapps.nn import dense
 from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead

@@ -10,19 +10,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlapps.agents.deep import dense, ppo_fused, rollouts, towers
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.collector import Collector
-from rlapps.agents.deep.constraint import Constraint
-from rlapps.agents.deep.curiosity import Curiosity
-from rlapps.agents.deep.inputs import Inputs, new_moments
-from rlapps.agents.deep.networks import is_fused
-from rlapps.agents.deep.representation import take_representation
-from rlapps.agents.deep.settings import DeepSettings, OnPolicySettings, PpoSettings
+from rlapps.agents import ppo_fused, rollouts, towers
+from rlapps.agents.collector import Collector
+from rlapps.agents.curiosity import Curiosity
+from rlapps.agents.inputs import Inputs, new_moments
+from rlapps.agents.lagrangian import Constraint
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.settings import DeepSettings, OnPolicySettings, PpoSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
+from rlapps.nn import dense
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.network import is_fused
+from rlapps.nn.representation import take_representation
 from rlapps.policy.assembly import assemble
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
@@ -83,7 +84,7 @@ class OnPolicy:
         self.fused = is_fused(settings.update, job.device, self.actor, min(self.batch_size, 4096))
         self.threads: Callable[[Architecture], AbstractContextManager[object]] = nullcontext
         if not self.fused:
-            from rlapps.agents.deep.torch_layers import threads_for, torch_device
+            from rlapps.nn.torch_layers import threads_for, torch_device
 
             self.threads = threads_for
             self.device = torch_device(job.device)
@@ -188,7 +189,7 @@ class OnPolicy:
             free = [*(flat[self.frozen :] for flat in self.adam[:4]), self.adam.updates]
             sums = compiled(ppo_fused.update)(self.nets, dense.Adam._make(free), *arguments)
         else:
-            from rlapps.agents.deep import ppo_torch
+            from rlapps.agents import ppo_torch
 
             shapes, memories = (self.actor, self.critic), collector.first_memories
             sums = ppo_torch.update(

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Batch, OffPolicy
-from rlapps.agents.deep.settings import TwinCriticSettings
 from rlapps.agents.learner import Job
+from rlapps.agents.off_policy import Batch, OffPolicy
+from rlapps.agents.settings import TwinCriticSettings
 from rlapps.agents.transfer import Experience
 from rlapps.errors import DivergedError, UserError
 from rlapps.policy.assembly import assemble

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep.off_policy import Batch
-from rlapps.agents.deep.settings import Td3Settings
-from rlapps.agents.deep.twin_critics import TwinCritics
 from rlapps.agents.learner import Job
+from rlapps.agents.off_policy import Batch
+from rlapps.agents.settings import Td3Settings
+from rlapps.agents.twin_critics import TwinCritics
 from rlapps.spaces import Float32Array, Floats
 
 

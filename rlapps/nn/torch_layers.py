@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from rlapps.agents.deep.architecture import Architecture, Tower
-from rlapps.agents.deep.dense import ADAM_BETAS
 from rlapps.errors import UserError
+from rlapps.nn.architecture import Architecture, Tower
+from rlapps.nn.dense import ADAM_BETAS
 
 
 def torch_device(name: str) -> torch.device:

@@ -1,7 +1,7 @@
 """Another policy's hidden layers, as the first layers of a new network."""
 
-from rlapps.agents.deep.architecture import Architecture
 from rlapps.errors import UserError
+from rlapps.nn.architecture import Architecture
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Float32Array
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlapps.agents.deep import torch_layers
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.networks import Network
+from rlapps.nn import torch_layers
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.network import Network
 from rlapps.spaces import Float32Array
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.products import multiply
 from rlapps.compiled.jit import array_kernel, vector_kernel
 from rlapps.compiled.rows import copy_row
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.matmul import multiply
 from rlapps.spaces import Float32Array, Integers
 
 f32 = np.float32

@@ -6,7 +6,7 @@ alone, cost and multiplier swing around each other.
 
 import numpy as np
 
-from rlapps.agents.deep.rollouts import Outcomes
+from rlapps.agents.rollouts import Outcomes
 from rlapps.envs.state import State
 from rlapps.spaces import Floats
 

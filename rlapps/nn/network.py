@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.deep import dense
-from rlapps.agents.deep.architecture import Architecture
-from rlapps.agents.deep.representation import take_representation
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State
 from rlapps.errors import UserError
+from rlapps.nn import dense
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.representation import take_representation
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Float32Array
 
@@ -186,6 +186,6 @@ def new_network(
 ) -> Network:
     if is_fused(choice, device, shape, rows):
         return FusedNetwork(shape, rng, noisy, rows)
-    from rlapps.agents.deep.torch_network import TorchNetwork
+    from rlapps.nn.torch_network import TorchNetwork
 
     return TorchNetwork(shape, rng, noisy, device)

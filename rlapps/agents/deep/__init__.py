@@ -1,1 +1,0 @@
-"""Agents with neural networks."""

@@ -1,0 +1,1 @@
+"""Neural networks and their optimiser: fused kernels for small ones on a CPU, and torch."""
