@@ -91,15 +91,15 @@ def check_serving(policy: Policy, trace: Trace | None) -> None:
         loaded = Policy.read(path)
     rounds = _rounds(policy, trace)
     expected = _decisions(loaded, rounds, batched=True)
-    if not _alike(expected, _decisions(policy, rounds, batched=True)):
-        raise FaultError(
-            "After a save and a load, it decides otherwise.",
-            "Let each operation depend only on what `stage` was given, as arrays and JSON. There, "
-            "a tuple comes back as a list, and a key as text.",
-        )
     if not policy.slow and not _alike(expected, _decisions(loaded, rounds, batched=False)):
         raise FaultError(
             "Asked again, one observation at a time, it decides otherwise.",
             "Let each operation treat rows independently, and keep nothing between calls. One "
             "that needs memory has initial_state, check, step and remember.",
+        )
+    if not _alike(expected, _decisions(policy, rounds, batched=True)):
+        raise FaultError(
+            "After a save and a load, it decides otherwise.",
+            "Let each operation depend only on what `stage` was given, as arrays and JSON. There, "
+            "a tuple comes back as a list, and a key as text.",
         )

@@ -12,7 +12,7 @@ from rlapps.logs.choices import Choices, sampled
 from rlapps.logs.gathering import Values
 from rlapps.logs.logged import Log
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.roles import path_of
+from rlapps.logs.paths import path_of
 from rlapps.spaces import Floats, Integers
 from rlapps.tasks.dataset import MANY_VALUES, Coded, Dataset
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError
 from rlapps.logs import people, roles
 from rlapps.logs.options import Rows
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.logs.sheets import Sheets
 from rlapps.spaces import Booleans, Floats
 
@@ -155,7 +156,7 @@ class Casting:
     @property
     def _has_states(self) -> bool:
         names = self.sheets.features
-        observed = any(roles.within_observation(name) != roles.path_of(name) for name in names)
+        observed = any(within_observation(name) != path_of(name) for name in names)
         return (observed or self.sheets.nested) and not self.of_clicks
 
     def _by_id(self) -> bool:

@@ -22,6 +22,7 @@ from rlapps.logs.gathering import Origin, Raw, is_text, mostly_numerals, spelled
 from rlapps.logs.nesting import Gathered, Parsed, holds_json, parsed
 from rlapps.logs.offers import OfferLists
 from rlapps.logs.options import JudgingOptions
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.logs.served import in_one_form
 from rlapps.logs.sheets import STATUSES, Sheets, Spaces
 from rlapps.logs.timing import Timing
@@ -63,9 +64,9 @@ class Collector:
         needed = [name for space in spaces for name in space.columns.names]
         names = [*options.categories, *(name for space in spaces for name in names_in(space))]
         self.options, self.sheets = options, Sheets()
-        self.categories = {*map(roles.path_of, names)} - {""}
-        self.ignored = {*map(roles.path_of, [*options.ignore, *options.outcomes])}
-        self.wanted = {*map(roles.path_of, [*options.keep, *needed])} - {""}
+        self.categories = {*map(path_of, names)} - {""}
+        self.ignored = {*map(path_of, [*options.ignore, *options.outcomes])}
+        self.wanted = {*map(path_of, [*options.keep, *needed])} - {""}
         self.plain, self.outcomes, self.units = (dict[str, Raw]() for _ in range(3))
         self.features, self.finals = Gathered(self._holds_names), Gathered(self._holds_names)
         self.actions, self.masks, self.offers = Gathered(), Gathered(), OfferLists()
@@ -80,7 +81,7 @@ class Collector:
         self.stated: Spaces | None = None
 
     def _holds_names(self, name: str) -> bool:
-        paths = {roles.path_of(name), roles.within_observation(name)}
+        paths = {path_of(name), within_observation(name)}
         is_id = roles.is_identifier(name) and not self.sheets.nested
         return is_id or bool(paths & self.categories)
 
@@ -169,7 +170,7 @@ class Collector:
                 "train or score."
             )
         self.sheets.spaces = spaces
-        self.categories |= {*map(roles.path_of, names_in(spaces.observations))} - {""}
+        self.categories |= {*map(path_of, names_in(spaces.observations))} - {""}
         self.features.expected = self.finals.expected = {*spaces.observations.columns.names}
         if isinstance(spaces.actions, Candidates):
             self.offers.categories.update(spaces.actions.features.categories)
@@ -274,7 +275,7 @@ class Collector:
         self._read_features(batch, others)
 
     def _read_features(self, batch: Batch, places: dict[str, int]) -> None:
-        whole = [name for name in places if not roles.within_observation(name) and name]
+        whole = [name for name in places if not within_observation(name) and name]
         whole.sort(key=lambda name: plain_key(name) != "observation")
         if whole and (
             plain_key(whole[0]) == "observation" or self._is_json(batch, places[whole[0]], str)
@@ -282,14 +283,14 @@ class Collector:
             self.sheets.nested = True
             self._add(self.features, "", batch, places[whole[0]], str)
             for name, place in places.items():
-                if roles.of_next(name) and not roles.within_observation(roles.of_next(name) or ""):
+                if roles.of_next(name) and not within_observation(roles.of_next(name) or ""):
                     self._add(self.finals, "", batch, place, str)
             return
         renamed = {self._name(name): place for name, place in places.items()}
         places = renamed if len(renamed) == len(places) else places
-        paths = {roles.path_of(name): name for name in places}
+        paths = {path_of(name): name for name in places}
         for name, place in places.items():
-            if earlier := paths.get(roles.path_of(roles.of_next(name) or "") or "?"):
+            if earlier := paths.get(path_of(roles.of_next(name) or "") or "?"):
                 self._add(self.finals, earlier, batch, place)
                 continue
             if name not in self.verdicts:
@@ -301,7 +302,7 @@ class Collector:
                     self.features.raws[name].may_round = is_large
 
     def _is_feature(self, name: str, cells: Any) -> bool:
-        path, is_free = roles.path_of(name), self.sheets.headings.get("propensity", name) == name
+        path, is_free = path_of(name), self.sheets.headings.get("propensity", name) == name
         if path in self.wanted or (path in self.categories and path not in self.ignored):
             return True
         if (

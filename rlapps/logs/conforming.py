@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlapps.errors import UserError, shown
-from rlapps.logs import roles
 from rlapps.logs.gathering import Values
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.spaces import LARGEST, Box, Composite, Discrete, MultiDiscrete, Space
 from rlapps.spaces.features import TRUTHS, Features, flag_spellings
 from rlapps.spaces.nested import Team
@@ -125,12 +125,12 @@ def conform(
     """If `lenient`, a value that is absent stays NaN, as does a whole column."""
     if isinstance(space, Team):
         raise UserError("A team cannot be estimated or trained from a log. Use its simulator.")
-    by_path = {roles.within_observation(name): column for name, column in columns.items()}
-    by_path |= {roles.path_of(name): column for name, column in columns.items()}
+    by_path = {within_observation(name): column for name, column in columns.items()}
+    by_path |= {path_of(name): column for name, column in columns.items()}
     leaves, packed = list(_leaves(space)), []
     for leaf, low, high in zip(leaves, *space.columns.accepted, strict=True):
         found = [columns[name] for name in leaf.names if name in columns]
-        found += [by_path[path] for path in map(roles.path_of, leaf.names) if path in by_path]
+        found += [by_path[path] for path in map(path_of, leaf.names) if path in by_path]
         if not found and len(leaves) == len(columns) == 1 and leaf.absent is None:
             found = [*columns.values()]
         label = f"{what} {leaf.names[0]}".strip()
@@ -171,6 +171,6 @@ def conform(
 
 
 def absent_features(space: Space, columns: dict[str, Values]) -> list[str]:
-    paths = {form(name) for name in columns for form in (roles.path_of, roles.within_observation)}
+    paths = {form(name) for name in columns for form in (path_of, within_observation)}
     names = space.names if isinstance(space, Features) else ()
-    return [name for name in names if roles.path_of(name) not in paths]
+    return [name for name in names if path_of(name) not in paths]

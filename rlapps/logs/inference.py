@@ -10,6 +10,7 @@ from rlapps.errors import UserError
 from rlapps.logs import people, personal, roles
 from rlapps.logs.gathering import Values
 from rlapps.logs.kinds import MOST_LEVELS, MOST_WHOLE_ACTIONS
+from rlapps.logs.paths import within_observation
 from rlapps.logs.sheets import Sheets
 from rlapps.spaces import Box, Composite, Discrete, Floats, Space
 from rlapps.spaces.features import MAX_CANDIDATES, Candidates, Features
@@ -110,10 +111,10 @@ def observations_of(columns: dict[str, Values], raw: bool) -> Space:
         ((name, column),) = columns.items()
         if column.is_whole and len(column.distinct().values) <= _MOST_STATES:
             states = _discrete(column, name)
-            if len(states.values) <= MANY_VALUES or not roles.within_observation(name):
+            if len(states.values) <= MANY_VALUES or not within_observation(name):
                 return states
     numeric = all(column.texts is None for column in columns.values())
-    places = [roles.within_observation(name) for name in columns]
+    places = [within_observation(name) for name in columns]
     if columns and numeric and all(re.fullmatch(r"[\d.]*", place) for place in places):
         indices = np.array(
             [[int(i) for i in (place or "0").split(".")] for place in places], object

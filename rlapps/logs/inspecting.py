@@ -11,6 +11,7 @@ from rlapps.logs.choices import sampled
 from rlapps.logs.gathering import Values
 from rlapps.logs.logged import TableLog, open_log
 from rlapps.logs.options import JudgingOptions
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.logs.screening import screen
 from rlapps.logs.sheets import Spaces
 from rlapps.spaces.features import TRUTHS, Candidates
@@ -42,8 +43,8 @@ def _kind(column: Values) -> str:
 
 
 def _evident_outcomes(log: TableLog, dataset: Dataset) -> list[str]:
-    columns, said = log.known_before(), {*map(roles.path_of, log.options.keep)}
-    kept = [name for name in columns if roles.path_of(name) in said]
+    columns, said = log.known_before(), {*map(path_of, log.options.keep)}
+    kept = [name for name in columns if path_of(name) in said]
     return screen(dataset, sampled(len(dataset), _SCREENED), columns, None, kept).evident
 
 
@@ -58,14 +59,14 @@ def _uses(log: TableLog, spaces: Spaces, outcomes: Collection[str]) -> dict[str,
     uses |= dict.fromkeys(log.personal, Use("personal", "text"))
     uses |= dict.fromkeys(sheets.outcomes, Use("metric", "number"))
     uses |= {log.unit: Use("unit", "text")} if log.unit else {}
-    return {roles.path_of(name): use for name, use in uses.items()}
+    return {path_of(name): use for name, use in uses.items()}
 
 
 def _record_uses(log: TableLog, file: Batch, others: dict[str, Use]) -> None:
     sheets, uses = log.sheets, file.reading.uses
     for place, heading in enumerate(file.layout.headings):
-        path, earlier = roles.path_of(heading), roles.of_next(heading)
-        if sheets.nested and path and not roles.within_observation(heading):
+        path, earlier = path_of(heading), roles.of_next(heading)
+        if sheets.nested and path and not within_observation(heading):
             is_it = path == "observation" or "observation" not in file.layout.headings
             uses |= {place: Use("observation", "JSON")} if is_it else {}
         elif earlier and (earlier in sheets.finals or (sheets.nested and sheets.finals)):

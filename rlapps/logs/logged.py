@@ -14,8 +14,9 @@ from rlapps.logs.gathering import Values
 from rlapps.logs.minari_sets import MinariLog, is_minari
 from rlapps.logs.options import JudgingOptions, Rows
 from rlapps.logs.ordering import Order, has_episodes, marks_endings, order_of
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.logs.reading import read_sheets
-from rlapps.logs.roles import is_identifier, path_of, within_observation
+from rlapps.logs.roles import is_identifier
 from rlapps.logs.sheets import Sheets, Spaces
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Floats, Space

@@ -6,6 +6,7 @@ import numpy as np
 
 from rlapps.logs import roles
 from rlapps.logs.gathering import Values
+from rlapps.logs.paths import within_observation
 from rlapps.logs.personal import (
     CONTACT,
     FEW,
@@ -44,7 +45,7 @@ def units_among(columns: Mapping[str, Values]) -> list[str]:
 
 def is_named(name: str, column: Values) -> bool:
     """Whether its values are names, not amounts. What is headed as the state is no such thing."""
-    return bool(roles.within_observation(name)) and (
+    return bool(within_observation(name)) and (
         column.texts is not None or roles.is_identifier(name)
     )
 

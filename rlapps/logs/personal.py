@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rlapps.logs import roles
+from rlapps.logs.paths import within_observation
 from rlapps.tasks.dataset import MANY_VALUES
 
 # In the order in which one is taken for the unit.
@@ -60,7 +60,7 @@ def unit_rank(heading: str) -> tuple[int, int] | None:
 
 
 def _path(heading: str) -> str:
-    return roles.within_observation(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))
+    return within_observation(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))
 
 
 def is_personal_heading(heading: str) -> bool:

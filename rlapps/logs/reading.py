@@ -13,6 +13,7 @@ from rlapps.logs.casting import Casting
 from rlapps.logs.collecting import NUMERIC, Collector
 from rlapps.logs.nesting import MOST_NAMED_FEATURES
 from rlapps.logs.options import JudgingOptions, Rows
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.logs.sheets import Sheets
 from rlapps.spaces import Space
 from rlapps.tables.source import choices_of, file_of, source
@@ -32,7 +33,7 @@ def _finish_roles(read: Collector) -> None:
     probs = sheets.filled("propensity") if sheets.is_served else None
     if probs is not None and np.isnan(probs).mean() > _MOST_UNREPORTED:
         del sheets.plain["propensity"]
-    if any(roles.path_of(name) in read.wanted for name in read.guessed.get("propensity", ())):
+    if any(path_of(name) in read.wanted for name in read.guessed.get("propensity", ())):
         del sheets.plain["propensity"], sheets.headings["propensity"]
     for name, raw in read.outcomes.items():
         sheets.outcomes[name] = column = kinds.amounts(sheets, raw, name)
@@ -58,7 +59,7 @@ def _finish_features(read: Collector, job: Rows) -> None:
     """Among them are the columns whose headings suit a role that they turn out not to have."""
     sheets, raws = read.sheets, read.features.raws
     for name in [*raws]:  # The names of the features within JSON are known only now.
-        paths = {roles.path_of(name), roles.within_observation(name)}
+        paths = {path_of(name), within_observation(name)}
         if paths & read.ignored and not paths & (read.wanted | read.categories):
             del raws[name]
             read.verdicts[name] = False
@@ -69,13 +70,13 @@ def _finish_features(read: Collector, job: Rows) -> None:
         sheets.finals[name] = kinds.feature(sheets, raw, f"next_{name or 'observation'}")
     cast = set[str]().union(*(read.guessed[r] for r in Casting(sheets, read.guessed, job).kept))
     for name in doubtful & raws.keys():
-        if name not in cast or roles.path_of(name) in read.wanted:
+        if name not in cast or path_of(name) in read.wanted:
             sheets.features[name] = kinds.feature(sheets, raws[name], name)
     sheets.features = {
         name: column
         for name in raws
         if (column := sheets.features.get(name))
-        and (sheets.nested or roles.path_of(name) in read.wanted or not column.is_empty)
+        and (sheets.nested or path_of(name) in read.wanted or not column.is_empty)
     }
     sheets.unused = [n for n, used in read.verdicts.items() if n and not used and n not in cast]
     if read.features.overflowed or read.offers.described.overflowed:

@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 
 from rlapps.logs.dsjson import EVENT
+from rlapps.logs.paths import path_of
 from rlapps.logs.sheets import STATUSES
-from rlapps.tables.columns import UNIT, Column, plain_key, words
+from rlapps.tables.columns import Column, plain_key, words
 from rlapps.tables.layout import Layout, roles_of
 
 _ADS = "arm item item_id ad ad_id creative creative_id variant offer offer_id product_id article_id"
@@ -36,7 +37,6 @@ _TIME_PARTS = {
 }
 # Known only after the decision, so they must never be features.
 _OUTCOMES = f"{_CLICKS} {_REWARDS} reward revenue return cost {' '.join(_HEADINGS['propensity'])}"
-_OBSERVED = r"observations?|obs|states?|context|features"
 
 
 @lru_cache
@@ -95,19 +95,6 @@ def positions_of(layout: Layout) -> dict[str, int]:
     if "reward_status" in found:
         own = {"decision": "decision_id", "spaces_id": "spaces_id", "own_spaces": "own_spaces"}
     return found | {role: headings.index(name) for role, name in own.items() if name in headings}
-
-
-@lru_cache(2**16)
-def path_of(name: str) -> str:
-    """One spelling for `Pos[0]`, `pos_0` and `pos.0`."""
-    bare = re.sub(UNIT, "", re.sub(r"\[(\d+)\]", r".\1", name.casefold()))
-    return re.sub(r"[\W_]+", ".", bare).strip(".")
-
-
-@lru_cache(2**16)
-def within_observation(name: str) -> str:
-    """`obs_0` is the observation's element 0, and `state` is all of it."""
-    return re.sub(rf"^({_OBSERVED})(\.|$|(?=\d))", "", path_of(name))
 
 
 @lru_cache(2**16)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.logs import roles
 from rlapps.logs.balance import Balance, bins_of
 from rlapps.logs.gathering import Values
+from rlapps.logs.paths import path_of, within_observation
 from rlapps.spaces import Floats, Integers
 from rlapps.tasks.dataset import Dataset
 
@@ -39,12 +39,12 @@ class Screened(NamedTuple):
 
 def is_trait(heading: str) -> bool:
     """Whether it is of a person or their past, which no choice can change."""
-    return bool(_TRAIT.search(roles.path_of(heading)))
+    return bool(_TRAIT.search(path_of(heading)))
 
 
 def may_steer(heading: str) -> bool:
     """For a column with one value for each action: unless it is headed as a part of the action."""
-    return not _OF_THE_ACTION.search(roles.path_of(heading))
+    return not _OF_THE_ACTION.search(path_of(heading))
 
 
 def _telling(values: Floats, bins: Integers, rewards: Floats) -> tuple[float, bool]:
@@ -88,10 +88,10 @@ def screen(
             found.predictive.append(name)
         if name in kept:
             continue
-        headed = bool(_OUTCOME.fullmatch(roles.within_observation(name)))
+        headed = bool(_OUTCOME.fullmatch(within_observation(name)))
         # Within an episode, a state may well settle its step's reward.
         telling, needed = (0.5, False)
-        if log.ends is None and roles.within_observation(name):
+        if log.ends is None and within_observation(name):
             telling, needed = _telling(values, groupings[0], rewards)
         if headed or needed or telling > _TELLING:
             found.outcomes.append(name)

@@ -11,7 +11,7 @@ from rlapps.logs import endings
 from rlapps.logs.assignment import Assignment
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.roles import path_of
+from rlapps.logs.paths import path_of
 from rlapps.logs.sheets import Spaces
 from rlapps.policy.runtime import Policy
 from rlapps.spaces.features import Features

@@ -132,7 +132,11 @@ def ranked(headings: Sequence[str], column: Column) -> Iterator[list[int]]:
         yield [i for i in allowed if pattern.fullmatch(words(headings[i], column.brackets))]
     for names in ([column.role], column.also):
         wanted = {*map(plain_key, names)} - {""}
-        yield [i for i in allowed if plain_key(headings[i]) in wanted]
+        yield [
+            i
+            for i in allowed
+            if plain_key(words(headings[i], True) if column.brackets else headings[i]) in wanted
+        ]
     yield [i for i in allowed if has_word(headings[i], column.mentions)]
 
 

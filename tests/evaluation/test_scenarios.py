@@ -92,7 +92,7 @@ def test_nothing_says_that_one_scenario_is_held_out(home, capsys, tmp_path):
     result = rlapps.train(Series, "q-learning", steps=3000, name="series")
     print_scores(result)
     evidence = rlapps.promote("series:1", "production", Series).evidence
-    verdict = parts_of([subject_of("series:1", None, ())])[0].verdict
+    verdict = parts_of([subject_of("series:1", None, (), {})])[0].verdict
     assert verdict.headline == "series:1 is better than random on one scenario."
     assert evidence["score"]["low"] in (None, -math.inf)
     for words in (capsys.readouterr().out, evidence_in_words(evidence), str(verdict)):

@@ -135,7 +135,7 @@ def test_a_team_goes_from_training_to_logged_decisions(cli, home, tmp_path):
     assert alone["probability"] == pytest.approx(probs["row"][alone["action"]])
     cli("decisions", "export", "rps", "-o", log := tmp_path / "log.parquet")
     assert [*map(json.loads, pd.read_parquet(log)["action"])] == reply["actions"]
-    assert "A team cannot be estimated" in cli("estimate", "rps", "--log", log, ok=False).err
+    assert "the log of a team" in cli("estimate", "rps", "--log", log, ok=False).err
 
 
 def test_a_zero_sum_team_is_scored_against_random_play():

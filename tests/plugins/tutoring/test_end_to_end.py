@@ -121,7 +121,9 @@ def test_fit_recognises_reviews(cli, tmp_path):
 def test_no_learner_id_reaches_the_registry_or_a_policy(cli, home, tmp_path):
     rows = logs.answers(60)
     answers = logs.write(tmp_path / "a.csv", "user,skill,correct", rows)
-    broken = logs.write(tmp_path / "b.csv", "user,skill,correct", [*rows, ("a", "Add", rows[0][0])])
+    broken = logs.write(
+        tmp_path / "b.csv", "user,skill,correct", [*rows, *[("a", "Add", rows[0][0])] * 99]
+    )
     cards = [(*row, f"pupil-{len(row[0])}-qzx") for row in logs.reviews()[0]]
     reviews = logs.write(tmp_path / "r.csv", logs.ANKI + ",user_id", cards)
     assert "qzx" in cli("train", "tutoring/mastery", "--data", broken, ok=False).err
