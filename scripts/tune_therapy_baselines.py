@@ -1,7 +1,7 @@
 """Tune the insulin and propofol controllers on the learners' own reward, and write their gains.
 
 About four minutes, or name some: tune_therapy_baselines.py unannounced announced propofol
-The search is the cross-entropy method, on seeds that no score uses.
+The search is an evolution strategy, on seeds that no score uses.
 """
 
 import json
@@ -13,6 +13,7 @@ import numpy as np
 
 from rlapps.api import Floats, Policy, Problem
 from rlapps.api import random_policy as guarded
+from rlapps.api.agents import search
 from rlapps_therapy.insulin import problem as insulin
 from rlapps_therapy.insulin.operations import Pd
 from rlapps_therapy.insulin.patients import names
@@ -20,7 +21,6 @@ from rlapps_therapy.propofol import problem as propofol
 from rlapps_therapy.propofol.operations import Pid
 
 DATA = Path(__file__).parent.parent / "plugins/rlapps_therapy/data"
-CANDIDATES, ELITES = 24, 6
 
 
 class PdOfEachRow(Pd):
@@ -39,31 +39,26 @@ def returns(problem: Problem, guard: Policy, controller: Any, seeds: Any) -> Flo
     return totals
 
 
-def search(
+def tuned_gains(
     problem: Problem, build: Any, start: Any, spread: Any, groups: int, episodes: int, rounds: int
 ) -> Floats:
     """Gains for each group of episodes. A seed, modulo `groups`, is its group."""
-    rng, guard = np.random.default_rng(2024), guarded(problem)
-    centre, spread = np.tile(np.log(start), (groups, 1)), np.tile(spread, (groups, 1))
-    weights = np.log(ELITES + 0.5) - np.log(np.arange(1, ELITES + 1))
-    weights, later = weights[:, None, None] / weights.sum(), []
-    for _ in range(rounds):
-        half = rng.standard_normal((CANDIDATES // 2, *centre.shape))
-        logs = centre + spread * np.concatenate([half, -half])
+    guard = guarded(problem)
+
+    def fitness(logs: Floats, rng: np.random.Generator) -> Floats:
         seeds = rng.integers(2**50, size=(episodes, groups)) * groups + np.arange(groups)
         seeds = seeds.ravel().astype(np.uint64)
         together = max(1, 1500 // len(seeds))  # A batch that stays in the processor's cache.
         scores = []
-        for batch in np.array_split(logs, CANDIDATES // together):
+        for batch in np.array_split(logs, len(logs) // together):
             gains = np.exp(np.repeat(batch, episodes, axis=0)).reshape(-1, len(start))
             played = returns(problem, guard, build(gains), np.tile(seeds, len(batch)))
             scores += list(played.reshape(len(batch), episodes, groups).mean(axis=1))
-        best = np.take_along_axis(logs, np.argsort(-np.array(scores), axis=0)[:ELITES, :, None], 0)
-        spread = np.sqrt(0.85 * spread**2 + 0.15 * (weights * (best - centre) ** 2).sum(axis=0))
-        centre = (weights * best).sum(axis=0)
-        later.append(centre)
         print(f"{np.mean(scores):.1f}", end=" ", flush=True)
-    return np.exp(np.mean(later[-rounds // 4 :], axis=0))
+        return np.array(scores)
+
+    logs = np.tile(np.log(start), (groups, 1))
+    return np.exp(search(fitness, logs, spread, pairs=12, generations=rounds, seed=2024))
 
 
 def rounded(gains: Floats) -> list[float]:
@@ -78,7 +73,9 @@ def tune_insulin(mode: str) -> None:
         else [80, 0.035, 0.6, 0.12, 1.5, 1.5, 1]
     )
     spread = [0.15, 0.7, 0.7, 0.7, 0.7, 0.7, 0.4 if mode == "announced" else 0]
-    gains = search(problem, lambda g: PdOfEachRow(np.ones((1, 6)), g), start, spread, 30, 8, 24)
+    gains = tuned_gains(
+        problem, lambda g: PdOfEachRow(np.ones((1, 6)), g), start, spread, 30, 8, 24
+    )
     path = DATA / "insulin_gains.json"
     tuned = json.loads(path.read_text()) if path.exists() else {}
     tuned[mode] = dict(zip(names(), map(rounded, gains), strict=True))
@@ -89,7 +86,7 @@ def tune_propofol() -> None:
     problem = propofol.problem(propofol.Options(), ())
     start = [1.5, 0.008, 4, 50, 0.3, 0.4, 0.5, 0.4, 0.5, 0.03, 0.02, 7]
     spread = [0.25, 0.5, 0.5, 0.03, *[0.5] * 5, 0.7, 1, 0.4]
-    (gains,) = search(problem, Pid, start, spread, 1, 120, 60)
+    (gains,) = tuned_gains(problem, Pid, start, spread, 1, 120, 60)
     tuned = dict(zip(Pid.GAINS, rounded(gains), strict=True))
     (DATA / "propofol_gains.json").write_text(json.dumps(tuned, indent=1) + "\n")
 

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
-from rlapps.api.agents import State, copy_into, require_memory
+from rlapps.api.agents import State, copy_into, generation, require_memory
 from rlapps.api.policies import assemble
 from rlapps_tutoring.next_skill import HEAD, TRAIT, Syllabus
 from rlapps_tutoring.skill_operations import TERMS, index_terms
@@ -88,14 +88,14 @@ class SkillSearch:
         while self.counts[0] < goal:
             rng = np.random.default_rng([*self.job.rng(), *self.counts])
             rate = settings.learning_rate * max(1 - self.counts[0] / self.job.steps, 0)
-            noise = rng.standard_normal((settings.population // 2, len(self.weights)))
-            fitness = self._fitness(self.weights + settings.sigma * np.vstack([noise, -noise]), rng)
-            gradient = np.subtract(*np.split(fitness, 2)) @ noise
+            pairs = settings.population // 2
+            tried = generation(self._fitness, self.weights, settings.sigma, pairs, rng)
+            gradient = tried.gains @ tried.changes / settings.sigma
             self.mean += 0.2 * (gradient - self.mean)
             self.square += 0.02 * (gradient**2 - self.square)
             unbias = math.sqrt(1 - 0.98 ** self.counts[1]) / (1 - 0.8 ** self.counts[1])
             self.weights += rate * unbias * self.mean / (np.sqrt(self.square) + 1e-12)
-            metrics = {"mean_fitness": float(fitness.mean())}
+            metrics = {"mean_fitness": float(tried.fitness.mean())}
         return Progress(int(self.counts[0]), metrics)
 
     def policy(self) -> Policy:

@@ -1,4 +1,4 @@
-"""Writing a learner: its contract, and its state in a checkpoint."""
+"""Writing a learner: its contract, its state in a checkpoint, and black-box search."""
 
 from typing import TYPE_CHECKING
 
@@ -6,6 +6,7 @@ from rlapps.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from rlapps.agents.learner import Learner, require_memory
+    from rlapps.agents.search import Generation, generation, search
     from rlapps.envs.state import State, copy_into, nested, part
     from rlapps.errors import DivergedError
 else:

@@ -53,8 +53,6 @@ def rehearse(policy: "Policy") -> None:
         outside = (picked.accepted[0] < allowed[0]) | (picked.accepted[1] > allowed[1])
         if outside[picked.sizes > 0].any():
             raise ValueError("nothing turns its choices into actions")
-    if not all(getattr(operation, "rehearsed", True) for operation in policy.operations):
-        return
     for row in (*likely, example_row(space)):
         if isinstance(policy.actions, Candidates):
             row = np.append(row, np.tile(policy.actions.features.example, policy.actions.slots))

@@ -25,8 +25,6 @@ _EXPLORING_NOISE = 0.1
 class FollowsRule:
     """Scores that make the head take the function's action. `spaces` is JSON."""
 
-    rehearsed = False  # It has no arrays to check, and need not know a made-up observation.
-
     def __init__(self, function: Callable[..., Any], /, spaces: Any, **parameters: Any) -> None:
         self.function, self.parameters = function, parameters
         self.observations, self.actions = _SPACES.validate_python(spaces)

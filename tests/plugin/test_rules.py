@@ -18,8 +18,7 @@ def sign(observation):
 
 @hookimpl
 def rlapps_operations():
-    table = Rule("lookup", lambda seen: {3: 1}[seen])
-    return [Rule("order", order), Rule("sign", "plug_rules:sign"), Rule("echo", lambda seen: seen), table]
+    return [Rule("order", order), Rule("sign", "plug_rules:sign"), Rule("echo", lambda seen: seen)]
 """
 ORDER, SIGN, ECHO = (Rule(name, "") for name in ("order", "sign", "echo"))
 
@@ -55,11 +54,6 @@ def test_a_rule_speaks_in_the_terms_of_the_spaces_and_obeys_a_mask(tmp_path):
 def test_a_rule_may_make_several_choices():
     space = MultiDiscrete(shape=(2,), sizes=(3, 4), start=(0, -1))
     assert ECHO(Problem(space, space, None, 1)).act([2, 1]).action.tolist() == [2, 1]
-
-
-def test_a_rule_loads_though_it_knows_only_the_observations_that_occur(tmp_path):
-    policy = Rule("lookup", "")(Problem(Discrete(n=9), Discrete(n=2), None, 1))
-    assert reloaded(policy, tmp_path).act(3).action == 1
 
 
 def test_mistakes_in_a_rule_are_named():

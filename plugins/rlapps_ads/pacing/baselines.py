@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from rlapps.api import Floats, Policy, Problem, play, seeds, stage
+from rlapps.api.agents import search
 from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_ads.pacing.operations import BUDGET, FEATURES, INTERVALS
 
-_TUNING_STREAM, _TUNING_DAYS, _TUNING_TRIALS = 7, 200, 150
+_TUNING_STREAM, _TUNING_DAYS = 7, 200
 _HALVINGS, _NO_CAP = 12, 1e6
 
 
@@ -33,14 +33,13 @@ def pid(problem: Problem) -> Policy:
     """Tuned on days of its own, for up to as many steps as the default agent gets."""
     days = seeds(_TUNING_DAYS, _TUNING_STREAM)
 
-    def loss(gains: Floats) -> float:
-        clicks = play(problem, _controller(problem, gains.tolist()), days).returns
-        return -float(np.log(clicks + 1e-12).mean())  # As in the score, each day counts alike.
+    def fitness(members: Floats, rng: np.random.Generator) -> Floats:
+        played = (play(problem, _controller(problem, gains), days) for gains in members.tolist())
+        # As in the score, each day counts alike.
+        return np.array([np.log(each.returns + 1e-12).mean() for each in played])
 
-    simplex = np.array([0.2, 0, 0]) + 0.1 * np.eye(4, 3)
-    options = {"initial_simplex": simplex, "maxfev": _TUNING_TRIALS, "xatol": 3e-3, "fatol": 1e-5}
-    found = minimize(loss, simplex[-1], method="Nelder-Mead", options=options)  # type: ignore[call-overload]
-    return _controller(problem, found.x.tolist())
+    gains = search(fitness, [0.2, 0, 0], 0.1, pairs=5, generations=15, adaptation=0.5)
+    return _controller(problem, gains.tolist())
 
 
 class Optimum(NamedTuple):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, UserError, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import State, copy_into, generation
 from rlapps.api.kernels import compiled
 from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_networks.elevators import GROUP
@@ -73,27 +73,23 @@ class DispatchSearch:
             raise UserError(f"Cannot start from {policy.name}: it is a network, not a controller.")
         self.position[:] = self._position(call.config["knobs"])
 
+    def _fitness(self, members: Floats, rng: np.random.Generator) -> Floats:
+        hours = rng.integers(2**63, size=(self.settings.pairs, 1), dtype=np.uint64)
+        controllers = zip(map(self.controller, members), np.tile(hours, (2, 1)), strict=True)
+        played = np.hstack([totals(self.world, *each) for each in controllers])
+        self.steps += int(played[DECISIONS].sum())
+        result: Floats = -np.log1p(played[SQUARES] / played[PASSENGERS])
+        return result
+
     def _generation(self) -> float:
         settings, progress = self.settings, min(int(self.steps[0]) / self.job.steps, 1)
         shrink = (settings.sigma_final or settings.sigma) / settings.sigma
         sigma = settings.sigma * shrink**progress
         rng = np.random.default_rng([*self.job.rng(), *self.steps])
-        changes = sigma * rng.standard_normal((settings.pairs, len(self.position)))
-        hours = rng.integers(2**63, size=(settings.pairs, 1), dtype=np.uint64)
-        played = np.array(
-            [
-                [totals(self.world, self.controller(self.position + c), hour) for c in (-up, up)]
-                for up, hour in zip(changes, hours, strict=True)
-            ]
-        )[..., 0]
-        costs = played[..., SQUARES] / played[..., PASSENGERS]
-        gaps = np.log((costs[:, 0] + 1) / (costs[:, 1] + 1)).clip(-_LARGEST_GAP, _LARGEST_GAP)
-        slope = gaps @ changes / settings.pairs / (np.sqrt(np.mean(gaps**2)) or 1.0)
-        self.position[:] = (self.position + settings.learning_rate * (1 - progress) * slope).clip(
-            0, 1
-        )
-        self.steps += int(played[..., DECISIONS].sum())
-        return float(costs.mean())
+        tried = generation(self._fitness, self.position, sigma, settings.pairs, rng)
+        step = settings.learning_rate * (1 - progress) / np.sqrt(settings.pairs)
+        self.position[:] = (self.position + step * tried.direction(_LARGEST_GAP)).clip(0, 1)
+        return float(np.expm1(-tried.fitness).mean())
 
     def advance(self, steps: int) -> Progress:
         goal, metrics = self.steps[0] + steps, {}

@@ -6,11 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from rlapps.api import Floats, Integers, Job, Policy, Problem, Progress, Settings, UserError, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import State, copy_into, generation
 from rlapps.api.policies import DiscreteHead, assemble
 from rlapps.api.teams import assemble_team
 from rlapps_networks.traffic import SIGNALS
@@ -57,10 +56,7 @@ def signals_policy(problem: Problem, operation: str, arguments: list[dict[str, F
 
 
 class Search:
-    """Random search with mirrored trials (Mania, Guy and Recht, 2018).
-
-    The two of a pair meet the same traffic, so that their difference is due to the parameters.
-    """
+    """The two of a pair meet the same traffic, so their difference is due to the parameters."""
 
     def __init__(
         self, roads: Roads, family: Family, settings: SearchSettings, budget: int, seed: int
@@ -84,10 +80,11 @@ class Search:
             columns = np.column_stack([roads.columns[i] for i in them])
             yield them, columns, self.family.controller(roads.signals[them[0]].shares, **joined)
 
-    def _losses(self, members: Floats, days: NDArray[np.uint64]) -> Floats:
+    def _returns(self, members: Floats, rng: np.random.Generator) -> Floats:
         """The simulators keep to the timing, so the policy's guard can be left out."""
+        days = np.tile(rng.integers(2**63, size=self.pairs).astype(np.uint64), 2)
         n_envs = len(days) if self.roads.batch_limit > 1 else 1
-        losses, actions = np.zeros(len(days)), np.zeros((len(self.roads.signals), n_envs))
+        returns, actions = np.zeros(len(days)), np.zeros((len(self.roads.signals), n_envs))
         with closing(self.problem.env(n_envs)) as env:
             for first in range(0, len(days), n_envs):
                 wave = slice(first, first + n_envs)
@@ -96,23 +93,16 @@ class Search:
                     for them, columns, controller in controllers:
                         seen = frame.observations.T[columns].reshape(len(columns), -1)
                         actions[them] = controller.by_phase(seen).argmax(0).reshape(-1, n_envs)
-                    losses[wave] -= env.step(actions.T).rewards
-        return losses
+                    returns[wave] += env.step(actions.T).rewards
+        return returns
 
     def _generation(self) -> None:
         rng = np.random.default_rng([self.seed, *self.steps])
         done = float(self.steps[0] / self.budget)
-        sigma = self.settings.sigma * _LAST_SIGMA**done
-        changes = (
-            sigma * self.family.scales * rng.standard_normal((self.pairs, len(self.parameters)))
-        )
-        days = rng.integers(2**63, size=self.pairs).astype(np.uint64)
-        members = self.parameters + np.concatenate([changes, -changes])
-        plus, minus = self._losses(members, np.tile(days, 2)).reshape(2, -1)
-        gains = minus - plus
-        step = self.settings.learning_rate * _LAST_STEP**done
-        self.parameters += step * gains @ changes / (np.linalg.norm(gains) or 1)
-        self.steps += len(members) * self.problem.max_steps
+        sigmas = self.settings.sigma * _LAST_SIGMA**done * self.family.scales
+        tried = generation(self._returns, self.parameters, sigmas, self.pairs, rng)
+        self.parameters += self.settings.learning_rate * _LAST_STEP**done * tried.direction()
+        self.steps += 2 * self.pairs * self.problem.max_steps
 
     def run_to(self, steps: int) -> None:
         while self.steps[0] < steps:
