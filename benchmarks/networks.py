@@ -14,6 +14,7 @@ from measuring import SCRATCH, SEEDS, report, run_parts, spread  # isort: skip
 from rlapps.api import Job, Policy
 from rlapps.api.scoring import TEST, Measurement, Sample
 from rlapps.evaluation.scores import measure, rivals_of
+from rlapps.policy.reading import read_policy
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
 from rlapps.training.setup import Setup, set_up, task_of
@@ -36,7 +37,7 @@ def trained(setup: Setup, seed: int, agent: str | None = None) -> tuple[Measurem
             pass
     seconds = time.process_time() - began
     (SCRATCH / "policy").write_bytes(runner.best_file)
-    return scored(setup, Policy.read(SCRATCH / "policy")), seconds
+    return scored(setup, read_policy(SCRATCH / "policy")), seconds
 
 
 def row(measured: list[Measurement], form: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlapps.evaluation.front_plot import front_picture
 from rlapps.evaluation.scores import Evaluation, difference, measure, rivals_of
-from rlapps.policy.runtime import Policy
+from rlapps.policy.reading import read_policy
 from rlapps.stats.intervals import student
 from rlapps.tasks.scoring import TEST, Measurement, Sample
 from rlapps.training.plan import make_plan
@@ -38,7 +38,7 @@ def scored(
             pass
     seconds = time.process_time() - began
     (path := SCRATCH / "policy.safetensors").write_bytes(runner.best_file)
-    return measure(setup.task, setup.problem, Policy.read(path), held_out(setup)), seconds
+    return measure(setup.task, setup.problem, read_policy(path), held_out(setup)), seconds
 
 
 def sea() -> None:

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from rlapps.evaluation.scores import baseline_policies, difference, measure
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, Measurement, Sample
 from rlapps.training.plan import make_plan
@@ -77,7 +78,7 @@ def trained(setup: Setup, seed: int) -> tuple[Policy, float, float]:
         for _ in runner.slices():
             pass
     (path := SCRATCH / "policy.safetensors").write_bytes(runner.best_file)
-    return Policy.read(path), time.process_time() - began[0], time.perf_counter() - began[1]
+    return read_policy(path), time.process_time() - began[0], time.perf_counter() - began[1]
 
 
 def compare(

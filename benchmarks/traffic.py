@@ -18,6 +18,7 @@ from statistics import median
 from measuring import SEEDS, report, spread  # isort: skip
 
 from rlapps.evaluation.scores import baseline_policies, measure
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.plan import make_plan
@@ -39,7 +40,7 @@ def trained(setup: Setup, agent: str | None, seed: int) -> tuple[Policy, float]:
             pass
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "policy").write_bytes(runner.best_file)
-        return Policy.read(Path(folder, "policy")), time.process_time() - began
+        return read_policy(Path(folder, "policy")), time.process_time() - began
 
 
 def lost(setup: Setup, policy: Policy, episodes: int) -> float:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rlapps.errors import UserError, shown
 from rlapps.files import sha256_of
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def fetch(store: "Store", version: "Version") -> Policy:
         path = versions.download(store, version, Path(folder))
         if sha256_of(path) != version.tags["sha256"]:
             raise UserError(f"The file of {version.id} is damaged: it is not the one registered.")
-        policy = Policy.read(path)
+        policy = read_policy(path)
     policy.name = version.id
     return policy
 
@@ -89,7 +90,7 @@ def load_policy(reference: str | os.PathLike[str]) -> Policy:
         name = str(reference).replace("/", "-")
         raise UserError(f"There is no policy file at {reference}. Did you mean the policy {name}?")
     if parsed.path:
-        return Policy.read(parsed.path)
+        return read_policy(parsed.path)
     with registry() as store:
         return fetch(store, version_of(store, parsed))
 

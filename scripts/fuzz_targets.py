@@ -247,16 +247,16 @@ def _read_table(path: Path) -> None:
 
 def _read_policy(path: Path) -> None:
     """Load it, and ask for decisions as a server would."""
-    from rlapps.policy.runtime import Policy
+    from rlapps.policy.reading import read_policy
     from rlapps.serving.openapi import example_request
     from rlapps.spaces import plain
     from rlapps.spaces.features import Candidates
     from rlapps.spaces.notation import Notation
 
     with np.errstate(all="ignore"):  # Absurd weights may overflow. What counts is the decision.
-        policy = Policy.read(path)
+        policy = read_policy(path)
         request, rng = example_request(policy), np.random.default_rng(0)
-        if policy.deliberator:  # A search may take as long as its file allows.
+        if policy.slow:  # A search may take as long as its file allows.
             request["options"] = {name: its.low for name, its in policy.manifest.options.items()}
         for explore in (False, True):
             decision = policy.act(**request, explore=explore, rng=rng)

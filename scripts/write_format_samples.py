@@ -180,7 +180,7 @@ def write_sample(folder: Path, name: str, run: Run) -> dict[str, Any]:
     request = example_request(policy)
     decision = policy.act(**request, explore=False, rng=np.random.default_rng(0))
     then = {"request": request, "action": plain(decision.action)}
-    if policy.deliberator:
+    if policy.slow:
         return then | {"value": decision.info.get("value")}
     row = policy.observations.encode(request["observation"])
     if isinstance(policy.actions, Candidates):

@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 
 from rlapps.evaluation.scores import measure
-from rlapps.policy.runtime import Policy
+from rlapps.policy.reading import read_policy
 from rlapps.records import LEARNED
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.origins import set_up_from
@@ -56,7 +56,7 @@ def learn(*arguments, **keywords):
             pass
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "policy").write_bytes(runner.best_file)
-        runner.policy = Policy.read(Path(folder, "policy"))
+        runner.policy = read_policy(Path(folder, "policy"))
     setup = runner.setup
     runner.policy.learned = setup.problem.offers.get(LEARNED)  # In place of the registry.
     sample = Sample(TEST, 0, setup.task.episodes)

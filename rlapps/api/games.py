@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         openings,
         play_match,
     )
-    from rlapps.policy.players import GAME, Player, Weighed, game_policy, player_of, random_player
+    from rlapps.policy.contests import GAME, game_policy, random_player
+    from rlapps.policy.players import Player, Weighed, player_of
 else:
     __getattr__, __dir__, __all__ = lazy_imports(__name__)

@@ -13,6 +13,7 @@ from rlapps.authoring.findings import FaultError
 from rlapps.authoring.traces import Trace, record
 from rlapps.evaluation.scores import mismatch
 from rlapps.policy.decisions import Decision
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.serving.openapi import example_request
 from rlapps.spaces import Booleans, Floats, plain
@@ -88,7 +89,7 @@ def check_serving(policy: Policy, trace: Trace | None) -> None:
     """`trace` supplies real observations."""
     with tempfile.TemporaryDirectory() as folder:
         policy.save(path := Path(folder, "policy"))
-        loaded = Policy.read(path)
+        loaded = read_policy(path)
     rounds = _rounds(policy, trace)
     expected = _decisions(loaded, rounds, batched=True)
     if not policy.slow and not _alike(expected, _decisions(loaded, rounds, batched=False)):

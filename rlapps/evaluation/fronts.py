@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rlapps.evaluation.probing import reference_of
-from rlapps.evaluation.probing import totals_of as totals_of
+from rlapps.evaluation.scorers import measure_once
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.runtime import Policy
-from rlapps.policy.trade_offs import FrontPoint
+from rlapps.policy.trade_offs import FrontPoint, TradeOff
 from rlapps.spaces import Floats
 from rlapps.stats.hypervolume import hypervolume_samples, undominated
 from rlapps.tasks.problem import Problem
-from rlapps.tasks.scoring import HYPERVOLUME, Front, Measurement, Sample
+from rlapps.tasks.scoring import HYPERVOLUME, VALIDATION, Front, Measurement, Sample
 
-_LEAST_CHARTING_EPISODES = 8
+_LEAST_PRUNING_EPISODES = 8
 
 
 def front_of(problem: Problem, outcomes: Floats, steerable: bool = True) -> Front:
@@ -29,20 +30,18 @@ def front_of(problem: Problem, outcomes: Floats, steerable: bool = True) -> Fron
 Once = Callable[[Policy, Sample], Measurement]
 
 
-def _outcomes(once: Once, policy: Policy, sample: Sample) -> Floats:
-    assert policy.manifest.trade_off is not None
-    played: Any = [
-        once(policy.aimed(p.aim), sample).outcomes for p in policy.manifest.trade_off.front
-    ]
+def _outcomes(once: Once, policy: Policy, trade_off: TradeOff, sample: Sample) -> Floats:
+    aimed = (policy.with_options({"point": place}) for place in range(len(trade_off.front)))
+    played: Any = [once(each, sample).outcomes for each in aimed]
     return np.stack(played, axis=1)
 
 
-def _charted(once: Once, policy: Policy, sample: Sample) -> tuple[Policy, Floats]:
-    """The policy with only its best points listed, each with what it really earned."""
-    trade_off = policy.manifest.trade_off
-    assert trade_off is not None
-    fewer = min(sample.episodes, max(sample.episodes // 4, _LEAST_CHARTING_EPISODES))
-    outcomes = _outcomes(once, policy, sample._replace(episodes=fewer))
+def _pruned(
+    once: Once, policy: Policy, trade_off: TradeOff, sample: Sample
+) -> tuple[Policy, Floats]:
+    """The policy with only its undominated points listed, each with what it really earned."""
+    fewer = min(sample.episodes, max(sample.episodes // 4, _LEAST_PRUNING_EPISODES))
+    outcomes = _outcomes(once, policy, trade_off, sample._replace(episodes=fewer))
     means = outcomes.mean(axis=0)
     best = undominated(means)
     front = tuple(FrontPoint(values=means[i].tolist(), aim=trade_off.front[i].aim) for i in best)
@@ -58,17 +57,16 @@ def as_scored(problem: Problem, policy: Policy) -> Policy:
     return policy
 
 
-def across_front(
-    once: Once, task: Task, problem: Problem, policy: Policy, sample: Sample, chart: bool
-) -> Measurement:
-    """`once` at the task's weights, with the front beside it. Only validation may `chart`."""
+def across_front(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
+    """The score at the task's weights, with the front beside it if there are several objectives."""
+    once = partial(measure_once, task, problem)
     trade_off, revised, outcomes = policy.manifest.trade_off, None, None
     if trade_off and trade_off.objectives == problem.objectives:
-        if chart:
-            policy, outcomes = _charted(once, policy, sample)
+        if sample.stream == VALIDATION:  # A test must not choose the points that it then scores.
+            policy, outcomes = _pruned(once, policy, trade_off, sample)
             revised = policy
         else:
-            outcomes = _outcomes(once, policy, sample)
+            outcomes = _outcomes(once, policy, trade_off, sample)
     measured = once(as_scored(problem, policy), sample)
     if measured.outcomes is None:
         return measured

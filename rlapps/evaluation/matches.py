@@ -12,7 +12,8 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import checked
-from rlapps.policy.players import GAME, Contest, player_of
+from rlapps.policy.contests import GAME, Contest
+from rlapps.policy.players import player_of
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage, stage
 from rlapps.spaces import Box, Discrete, Floats

@@ -3,31 +3,24 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rlapps.compiled.rng import seeds
 from rlapps.envs.bellman import UnboundedError
-from rlapps.errors import UserError
-from rlapps.evaluation import exact
-from rlapps.evaluation.episodes import play
 from rlapps.evaluation.fronts import across_front
-from rlapps.evaluation.probing import totals_of
 from rlapps.evaluation.scenarios import ONE_SCENARIO, is_one_scenario
 from rlapps.plugin.descriptors import Baseline, Task, load
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import same_meaning
 from rlapps.stats import off_policy
 from rlapps.stats.anytime import with_tail
-from rlapps.stats.intervals import Estimate, exactly, mean_of, student, without_interval
+from rlapps.stats.intervals import Estimate, exactly, student, without_interval
 from rlapps.tasks.problem import Problem
 from rlapps.tasks.scoring import VALIDATION, Measurement, Sample
 
 log = logging.getLogger(__name__)
-
-MAX_EPISODES = 10_000_000
 
 
 def mismatch(
@@ -43,51 +36,13 @@ def mismatch(
     return ""
 
 
-def checked_count(sample: Sample) -> int:
-    if not 1 <= sample.episodes <= MAX_EPISODES:
-        raise UserError(f"The number of episodes must be from 1 to {MAX_EPISODES:,}.")
-    if sample.seed < 0:
-        raise UserError("The seed must not be negative.")
-    return sample.episodes
-
-
 def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
-    once = partial(_measure_once, task, problem)
-    if problem.objectives:
-        measured = across_front(once, task, problem, policy, sample, sample.stream == VALIDATION)
-    else:
-        measured = once(policy, sample)
+    measured = across_front(task, problem, policy, sample)
     if problem.judge or measured.samples is None or sample.stream == VALIDATION:
         return measured
     if not is_one_scenario(problem, policy, measured.samples):
         return measured
-    front = measured.front and replace(measured.front, one_scenario=True)
-    score, certain = without_interval(measured.score.mean), not policy.manifest.explores
-    return replace(measured, score=score, front=front, one_scenario=True, certain=certain)
-
-
-def _measure_once(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
-    count, outcomes = checked_count(sample), None
-    if problem.judge:
-        judged = problem.judge(policy, sample)
-        return replace(judged, metrics=judged.metrics | dict(problem.findings))
-    sign = 1 if task.score.higher_is_better else -1
-    if chain := exact.chain_of(problem, policy):
-        earned, length, timed_out = exact.expectations(problem, chain)
-        score, samples, others = exactly(sign * earned), None, {}
-    else:
-        played = play(problem, policy, seeds(count, sample.stream, sample.seed))
-        outcomes = totals_of(problem, played.measures) if problem.objectives else None
-        samples = played.measures.pop(task.score.measure, sign * played.returns)
-        others = {
-            name: float(totals.mean())
-            for name, totals in played.measures.items()
-            if name not in problem.parts
-        }
-        length, timed_out = float(played.lengths.mean()), float(played.timed_out.mean())
-        score = mean_of(samples)
-    metrics = {task.length_metric: length, "timed_out": timed_out, **others, **problem.findings}
-    return Measurement(score, metrics, samples, outcomes=outcomes)
+    return measured.on_one_scenario(certain=not policy.manifest.explores)
 
 
 def on_one_scenario(*measured: Measurement) -> bool:
@@ -176,13 +131,9 @@ class Evaluation:
         return None
 
     def as_json(self) -> dict[str, Any]:
-        lead, fronts = self.lead, {}
-        if front := self.measured.front:
-            theirs = {name: m.front.as_json() for name, m in self.rivals.items() if m.front}
-            fronts = {"front": front.as_json(), "baseline_fronts": theirs}
+        lead = self.lead
         return {
-            **self.measured.details,
-            **fronts,
+            **self.measured.details_beside(self.rivals),
             "task": self.task.id,
             "score": {"name": self.task.score.name, **self.measured.score._asdict()},
             "metrics": self.measured.metrics,
@@ -201,10 +152,9 @@ class Evaluation:
 
 def evaluation_of(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Evaluation:
     measured = measure(task, problem, policy, sample)
-    front = measured.front
-    rivals = dict(rivals_of(task, problem, sample, bool(front and front.steerable)))
-    words = problem.explain(policy) if problem.explain else "", front.in_words() if front else ""
-    notes = tuple(filter(None, (*words, *problem.notes)))
+    rivals = dict(rivals_of(task, problem, sample, measured.steerable))
+    words = problem.explain(policy) if problem.explain else ""
+    notes = tuple(filter(None, (words, *measured.notes, *problem.notes)))
     return concluded(Evaluation(task, sample, measured, rivals, notes))
 
 

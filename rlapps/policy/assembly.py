@@ -15,9 +15,10 @@ from rlapps.policy.manifest import (
     RequestOption,
     Sampling,
 )
+from rlapps.policy.reading import build_policy
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import PolicySpec, Stage, stage
-from rlapps.policy.team import TeamPolicy, assemble_team
+from rlapps.policy.team import assemble_team
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.spaces import Floats, Space, mask_columns
 from rlapps.spaces.features import Candidates
@@ -75,7 +76,7 @@ def assemble(
         explores=mixed,
         plugins=tuple(sorted({owner.distribution for owner in owners})),
     )
-    return Policy(manifest, tensors)
+    return build_policy(manifest, tensors)
 
 
 def unguarded(problem: PolicySpec, policy: Policy, exactly: bool = True) -> str:
@@ -93,11 +94,10 @@ def unguarded(problem: PolicySpec, policy: Policy, exactly: bool = True) -> str:
         )
         if exactly and not same:
             return guard.call.id
-    members = policy.members if isinstance(policy, TeamPolicy) else {}
     for name, member in problem.members.items():
-        if member.guards and name not in members:
+        if member.guards and name not in policy.members:
             return member.guards[0].call.id
-        if member.guards and (lost := unguarded(member, members[name], exactly)):
+        if member.guards and (lost := unguarded(member, policy.members[name], exactly)):
             return lost
     return ""
 

@@ -11,7 +11,6 @@ from rlapps.policy.heads import Chooser
 from rlapps.policy.linear import SparseTable, Table
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.policy.team import TeamPolicy
 from rlapps.spaces import Composite, Discrete, MultiDiscrete, Space
 
 
@@ -45,7 +44,7 @@ def to_csv(policy: Policy) -> bytes:
     """A team's tables follow one another, each with its header and its member's name."""
     out = io.StringIO()
     writer = csv.writer(out)
-    if isinstance(policy, TeamPolicy):
+    if policy.members:
         for name in policy.members:
             for number, row in enumerate(_rows(policy.member(name))):
                 writer.writerow([_text(name) if number else "member", *row])

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlapps.policy.heads import Chooser
 from rlapps.policy.manifest import BanditHead
-from rlapps.spaces import Booleans, Floats
+from rlapps.spaces import Booleans, Floats, Space
 
 _GRID = np.linspace(0, 1, 49)[:, None, None]
 _CELLS_AT_ONCE = 4000
@@ -61,6 +61,10 @@ class Explorer(Chooser):
     """Its scores have a last axis of two: the mean and the deviation. Greedily, the mean wins."""
 
     head: BanditHead
+
+    def __init__(self, head: BanditHead, actions: Space) -> None:
+        super().__init__(head, actions)
+        self.shape = (self.width, 2)
 
     def greedy(self, scores: Floats, masks: Booleans | None) -> Any:
         return super().greedy(scores[..., 0], masks)

@@ -1,16 +1,16 @@
 """From the last operation's scores to an action that is legal and in range."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rlapps.policy.manifest import BanditHead, ContinuousHead, DiscreteHead
 from rlapps.spaces import Booleans, Box, Floats, Space
-from rlapps.spaces.features import Candidates
 
 
 def drawn(probs: Any, rng: np.random.Generator) -> Any:
-    """One column for each row, by that row's chances."""
+    """One column for each row, by that row's probabilities."""
     totals = probs.cumsum(axis=1)
     return (totals > rng.random((len(probs), 1)) * totals[:, -1:]).argmax(axis=1)
 
@@ -25,8 +25,11 @@ class Chooser:
         ends = np.cumsum(sizes).tolist()
         self.head, self.width = head, ends[-1]
         self.segments = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-        if isinstance(actions, Candidates):  # A request brings as many as it likes.
+        self.shape: tuple[int, ...] = (self.width,)  # Of the scores for one row.
+        self.no_mask = ""  # Why a request may bring none.
+        if actions.offered:  # A request brings as many as it likes.
             self.segments = [slice(0, None)]
+            self.no_mask = "send only the candidates that may be chosen"
 
     def greedy(self, scores: Floats, masks: Booleans | None) -> Any:
         """Columns of actions, for one row or for a batch."""
@@ -95,8 +98,12 @@ class ActionScale:
 class Scaler:
     """Gives a continuous action in the environment's own units."""
 
+    segments: Sequence[slice] = ()
+    no_mask = "this policy's actions are continuous"
+
     def __init__(self, head: ContinuousHead, actions: Space) -> None:
         self.head, self.scale, self.width = head, ActionScale(actions), len(actions.columns.sizes)
+        self.shape = (self.width,)
         if len(head.noise) != self.width:
             raise ValueError("the head does not have a noise level for each action")
 

@@ -30,7 +30,7 @@ class DiscreteHead(_Record):
 
     kind: Literal["discrete"] = "discrete"
     scores: Literal["logits", "values", "probabilities"]
-    epsilon: float = Field(0.05, ge=0, le=1)  # For values: the chance of a random legal action.
+    epsilon: float = Field(0.05, ge=0, le=1)  # For values: how often it acts at random.
 
 
 class ContinuousHead(_Record):

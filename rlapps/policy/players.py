@@ -1,34 +1,22 @@
 """A game's policy: the operation that is its rules, any that judge positions, then a player."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rlapps.envs.game import CHANCE, OVER, Game, Moves, States
 from rlapps.errors import UserError
-from rlapps.policy.assembly import assemble
-from rlapps.policy.deliberation import Answer, checked_options
-from rlapps.policy.manifest import DiscreteHead, Manifest, RequestOption, Sampling
+from rlapps.policy.decisions import Decision, map_batch
+from rlapps.policy.manifest import DiscreteHead, Manifest
+from rlapps.policy.options import IntegerOptions
 from rlapps.policy.runtime import Policy
-from rlapps.policy.spec import PolicySpec, Stage, stage
-from rlapps.spaces import Discrete, Floats, Integers
+from rlapps.spaces import Floats, Integers, Notation
+from rlapps.spaces.schemas import NULL, RequestField
 
-GAME = "a two-player game"
 MAX_POSITIONS = 1000
 _CAPS_IN_A_BATCH, _LISTED = 100, 5
-
-
-@dataclass(frozen=True, eq=False)
-class Contest:
-    """What a problem offers as "a two-player game"."""
-
-    game: Game
-    rules: Stage  # The operation that builds the game.
-    opponent: Callable[[], Policy]  # For learning against a fixed one.
-    plies: int  # How many moves an opening has.
 
 
 class Weighed(NamedTuple):
@@ -47,6 +35,7 @@ class Player(ABC):
     draws = False  # Whether `weigh` uses its generator, chance in the game apart.
 
     def bind(self, operations: Sequence[Any], manifest: Manifest) -> None:
+        """Take the operations before it. It runs them itself, as often as it needs."""
         self.game, *self.operations = operations
         if not (isinstance(self.game, Game) and isinstance(manifest.head, DiscreteHead)):
             raise ValueError("a player needs a game as its first operation, and a discrete head")
@@ -78,7 +67,7 @@ class Player(ABC):
         return places, probs[places]
 
     def checked(self, options: Mapping[str, int] | None) -> dict[str, int]:
-        return checked_options(self.manifest, options)
+        return IntegerOptions(self.manifest.options).checked(options)
 
     def moves(
         self, states: States, rng: np.random.Generator, options: Mapping[str, int] | None = None
@@ -101,19 +90,19 @@ class Player(ABC):
         return state
 
     def answer(
-        self, questions: Sequence[Any], options: Mapping[str, int], rng: np.random.Generator | None
-    ) -> list[Answer]:
-        if len(questions) > MAX_POSITIONS:
+        self, positions: Sequence[Any], options: Mapping[str, int], rng: np.random.Generator | None
+    ) -> list[Decision]:
+        if len(positions) > MAX_POSITIONS:
             raise UserError(f"A batch holds at most {MAX_POSITIONS:,} positions. Split this one.")
         for name, value in options.items():
-            if len(questions) * value > (
+            if len(positions) * value > (
                 most := _CAPS_IN_A_BATCH * self.manifest.options[name].high
             ):
                 raise UserError(f"A batch has at most {most:,} of {name} in all. Split this one.")
-        if len(questions) > 1 and (self.draws or self.game.has_chance):
+        if len(positions) > 1 and (self.draws or self.game.has_chance):
             # With a generator each, an answer does not depend on the rest of its batch.
-            return [self.answer([question], options, rng)[0] for question in questions]
-        states = np.array(questions)
+            return [self.answer([position], options, rng)[0] for position in positions]
+        states = np.array(positions)
         weighed = self.weigh(states, options, rng or np.random.default_rng(0))
         places, probs = self._picked(weighed, rng)
         answers = []
@@ -126,7 +115,7 @@ class Player(ABC):
             move, code = info.pop("move"), int(weighed.moves.codes[place])
             info["position"] = self.game.position_text(self.game.after(state, code))
             info["moves"] = [self._described(state, weighed, other) for other in ranked]
-            answers.append(Answer(move, float(probs[i]), info))
+            answers.append(Decision(move, float(probs[i]), None).with_info(info))
         return answers
 
     def _described(self, state: Any, weighed: Weighed, place: int) -> dict[str, Any]:
@@ -151,29 +140,69 @@ class Chooses(Player):
         return Weighed(moves, scores, {"value": scores} if self.head.scores == "values" else {})
 
 
-def game_policy(
-    problem: PolicySpec,
-    stages: Sequence[Stage],
-    head: DiscreteHead,
-    *,
-    mixed: Sampling = False,
-    options: Mapping[str, RequestOption] | None = None,
-) -> Policy:
-    """A policy for a game's problem. The last of the `stages` is a Player."""
-    contest: Contest = problem.offers[GAME]
-    slots = Discrete(n=contest.game.slots)
-    stages = [contest.rules, *stages]
-    return assemble(problem, stages, head, mixed=mixed, choices=slots, options=options)
+class GamePolicy(Policy):
+    """Observations and actions are text in the game's notation, which its Player reads."""
+
+    slow = informs = True
+
+    @property
+    def player(self) -> Player:
+        player: Player = self.operations[-1]
+        return player
+
+    def _validate(self) -> None:
+        if not isinstance(self.actions, Notation):
+            raise ValueError("only one of its spaces is in a notation")
+        self.player.bind(self.operations[:-1], self.manifest)
+        # This also compiles its search, before any request waits for it.
+        least = {name: option.low for name, option in self.manifest.options.items()}
+        self.act(self.observations.decode(()), options=least, explore=False)
+
+    def dry_run(self, observation: Floats) -> None:
+        """A position has no row, and it has made a move already."""
+
+    def with_options(self, options: Mapping[str, Any]) -> Self:
+        other = self.amended(**self.options.changes(options))  # Its player holds the manifest.
+        other.name = self.name
+        return other
+
+    def request_fields(self) -> dict[str, RequestField]:
+        return {"state": RequestField(NULL), "options": self.options.field()}
+
+    def act(
+        self, observation: Any = None, mask: Any = None, state: Any = None, **shared: Any
+    ) -> Decision:
+        _refuse(mask=mask, state=state)
+        return self.act_batch([observation], **shared)[0]
+
+    def act_batch(
+        self,
+        observations: Sequence[Any],
+        masks: Sequence[Any] | None = None,
+        states: Sequence[Any] | None = None,
+        *,
+        candidates: Sequence[Any] | None = None,
+        options: Mapping[str, Any] | None = None,
+        explore: bool | None = None,
+        start: bool = False,
+        rng: np.random.Generator | None = None,
+    ) -> list[Decision]:
+        _refuse(masks=masks, states=states, candidates=candidates)
+        chosen, read = self.player.checked(options), self.player.read
+        alone = len(observations) == 1
+        positions = [read(observations[0])] if alone else map_batch(read, observations, {})
+        rng = (rng or np.random.default_rng()) if self.manifest.samples(explore) else None
+        return self.player.answer(positions, chosen, rng) if positions else []
 
 
-def random_player(problem: PolicySpec) -> Policy:
-    """A policy that takes any legal move with equal probability."""
-    head = DiscreteHead(scores="probabilities")
-    return game_policy(problem, [stage("game-choice")], head, mixed=True)
+def _refuse(**fields: Any) -> None:
+    for name, value in fields.items():
+        if value is not None:
+            raise UserError(f"{name} does not apply: this policy knows the rules of its game.")
 
 
 def player_of(policy: Policy) -> Player:
     """The part of a game's policy that weighs moves."""
-    if not isinstance(policy.deliberator, Player):
+    if not isinstance(policy, GamePolicy):
         raise UserError(f"{policy.name or 'This policy'} does not play a two-player game.")
-    return policy.deliberator
+    return policy.player

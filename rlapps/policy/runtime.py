@@ -1,8 +1,9 @@
-"""Running a policy with numpy alone."""
+"""The one interface of all policies, and its plain case: operations, then a head, in numpy."""
 
 import math
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
@@ -10,25 +11,26 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.envs.pairs import Pairs
-from rlapps.errors import MissingExtraError, UserError
+from rlapps.errors import UserError
 from rlapps.files import write_atomically
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.policy import file
-from rlapps.policy.checks import checked_mask, checked_offer, checked_state
-from rlapps.policy.decisions import Decision as Decision
-from rlapps.policy.decisions import Decisions as Decisions
-from rlapps.policy.decisions import Informed
-from rlapps.policy.deliberation import Deliberator, checked_options, deliberate
+from rlapps.policy.decisions import Decision, Decisions, faulty, map_batch, require_finite
 from rlapps.policy.exploring import Explorer
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import Manifest
-from rlapps.policy.rehearsal import faulty, rehearse, require_finite
-from rlapps.policy.trade_offs import steered
-from rlapps.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns
-from rlapps.spaces.features import Candidates, Offer, side_by_side
-from rlapps.spaces.notation import Notation
+from rlapps.policy.masks import Masking
+from rlapps.policy.options import options_of
+from rlapps.spaces import LARGEST, Booleans, Floats, Space, example_row, numbers
+from rlapps.spaces.base import Offer
+from rlapps.spaces.features import side_by_side
+from rlapps.spaces.schemas import NULL, RequestField, array_schema
+
+_HEADS: dict[str, Any] = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
+
+# One checked observation, with its mask, its state and its candidates.
+_Request = tuple[Floats, Booleans | None, Floats | None, Offer | None]
 
 
 @runtime_checkable
@@ -54,50 +56,59 @@ class Remembering(Protocol):
 class Policy:
     """A manifest and its arrays. It keeps no state of its own, so threads can share one."""
 
+    name = ""  # "name:version" from the registry, or a file's stem.
+    slow = False  # Whether a decision may take so long that a server should make it in a thread.
+    informs = False  # Whether its decisions have an `info`.
+    members: Mapping[str, "Policy"] = {}  # A team's.
+
     def __init__(self, manifest: Manifest, tensors: Mapping[str, NDArray[Any]]) -> None:
         self.manifest, self.tensors = manifest, tensors
-        self.name = ""  # "name:version" from the registry, or a file's stem.
         self.observations, self.actions = manifest.observations, manifest.actions
-        built, count = [*map(self._build, range(len(manifest.calls)))], len(manifest.operations)
-        if manifest.trade_off:
-            built = steered(built, manifest.trade_off)
+        self.options, count = options_of(manifest), len(manifest.operations)
+        built = self.options.applied([*map(self._build, range(len(manifest.calls)))])
         self.operations, self.finishing = built[:count], built[count:]
         self._reads = manifest.reads
         self._stops = sorted({0, count, *(stop for pair in self._reads for stop in pair)})
         if len(self._reads) != len(self.finishing) or self._stops[-1] > count:
             raise ValueError("its finishing operations read what it does not have")
-        kind: Any = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
         head, choices = manifest.head, manifest.choices or self.actions
-        self.head: Chooser | Scaler = kind[head.kind](head, choices)
-        self.stored_mask: Booleans | Pairs | None = self._stored_mask()
-        self.mask_columns = mask_columns(self.observations) if manifest.mask == "observed" else None
-        self.slots: dict[int, slice] = {}
+        self.head: Chooser | Scaler = _HEADS[head.kind](head, choices)
+        self.masking = Masking(manifest, tensors, self.head)
+        self.stored_mask, self.mask_columns = self.masking.stored, self.masking.columns
+        self.slots: dict[int, slice] = {}  # By operation, its part of the state.
         self.first_state = np.zeros(0)
         for index, operation in enumerate(self.operations):
             if isinstance(operation, Remembering):
-                first, self.first_state = (
-                    len(self.first_state),
-                    np.append(self.first_state, operation.initial_state),
-                )
+                first = len(self.first_state)
+                self.first_state = np.append(self.first_state, operation.initial_state)
                 self.slots[index] = slice(first, len(self.first_state))
-        self._telling = [index for index in self.slots if hasattr(self.operations[index], "info")]
+        self._informing = [index for index in self.slots if hasattr(self.operations[index], "info")]
+        self.informs |= bool(self._informing)
         self._rng: np.random.Generator | None = None
-        self._plain = not (self.slots or self.finishing or isinstance(self.actions, Candidates))
-        self.deliberator: Deliberator | None = None
-        if isinstance(self.observations, Notation):
-            self.deliberator = self.operations[-1]
-            self.operations[-1].bind(self.operations[:-1], manifest)
-        self._try_out()
+        self._plain = not (self.slots or self.finishing or self.actions.offered)
+        self._validate()
 
-    @property
-    def slow(self) -> bool:
-        """Whether a decision may take so long that a server should make it in a thread."""
-        return self.deliberator is not None
+    def _validate(self) -> None:
+        row = self.actions.example_inputs(example_row(self.observations))
+        scores, _ = self.scores(row[None], self.initial_states(1))
+        if scores.shape != (1, *self.head.shape):
+            raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.width}")
 
-    @property
-    def informs(self) -> bool:
-        """Whether its decisions have an `info`."""
-        return self.deliberator is not None or bool(self._telling)
+    def dry_run(self, observation: Floats) -> None:
+        """Two steps from this row, the first greedy and the second not. A fault raises."""
+        manifest, columns = self.manifest, self.actions.columns
+        if manifest.choices and not manifest.finishing:
+            picked, (low, high) = manifest.choices.columns, columns.accepted
+            outside = (picked.accepted[0] < low) | (picked.accepted[1] > high)
+            if outside[np.isfinite(picked.high - picked.low)].any():
+                raise ValueError("nothing turns its choices into actions")
+        rows, states = self.actions.example_inputs(observation)[None], self.initial_states(1)
+        for rng in (None, np.random.default_rng(0)):
+            actions, _, states = self.decide(rows, None, states, rng)
+            if actions.shape != (1, len(columns.sizes)):
+                raise ValueError("its operations give actions that do not fit its space")
+            if states is not None:
+                self.check_state(states[0])
 
     def member(self, name: str) -> "Policy":
         """The policy of one member of a team, by itself."""
@@ -117,55 +128,6 @@ class Policy:
         build = load(host().operations[f"{call.id}@{call.version}"].build)
         return build(**call.config, **self.arrays_at(index))
 
-    def _stored_mask(self) -> Booleans | Pairs | None:
-        if self.manifest.mask != "stored":
-            return None
-        tensors, width = self.tensors, self.head.width
-        mask: Booleans | Pairs
-        if "mask" in tensors:
-            mask = tensors["mask"]
-            sound = mask.dtype == np.bool_ and bool(mask.any(axis=1).all())
-        else:
-            mask, sound = (
-                Pairs(tensors["mask.offsets"], tensors["mask.actions"], width).checked(),
-                True,
-            )
-        space = self.observations
-        if not (sound and isinstance(space, Discrete) and mask.shape == (space.n, width)):
-            raise ValueError("its stored mask does not fit its spaces")
-        return mask
-
-    def _try_out(self) -> None:
-        row = example_row(self.observations)
-        if self.deliberator:  # This also compiles its search, before any request waits for it.
-            least = {name: option.low for name, option in self.manifest.options.items()}
-            self.act(self.observations.decode(row), options=least, explore=False)
-            return
-        if isinstance(self.actions, Candidates):
-            row = np.append(row, np.tile(self.actions.features.example, self.actions.slots))
-        scores, _ = self.scores(row[None], self.initial_states(1))
-        if scores.shape != (1, self.head.width, *[2] * isinstance(self.head, Explorer)):
-            raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.width}")
-        observed = row[self.mask_columns or slice(0)]
-        if self.manifest.mask == "observed" and len(observed) != self.head.width:
-            raise ValueError("its observations hold no mask that fits its actions")
-
-    @staticmethod
-    def read(path: Path) -> "Policy":
-        manifest, tensors = file.read(path)
-        kind = load("rlapps.policy.team:TeamPolicy") if manifest.head.kind == "team" else Policy
-        try:
-            policy: Policy = kind(manifest, tensors)
-            rehearse(policy)
-        except MissingExtraError:
-            raise
-        except UserError as error:
-            raise UserError(f"{path} cannot be used: {error}") from error
-        except Exception as error:  # Its operations may fail in any way on arrays that do not fit.
-            raise file.damaged(path, f"{type(error).__name__}: {str(error)[:300]}") from error
-        policy.name = path.stem
-        return policy
-
     def to_bytes(self) -> bytes:
         return file.to_bytes(self.manifest, self.tensors)
 
@@ -178,24 +140,20 @@ class Policy:
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         """The same policy, with a request's options as its defaults."""
-        if trade_off := self.manifest.trade_off:
-            return self.aimed(trade_off.aim_for(options))
-        declared = {
-            name: self.manifest.options[name].model_copy(update={"default": value})
-            for name, value in checked_options(self.manifest, options).items()
-        }
-        other = self.amended(options=declared)
-        other.name = self.name
+        if not (changes := self.options.changes(options)):
+            return self
+        other = copy(self)
+        other.manifest = self.manifest.model_copy(update=changes)
+        other.options = options_of(other.manifest)
+        other.operations = other.options.applied(self.operations)
+        other.finishing = other.options.applied(self.finishing)
         return other
 
-    def aimed(self, aim: Sequence[float]) -> Self:
-        """At another trade-off. It shares the operations that do not depend on that."""
-        assert self.manifest.trade_off is not None
-        other, trade_off = copy(self), self.manifest.trade_off.aimed(aim)
-        other.manifest = self.manifest.model_copy(update={"trade_off": trade_off})
-        other.operations = steered(self.operations, trade_off)
-        other.finishing = steered(self.finishing, trade_off)
-        return other
+    def request_fields(self) -> dict[str, RequestField]:
+        """What a request holds for it, beside the observation and any candidates."""
+        array = array_schema({"type": "number"}, len(self.first_state))
+        state = RequestField({"anyOf": [array, NULL]} if self.slots else NULL)
+        return {"state": state, **self.masking.request_fields(), "options": self.options.field()}
 
     def initial_state(self) -> list[float] | None:
         """The state at the start of an episode; None for a policy with no memory."""
@@ -214,13 +172,9 @@ class Policy:
         rng: np.random.Generator | None = None,
     ) -> Decision:
         """Check one observation and decide. `explore=None` means the policy's own default."""
-        if self.deliberator is not None:
-            others = {"mask": mask, "state": state, "candidates": candidates}
-            return deliberate(
-                self.deliberator, self.manifest, [observation], options, explore, rng, others
-            )[0]
-        if options is not None and self.manifest.trade_off:
-            return self.with_options(options).act(
+        if options is not None:
+            act = self.with_options(options).act
+            return act(
                 observation,
                 mask,
                 state,
@@ -229,14 +183,12 @@ class Policy:
                 start=start,
                 rng=rng,
             )
-        if options is not None:
-            checked_options(self.manifest, options)
-        row = self._row(observation, start)
-        legal = checked_mask(self, row, mask)
         explore = self.manifest.samples(explore)
         if explore or not self._plain or state is not None or candidates is not None:
-            memory, offer = checked_state(self, state, start), checked_offer(self, candidates)
-            return self._finish([row], [legal], [memory], [offer], explore, rng)[0]
+            request = self._checked(start, observation, mask, state, candidates)
+            return self._answer([request], explore, rng)[0]
+        row = self._row(observation, start)
+        legal = self.masking.checked(row, mask)
         try:
             for operation in self.operations:
                 row = operation(row)
@@ -247,7 +199,7 @@ class Policy:
         except UserError:
             raise
         except Exception as error:
-            raise faulty(self, error) from error
+            raise faulty(self.name, error) from error
 
     def act_batch(
         self,
@@ -262,47 +214,52 @@ class Policy:
         rng: np.random.Generator | None = None,
     ) -> list[Decision]:
         """`act` for many observations, with a mask, a state and candidates for each."""
-        if self.deliberator is not None:
-            others = {"masks": masks, "states": states, "candidates": candidates}
-            return deliberate(
-                self.deliberator, self.manifest, observations, options, explore, rng, others
-            )
-        if options is not None and self.manifest.trade_off:
-            return self.with_options(options).act_batch(
-                observations,
-                masks,
-                states,
-                candidates=candidates,
-                explore=explore,
-                start=start,
-                rng=rng,
-            )
-        checked_options(self.manifest, options)
-        count = len(observations)
-        for name, given in (("masks", masks), ("states", states), ("candidate lists", candidates)):
-            if given is not None and len(given) != count:
-                raise UserError(f"There are {len(given)} {name} for {count} observations.")
-        rows, legal, memories, offers = [], [], [], []
-        for i, observation in enumerate(observations):
-            try:
-                rows.append(self._row(observation, start))
-                legal.append(checked_mask(self, rows[i], None if masks is None else masks[i]))
-                memories.append(checked_state(self, None if states is None else states[i], start))
-                offers.append(checked_offer(self, None if candidates is None else candidates[i]))
-            except UserError as error:
-                raise UserError(f"In item {i} of the batch: {error}") from None
-        sampling = self.manifest.samples(explore)
-        return self._finish(rows, legal, memories, offers, sampling, rng) if count else []
+        policy = self if options is None else self.with_options(options)
+        beside = {"masks": masks, "states": states, "candidate lists": candidates}
+        requests = map_batch(partial(policy._checked, start), observations, beside)
+        return policy._answer(requests, self.manifest.samples(explore), rng) if requests else []
 
-    def _finish(
-        self,
-        rows: list[Floats],
-        masks: list[Booleans | None],
-        states: list[Floats | None],
-        offers: list[Offer | None],
-        explore: bool,
-        rng: np.random.Generator | None,
+    def _row(self, observation: Any, start: bool) -> Floats:
+        if observation is None and start and self.manifest.opening is not None:
+            return np.array(self.manifest.opening)
+        return self.observations.encode(observation)
+
+    def _checked(
+        self, start: bool, observation: Any, mask: Any, state: Any, candidates: Any
+    ) -> _Request:
+        row = self._row(observation, start)
+        legal, memory = self.masking.checked(row, mask), self._checked_state(state, start)
+        return row, legal, memory, self.actions.offer(candidates)
+
+    def _checked_state(self, state: Any, start: bool) -> Floats | None:
+        if not self.slots:
+            if state is not None:
+                raise UserError("state does not apply: this policy has no memory.")
+            return None
+        if start != (state is None):
+            raise UserError(
+                "state and start exclude each other."
+                if start
+                else "state is missing: this policy has memory. Send back the state from its "
+                "last decision, or set start to true at the start of an episode."
+            )
+        if start:
+            return self.first_state
+        memory = numbers(state, self.first_state.shape, "state")
+        if not (abs(memory) <= LARGEST).all():
+            raise UserError("state holds a number that is not finite.")
+        self.check_state(memory)
+        return memory
+
+    def check_state(self, state: Floats) -> None:
+        """Raise UserError for one that its operations cannot have made."""
+        for index, slot in self.slots.items():
+            self.operations[index].check(state[slot], self.observations)
+
+    def _answer(
+        self, requests: list[_Request], explore: bool, rng: np.random.Generator | None
     ) -> list[Decision]:
+        rows, masks, states, offers = zip(*requests, strict=True)
         if explore and rng is None:
             rng = self._rng = self._rng or np.random.default_rng()
         legal = None
@@ -325,22 +282,16 @@ class Policy:
                 )
                 for i, offer in enumerate(offers)
             ]
-            return [*map(self._informed, decisions)] if self._telling else decisions
+            return [*map(self._with_info, decisions)] if self._informing else decisions
         except UserError:
             raise
         except Exception as error:
-            raise faulty(self, error) from error
+            raise faulty(self.name, error) from error
 
-    def _informed(self, decision: Decision) -> Decision:
-        informed, state = Informed(*decision), np.array(decision.state)
-        parts = (self.operations[index].info(state[self.slots[index]]) for index in self._telling)
-        informed.told = {key: value for part in parts for key, value in part.items()}
-        return informed
-
-    def _row(self, observation: Any, start: bool) -> Floats:
-        if observation is None and start and self.manifest.opening is not None:
-            return np.array(self.manifest.opening)
-        return self.observations.encode(observation)
+    def _with_info(self, decision: Decision) -> Decision:
+        state = np.array(decision.state)
+        parts = (self.operations[index].info(state[self.slots[index]]) for index in self._informing)
+        return decision.with_info({key: value for part in parts for key, value in part.items()})
 
     # What follows takes batches in flat form, and checks nothing.
 
@@ -407,24 +358,9 @@ class Policy:
                 probabilities = None
         return Decisions(self._commit(choices, after, states), probabilities, states)
 
-    def own_mask(self, rows: Floats) -> Booleans | None:
-        """What follows from the observation, for one row or for a batch."""
-        mask: Booleans | None = None
-        if self.mask_columns:
-            mask = rows[..., self.mask_columns] != 0
-        elif self.stored_mask is not None:
-            mask = self.stored_mask[rows[..., 0].astype(np.int64)]
-        return mask
-
     def legal(self, rows: Floats, masks: Booleans | None) -> Booleans | None:
         """A problem's masks, narrowed by the policy's own."""
-        if (legal := self.own_mask(rows)) is None:
-            return masks
-        if masks is None:  # An episode's last observation may allow nothing.
-            legal = legal | ~legal.any(axis=1, keepdims=True)
-        if masks is not None and not (legal := legal & masks).any(axis=1).all():
-            raise UserError("The task and the policy's own mask have no legal action in common.")
-        return legal
+        return self.masking.legal(rows, masks)
 
     def __repr__(self) -> str:
         return f"<Policy {self.name}>" if self.name else "<Policy>"

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -11,18 +12,17 @@ from numpy.typing import NDArray
 
 from rlapps.errors import UserError, unknown
 from rlapps.plugin.host import host
-from rlapps.policy.checks import checked_offer
-from rlapps.policy.decisions import Decision, Decisions, Informed
-from rlapps.policy.deliberation import checked_options
+from rlapps.policy.decisions import Decision, Decisions, faulty, located, map_batch, require_finite
 from rlapps.policy.manifest import Manifest, OperationCall, Role, TeamHead
-from rlapps.policy.rehearsal import faulty, require_finite
+from rlapps.policy.options import options_of
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import PolicySpec
 from rlapps.spaces import Booleans, Floats, Integers, mask_columns
 from rlapps.spaces.nested import ACTS, Team, columns_at, layout_of, slices_of
+from rlapps.spaces.schemas import NULL, RequestField, object_schema
 
 
-def needs_mask(member: Policy) -> bool:
+def _needs_mask(member: Policy) -> bool:
     """Whether a request to the team must bring a mask for this member."""
     return member.manifest.mask == "required" and not mask_columns(member.observations)
 
@@ -59,7 +59,7 @@ def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamP
         operations=tuple(calls),
         finishing=tuple(guard.call for guard in problem.guards),
         head=TeamHead(roles=tuple(roles)),
-        mask="required" if any(map(needs_mask, members)) else "none",
+        mask="required" if any(map(_needs_mask, members)) else "none",
         explores="always" if sampling == {"always"} else any(sampling),
         plugins=tuple(sorted(plugins | {owner.distribution for owner in owners})),
     )
@@ -68,14 +68,14 @@ def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamP
 
 def members_of(policy: Policy) -> Mapping[str, Policy]:
     """To build another team from, which gets the team's guards anew."""
-    if not isinstance(policy, TeamPolicy):
+    if not policy.members:
         raise UserError(f"{policy.name or 'This policy'} is not a team, so it has no members.")
     for name, member in policy.members.items():
         member.name = f"{policy.name} {name}".strip()
     return policy.members
 
 
-class _Twins(NamedTuple):
+class _Group(NamedTuple):
     """Members with the same policy, who decide in one batch. The rest are their columns."""
 
     policy: Policy
@@ -94,6 +94,7 @@ class TeamPolicy(Policy):
 
     observations: Team
     actions: Team
+    informs = True
 
     def __init__(self, manifest: Manifest, tensors: Mapping[str, NDArray[Any]]) -> None:
         seen, done, head = manifest.observations, manifest.actions, manifest.head
@@ -101,9 +102,9 @@ class TeamPolicy(Policy):
             raise ValueError("a team needs a team's spaces")
         if (seen.of, done.of, seen.keys) != ("observations", "actions", done.keys):
             raise ValueError("its observations and actions are not of the same members")
-        self.manifest, self.tensors, self.name = manifest, tensors, ""
+        self.manifest, self.tensors, self.options = manifest, tensors, options_of(manifest)
         self.observations, self.actions = seen, done
-        self.stored_mask = self.mask_columns = self.deliberator = None
+        self.operations, self.stored_mask, self.mask_columns = [], None, None  # Members have those.
         # A greedy member stays so beside one that samples by default.
         mixed = any(role.explores for role in head.roles)
         self.members = {
@@ -119,8 +120,8 @@ class TeamPolicy(Policy):
                 role.model_dump_json(), layout_of(seen.parts[i]), layout_of(done.parts[i])
             ].append(i)
         places = seen.places, done.places, done.mask_places, slots
-        self._twins = [
-            _Twins(
+        self._groups = [
+            _Group(
                 self.members[seen.keys[them[0]]],
                 seen.statuses.start + np.array(them),
                 *(columns_at(own, them) for own in places),
@@ -166,9 +167,21 @@ class TeamPolicy(Policy):
             )
         return members_of(self)[str(name)]
 
-    @property
-    def informs(self) -> bool:
-        return True
+    def request_fields(self) -> dict[str, RequestField]:
+        theirs = {name: member.request_fields() for name, member in self.members.items()}
+        states = object_schema({name: own["state"].schema for name, own in theirs.items()}, [])
+        masks = {name: own.get("mask", RequestField(NULL)) for name, own in theirs.items()}
+        schema = object_schema({name: mask.schema for name, mask in masks.items()}, [])
+        needed = {name: mask.example for name, mask in masks.items() if mask.required}
+        return {
+            "state": RequestField({"anyOf": [states, NULL]}),
+            "mask": RequestField(schema, bool(needed), needed or None),
+            "options": self.options.field(),
+        }
+
+    def check_state(self, state: Floats) -> None:
+        for i, slot in self.slots.items():
+            self.members[self.observations.keys[i]].check_state(state[slot])
 
     def initial_state(self) -> Any:
         return {name: p.initial_state() for name, p in self.members.items() if p.slots} or None
@@ -186,8 +199,8 @@ class TeamPolicy(Policy):
         rng: np.random.Generator | None = None,
     ) -> Decision:
         """With `start`, the members that have no `state` begin, so that one can join late."""
-        checked_options(self.manifest, options)
-        checked_offer(self, candidates)
+        self.options.changes({} if options is None else options)
+        self.actions.offer(candidates)
         asked = self.observations.by_name(observation, "observation")
         if not asked:
             raise UserError(f"observation is empty, but must be {self.observations.describe()}.")
@@ -203,7 +216,7 @@ class TeamPolicy(Policy):
                 begins = start and memory is None
                 made[key] = member.act(own, legal, memory, explore=explore, start=begins, rng=rng)
             except UserError as error:
-                raise type(error)(f"For {key}: {error}") from error.__cause__
+                raise located(f"For {key}", error) from error.__cause__
         probs: dict[Any, Any] = {key: its.probability for key, its in made.items()}
         memories: Any = {key: its.state for key, its in made.items() if its.state is not None}
         actions = {key: its.action for key, its in made.items()}
@@ -215,17 +228,13 @@ class TeamPolicy(Policy):
             except UserError:
                 raise
             except Exception as error:
-                raise faulty(self, error) from error
+                raise faulty(self.name, error) from error
             actions = {key: allowed[str(key)] for key in actions}
             if self.manifest.samples(explore):  # Several choices may come to the same actions.
                 probs = dict.fromkeys(probs)
-        decision = Informed(
-            actions,
-            None if None in probs.values() else math.prod(probs.values()),
-            memories if self.slots else None,
-        )
-        decision.told = {"probabilities": probs}
-        return decision
+        joint = None if None in probs.values() else math.prod(probs.values())
+        decision = Decision(actions, joint, memories if self.slots else None)
+        return decision.with_info({"probabilities": probs})
 
     def act_batch(
         self,
@@ -236,20 +245,12 @@ class TeamPolicy(Policy):
         candidates: Sequence[Any] | None = None,
         **shared: Any,
     ) -> list[Decision]:
-        checked_offer(self, candidates)
-        decisions = []
-        for name, given in (("masks", masks), ("states", states)):
-            if given is not None and len(given) != len(observations):
-                raise UserError(
-                    f"There are {len(given)} {name} for {len(observations)} observations."
-                )
-        for i, observation in enumerate(observations):
-            own = (None if given is None else given[i] for given in (masks, states))
-            try:
-                decisions.append(self.act(observation, *own, **shared))
-            except UserError as error:
-                raise type(error)(f"In item {i} of the batch: {error}") from error.__cause__
-        return decisions
+        self.actions.offer(candidates)
+        beside = {"masks": masks, "states": states}
+        return map_batch(partial(self.act, **shared), observations, beside)
+
+    def legal(self, rows: Floats, masks: Booleans | None) -> Booleans | None:
+        return masks
 
     def scores(self, rows: Floats, states: Floats | None = None) -> tuple[Floats, Floats | None]:
         """Every member's in turn, whether it acts or not."""
@@ -273,20 +274,20 @@ class TeamPolicy(Policy):
         """A member that is out takes a blank action, and forgets."""
         actions = np.tile(self._blank, (len(rows), 1))
         joint, known, following = np.ones(len(rows)), True, self.initial_states(len(rows))
-        for twins in self._twins:
-            env_ids, which = np.nonzero(rows[:, twins.statuses] == ACTS)
+        for group in self._groups:
+            env_ids, which = np.nonzero(rows[:, group.statuses] == ACTS)
             if not len(env_ids):
                 continue
-            policy, at = twins.policy, env_ids[:, None]
+            policy, at = group.policy, env_ids[:, None]
             made = policy.decide(
-                rows[at, twins.observations[which]],
-                masks[at, twins.masks[which]] if masks is not None and twins.masks.size else None,
-                states[at, twins.states[which]] if states is not None and policy.slots else None,
+                rows[at, group.observations[which]],
+                masks[at, group.masks[which]] if masks is not None and group.masks.size else None,
+                states[at, group.states[which]] if states is not None and policy.slots else None,
                 rng if policy.manifest.explores else None,
             )
-            actions[at, twins.actions[which]] = made.actions
+            actions[at, group.actions[which]] = made.actions
             if following is not None and policy.slots:
-                following[at, twins.states[which]] = made.states
+                following[at, group.states[which]] = made.states
             if made.probabilities is None:
                 known = False
             else:

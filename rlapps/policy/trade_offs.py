@@ -1,17 +1,12 @@
 """Policies for several objectives, which take the trade-off with each request."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol, Self
+from collections.abc import Sequence
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from rlapps.envs.objectives import by_objective
-from rlapps.envs.objectives import checked_weights as checked_weights
-from rlapps.errors import UserError, shown, unknown
 from rlapps.spaces import Floats
-
-OPTIONS = ("weights", "point")
 
 
 class Steerable(Protocol):
@@ -60,27 +55,9 @@ class TradeOff(BaseModel):
 
     @property
     def aim(self) -> Floats:
-        return np.array(self.chosen or self._weighed(np.array(self.weights)))
+        return np.array(self.chosen or self.aim_for(np.array(self.weights)))
 
-    def aimed(self, aim: Sequence[float]) -> Self:
-        return self.model_copy(update={"chosen": tuple(aim)})
-
-    def aim_for(self, options: Any) -> Sequence[float]:
-        """The aim that a request's options come to."""
-        if not isinstance(options, Mapping):
-            raise UserError(f"options is {shown(options)}, but must be an object.")
-        for name in options:
-            if name not in OPTIONS:
-                raise unknown("option", str(name), OPTIONS)
-        if len(options) > 1:
-            raise UserError("The options weights and point exclude each other.")
-        if "weights" in options:
-            return self._weighed(checked_weights(options["weights"], self.objectives, "weights"))
-        if "point" in options:
-            return self.front[self._place_of(options["point"])].aim
-        return tuple(self.aim.tolist())
-
-    def _weighed(self, weights: Floats) -> Sequence[float]:
+    def aim_for(self, weights: Floats) -> Sequence[float]:
         if self.follows == "weights":
             return tuple((weights / weights.sum()).tolist())
         return self.front[int((self._values @ weights).argmax())].aim
@@ -89,20 +66,7 @@ class TradeOff(BaseModel):
     def _values(self) -> Floats:
         return np.array([point.values for point in self.front])
 
-    def _place_of(self, point: Any) -> int:
-        if isinstance(point, Mapping | list | tuple | np.ndarray):
-            values = self._values
-            gaps = values - by_objective(point, self.objectives, "point")
-            spans = np.ptp(values, axis=0)
-            return int(((gaps / np.where(spans > 0, spans, np.inf)) ** 2).sum(axis=1).argmin())
-        if not isinstance(point, bool) and point in range(len(self.front)):
-            return int(point)
-        raise UserError(
-            f"The option point is {shown(point)}, but must be a place on the front, from 0 to "
-            f"{len(self.front) - 1}, or a value for each of {', '.join(self.objectives)}."
-        )
-
-
-def steered(operations: Sequence[Any], trade_off: TradeOff) -> list[Any]:
-    aim = trade_off.aim
-    return [each.steered(aim) if hasattr(each, "steered") else each for each in operations]
+    def nearest(self, values: Floats) -> int:
+        """The place on the front that is nearest, with each objective scaled to its span."""
+        gaps, spans = self._values - values, np.ptp(self._values, axis=0)
+        return int(((gaps / np.where(spans > 0, spans, np.inf)) ** 2).sum(axis=1).argmin())

@@ -8,7 +8,6 @@ import io
 import json
 import math
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +23,7 @@ from rlapps.evaluation.scores import evaluation_of
 from rlapps.loading import LOG, fetch, load_policy, parse, registry, version_of
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.manifest import Provenance
+from rlapps.policy.reading import policy_from_bytes
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.stats.intervals import Estimate
@@ -225,10 +225,8 @@ def _of_run(
 def _score_trial(
     store: "Store", run: runs.RunRecord, subject: Subject, plan: Plan, task: TaskLike | None
 ) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"{subject.label}.safetensors")
-        path.write_bytes(b"".join(runs.files(store, run.id, "best.safetensors").values()))
-        policy = Policy.read(path)
+    contents = b"".join(runs.files(store, run.id, "best.safetensors").values())
+    policy = policy_from_bytes(contents, subject.label)
     setup = setup_for(policy, None, task, plan.recipe.options, plan.paths)
     if [file.sha256 for file in setup.data] != [file.sha256 for file in plan.recipe.data]:
         raise UserError(f"The data of the trial {run.id} has changed. Report on its sweep instead.")

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rlapps.errors import UserError, shown
 from rlapps.output import escape_streams
-from rlapps.policy.rehearsal import FaultyPolicyError
+from rlapps.policy.decisions import FaultyPolicyError
 from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics, openapi
 from rlapps.serving.access import Allowed, guarded

@@ -22,6 +22,9 @@ from rlapps.logs import personal
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Composite, Discrete, Space, example_row, plain
 from rlapps.spaces.features import Candidates, Features, leaves
+from rlapps.spaces.schemas import (
+    Schema,
+)
 
 WITHHELD = "withheld"
 MOST_CATEGORIES = 50  # A log's column with more values than this may have one for each person.
@@ -34,6 +37,9 @@ class Withheld(Discrete):
 
     def describe(self) -> str:
         return f"one of {self.n:,} values, which are withheld as they may identify people"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        return {"type": ["string", "integer"], "description": self.describe()}
 
 
 def _identifies(heading: str, values: Sequence[object], is_action: bool, from_log: bool) -> bool:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from rlapps.errors import UserError
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.replies import reply_to
 from rlapps.spaces import Discrete, plain
-from rlapps.spaces.features import Candidates, Features
+from rlapps.spaces.features import Features
 
 
 class PolicyModel:
@@ -36,7 +37,7 @@ class PolicyModel:
                 data = data.drop(columns="unit", errors="ignore")  # Only a log would keep it.
             if "mask" in data:
                 masks, data = data["mask"].tolist(), data.drop(columns="mask")
-            if isinstance(self.policy.actions, Candidates) and "candidates" in data:
+            if self.policy.actions.offered and "candidates" in data:
                 candidates = [list(offer) for offer in data["candidates"]]
                 data = data.drop(columns="candidates")
             if list(data) == ["observation"]:
@@ -64,4 +65,4 @@ class PolicyModel:
 
 
 def _load_pyfunc(path: str) -> PolicyModel:
-    return PolicyModel(Policy.read(Path(path)))
+    return PolicyModel(read_policy(Path(path)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlapps.errors import UserError
-from rlapps.policy.rehearsal import FaultyPolicyError
+from rlapps.policy.decisions import FaultyPolicyError
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rlapps.errors import UserError
 from rlapps.files import write_atomically
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 
 _INDEX = "index.json"
@@ -69,6 +70,6 @@ class PolicyCache:
     def _policy(self, name: str, entry: Entry) -> Policy:
         if name in self.entries and self.entries[name].file == entry.file:
             return self.policies[name]
-        policy = Policy.read(self.folder / entry.file)
+        policy = read_policy(self.folder / entry.file)
         policy.name = entry.policy
         return policy

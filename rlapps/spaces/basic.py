@@ -9,12 +9,18 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from rlapps.errors import UserError, shown
+from rlapps.spaces.base import BaseSpace
 from rlapps.spaces.columns import (
     LARGEST,
-    BaseSpace,
     Columns,
     Floats,
     checked_width,
+)
+from rlapps.spaces.schemas import (
+    MOST_LISTED,
+    Schema,
+    number_schema,
+    tensor_schema,
 )
 
 _Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
@@ -83,6 +89,12 @@ class Discrete(BaseSpace):
         more = f" and {self.n - 8} more" if self.n > 8 else ""
         return f"one of {', '.join(map(shown, self.values[:8]))}{more}"
 
+    def json_schema(self, by_element: bool = True) -> Schema:
+        if not self.values:
+            return number_schema("integer", self.start, self.start + self.n - 1, self.name)
+        listed = self.n <= MOST_LISTED
+        return {"enum": list(self.values)} if listed else {"type": ["string", "integer"]}
+
 
 class MultiDiscrete(BaseSpace):
     """An array of integers, each with `sizes` values from `start`. MultiBinary has sizes of 2."""
@@ -117,6 +129,10 @@ class MultiDiscrete(BaseSpace):
 
     def describe(self) -> str:
         return f"integers of shape {list(self.shape)}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        highs = [start + size - 1 for start, size in zip(self.start, self.sizes, strict=True)]
+        return tensor_schema("integer", self.shape, self.start, highs, by_element)
 
 
 class Box(BaseSpace):
@@ -187,6 +203,12 @@ class Box(BaseSpace):
         if self.padding is not None:
             return f"up to {self.shape[0]} numbers"
         return f"numbers of shape {list(self.shape)}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        lows, highs = self.columns.low.tolist(), self.columns.high.tolist()
+        if self.padding is not None:
+            return tensor_schema("number", [len(lows)], lows, highs, False) | {"minItems": 1}
+        return tensor_schema("number", self.shape, lows, highs, by_element, self.names, self.units)
 
 
 def indices(count: int) -> list[str]:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from rlapps.errors import UserError
 
@@ -48,10 +47,6 @@ class Columns:
     def pairs(self) -> list[list[float]]:
         pairs: list[list[float]] = self.accepted.T.tolist()
         return pairs
-
-
-class BaseSpace(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
 
 def joined(parts: list[Columns], prefixes: list[str]) -> Columns:

@@ -4,14 +4,21 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from rlapps.errors import UserError, shown, unknown
-from rlapps.spaces.columns import LARGEST, BaseSpace, Columns, Floats
+from rlapps.spaces.base import BaseSpace, Offer
+from rlapps.spaces.columns import LARGEST, Columns, Floats
+from rlapps.spaces.schemas import (
+    RequestField,
+    Schema,
+    array_schema,
+    object_schema,
+)
 
 MAX_CANDIDATES = 10_000
 _MAX_SLOTS_AT_ONCE = 2_000_000
@@ -141,10 +148,9 @@ class Features(BaseSpace):
         more = f" and {len(self.names) - 12} more" if len(self.names) > 12 else ""
         return f"an object with {', '.join(self.names[:12]) or 'nothing in it'}{more}"
 
-
-class Offer(NamedTuple):
-    ids: list[Any]  # As the request spelled them.
-    rows: Floats
+    def json_schema(self, by_element: bool = True) -> Schema:
+        kinds = {True: ["string", "integer", "boolean", "null"], False: ["number", "null"]}
+        return object_schema({n: {"type": kinds[n in self.categories]} for n in self.names}, [])
 
 
 class Candidates(BaseSpace):
@@ -153,6 +159,8 @@ class Candidates(BaseSpace):
     In flat form they follow the observation's columns, one slot each; an empty slot has the id 0.
     The action is a slot's number inside rlapps, and its id outside.
     """
+
+    offered: ClassVar[bool] = True
 
     kind: Literal["candidates"] = "candidates"
     features: Features
@@ -202,6 +210,20 @@ class Candidates(BaseSpace):
 
     def describe(self) -> str:
         return f"the id of a candidate, which is {self.features.describe()}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        return {"type": ["string", "number", "boolean"]}
+
+    def example_inputs(self, observation: Floats) -> Floats:
+        return np.append(observation, np.tile(self.features.example, self.slots))
+
+    def request_fields(self) -> dict[str, RequestField]:
+        features = self.features
+        each = {"anyOf": [self.json_schema(), features.json_schema() | {"required": ["id"]}]}
+        schema = array_schema(each, MAX_CANDIDATES) | {"minItems": 1}
+        ids = list(dict.fromkeys([*features.known.get("id", ())[:2], "a", "b"]))[:2]
+        example = [features.decode(features.example) | {"id": id} for id in ids]
+        return {"candidates": RequestField(schema, not self.usual, None if self.usual else example)}
 
 
 def side_by_side(offers: Sequence[Floats]) -> Floats:

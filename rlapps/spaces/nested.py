@@ -9,10 +9,16 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from rlapps.errors import UserError, shown, unknown
+from rlapps.spaces.base import BaseSpace
 from rlapps.spaces.basic import Box, Discrete, MultiDiscrete, fields_of, indices
-from rlapps.spaces.columns import BaseSpace, Columns, Floats, Integers, joined
+from rlapps.spaces.columns import Columns, Floats, Integers, joined
 from rlapps.spaces.features import Candidates, Features
 from rlapps.spaces.notation import Notation
+from rlapps.spaces.schemas import (
+    Schema,
+    array_schema,
+    object_schema,
+)
 
 # A member's status. One that is CUT has just run out of time, and still shows its observation.
 OUT, ACTS, CUT = range(3)
@@ -60,6 +66,12 @@ class Composite(BaseSpace):
         if self.keys:
             return f"an object with {', '.join(self.keys)}"
         return f"an array of {len(self.parts)} items"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        parts = [part.json_schema() for part in self.parts]
+        if self.keys:
+            return object_schema(dict(zip(self.keys, parts, strict=True)))
+        return array_schema(parts, len(parts))
 
 
 class Team(BaseSpace):
@@ -145,6 +157,10 @@ class Team(BaseSpace):
     def describe(self) -> str:
         more = f" and {len(self.keys) - 8} more" if len(self.keys) > 8 else ""
         return f"an object with any of the members {', '.join(self.keys[:8])}{more}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        parts = (part.json_schema(by_element) for part in self.parts)
+        return object_schema(dict(zip(self.keys, parts, strict=True)), []) | {"minProperties": 1}
 
 
 Space = Annotated[

@@ -6,7 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from rlapps.errors import UserError, shown
-from rlapps.spaces.columns import BaseSpace, Columns, Floats
+from rlapps.spaces.base import BaseSpace
+from rlapps.spaces.columns import Columns, Floats
+from rlapps.spaces.schemas import (
+    TEXT,
+    Schema,
+    object_schema,
+)
 
 
 class Notation(BaseSpace):
@@ -32,3 +38,9 @@ class Notation(BaseSpace):
 
     def describe(self) -> str:
         return f"{self.of} of {self.game}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        moves = {"type": "array", "items": {"type": ["string", "integer"]}}
+        forms = [TEXT, moves, object_schema({"position": TEXT, "moves": moves}, [])]
+        schema: Schema = {"anyOf": forms} if self.of == "positions" else TEXT
+        return schema | {"description": self.summary}

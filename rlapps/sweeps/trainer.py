@@ -5,7 +5,6 @@ import math
 import os
 import pickle
 import socket
-import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +21,7 @@ from rlapps.errors import DivergedError, UserError
 from rlapps.evaluation.across_seeds import Scored
 from rlapps.evaluation.scores import measure
 from rlapps.policy.manifest import Provenance
-from rlapps.policy.runtime import Policy
+from rlapps.policy.reading import policy_from_bytes
 from rlapps.sweeps.processes import WorkerConfig
 from rlapps.sweeps.pruning import is_behind
 from rlapps.sweeps.records import Outcome, TrialRequest
@@ -48,12 +47,6 @@ def compile_in_turn() -> None:
             return at_once(dispatcher, signature)
 
     Dispatcher.compile = in_turn  # type: ignore[method-assign, assignment]
-
-
-def _loaded(file: bytes) -> Policy:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "policy").write_bytes(file)
-        return Policy.read(Path(folder, "policy"))
 
 
 class Trainer:
@@ -109,7 +102,7 @@ class Trainer:
                         runner.save(checkpoint)
                     now = time.monotonic()
                     due = now + max(_CHECKPOINT_SECONDS, (now - began) / _CHECKPOINT_SHARE)
-            policy = _loaded(runner.best_file)
+            policy = policy_from_bytes(runner.best_file)
             shared = Sample(VALIDATION, order.validation_seed, task.episodes)
             outcome.validation = runner.validated(policy, shared)
             if any(map(math.isnan, outcome.validation.values())):

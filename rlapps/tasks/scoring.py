@@ -1,7 +1,7 @@
 """What a score consists of, and how a problem may score policies in its own way."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -71,14 +71,35 @@ class Measurement:
     variance: float = 0.0  # Of the score, beyond what the samples show: a fitted model's.
     outcomes: Floats | None = None  # Each sample's totals of the problem's objectives.
     front: Front | None = None
-    merit: float | None = (
-        None  # What a run keeps a checkpoint by, if not the score. More is better.
-    )
+    # What a run keeps a checkpoint by, if not the score. More is better.
+    merit: float | None = None
     revised: Policy | None = None  # The policy with what validation found out, such as its front.
     one_scenario: bool = False  # Then its samples differ only by the policy's own random choices.
     certain: bool = False  # On one scenario, a policy that makes none: one episode tells all.
     weighted: off_policy.Weighted | None = None  # For an estimate from a log.
     intervals: Mapping[str, Estimate] = field(default_factory=dict)  # Of metrics, likewise.
+
+    @property
+    def steerable(self) -> bool:
+        """Whether the policy was scored at several trade-offs."""
+        return bool(self.front and self.front.steerable)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (self.front.in_words(),) if self.front else ()
+
+    def details_beside(self, rivals: Mapping[str, "Measurement"]) -> dict[str, Any]:
+        """Its own part of a result's JSON."""
+        if not self.front:
+            return dict(self.details)
+        theirs = {name: rival.front.as_json() for name, rival in rivals.items() if rival.front}
+        return {**self.details, "front": self.front.as_json(), "baseline_fronts": theirs}
+
+    def on_one_scenario(self, certain: bool) -> Self:
+        """With no intervals, which would speak of other scenarios."""
+        score = without_interval(self.score.mean)
+        front = self.front and replace(self.front, one_scenario=True)
+        return replace(self, score=score, front=front, one_scenario=True, certain=certain)
 
 
 def measurement(samples: Floats, metrics: Mapping[str, float], **details: Any) -> Measurement:

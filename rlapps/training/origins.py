@@ -18,6 +18,7 @@ from rlapps.plugin.descriptors import Task, load
 from rlapps.plugin.settings import Settings
 from rlapps.policy import sealed
 from rlapps.policy.manifest import DataFile, Provenance
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import choices_from, split_options
 from rlapps.tables.source import WORKBOOKS, file_of
@@ -184,6 +185,6 @@ def read_origin(recipe: Provenance, path: Path) -> Origin | None:
         if not intact:
             raise sealed.damaged(path, _STEPS_KIND, "its contents do not match its checksum")
         return Logged(recipe.origin, Experience(**arrays))
-    policy = Policy.read(path)
+    policy = read_policy(path)
     policy.name = recipe.origin.name
     return Frozen(policy) if recipe.transfer == "representation" else policy

@@ -13,6 +13,7 @@ from rlapps.evaluation.scores import Evaluation, evaluation_of
 from rlapps.files import sha256_of, write_atomically
 from rlapps.loading import registry_errors
 from rlapps.plugin.descriptors import Agent
+from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.records import LEARNED
 from rlapps.stats.intervals import Estimate
@@ -109,7 +110,7 @@ class Recorder:
         agent = agent_of(setup, self.plan.recipe.agent)
         assert standing.best is not None
         self.keep_best(file)
-        policy = Policy.read(self.folder.best)
+        policy = read_policy(self.folder.best)
         sample = Sample(TEST, 0, setup.task.episodes)
         evaluation = evaluation_of(setup.task, setup.problem, policy, sample)
         warn_of_limits(evaluation, policy)

@@ -1,7 +1,6 @@
 """The runner: it advances a learner, validates it, keeps its best policy, and checkpoints."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,6 +19,7 @@ from rlapps.plugin.descriptors import Score, load
 from rlapps.plugin.settings import checked
 from rlapps.policy import sealed
 from rlapps.policy.assembly import unguarded
+from rlapps.policy.reading import policy_from_bytes
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import VALIDATION, Measurement, Sample
 from rlapps.training.origins import Origin, hand_over
@@ -177,9 +177,7 @@ class Runner:
         problem = self.setup.problem
         if not any(each.guards for each in (problem, *problem.members.values())):
             return ""
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "best.safetensors")).write_bytes(self.best_file)
-            return unguarded(problem, Policy.read(path), exactly=False)
+        return unguarded(problem, policy_from_bytes(self.best_file), exactly=False)
 
     def restore(self, path: Path) -> None:
         header, tensors, intact = sealed.read(path, "checkpoint", CHECKPOINT_FORMAT)

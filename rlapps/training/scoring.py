@@ -13,14 +13,8 @@ from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.fronts import as_scored
 from rlapps.evaluation.gate import limit_faults
-from rlapps.evaluation.scores import (
-    Evaluation,
-    baseline_policies,
-    checked_count,
-    evaluation_of,
-    measure,
-    mismatch,
-)
+from rlapps.evaluation.scorers import checked_count
+from rlapps.evaluation.scores import Evaluation, baseline_policies, evaluation_of, measure, mismatch
 from rlapps.loading import fetch, load_policy, parse, registry, version_of
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
@@ -141,8 +135,7 @@ def pictures_of(
     pictures, title = {}, f"{agent} on {evaluation.task.id}"
     if problem.grid and (picture := grid_picture(problem, problem.grid, policy, title)):
         pictures["values_and_policy"] = picture
-    fronts = (its.front for its in (evaluation.measured, *evaluation.rivals.values()))
-    if any(front and front.steerable for front in fronts):
+    if any(each.steerable for each in (evaluation.measured, *evaluation.rivals.values())):
         pictures["front"] = front_picture(evaluation, agent)
     return pictures | dict(problem.pictures(policy, evaluation.sample) if problem.pictures else {})
 

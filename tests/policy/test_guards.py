@@ -12,7 +12,7 @@ from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble, random_policy, unguarded
 from rlapps.policy.manifest import ContinuousHead
 from rlapps.policy.onnx_export import to_onnx
-from rlapps.policy.runtime import Policy
+from rlapps.policy.reading import read_policy
 from rlapps.policy.spec import stage
 from rlapps.policy.team import assemble_team
 from rlapps.tasks.gym import gym_problem
@@ -102,7 +102,7 @@ def test_each_finishing_stage_reads_what_it_was_made_for(tmp_path):
     problem = with_view(whole, before=[times(2.0)], after=adding)
     inner = flat_out(problem.viewed, 0.0, before=[times(3.0)], after=adding)
     problem.enclose(inner).save(tmp_path / "policy")
-    policy, expected = Policy.read(tmp_path / "policy"), (2 + 10 * 6) + (1 + 10 * 2)
+    policy, expected = read_policy(tmp_path / "policy"), (2 + 10 * 6) + (1 + 10 * 2)
     graph = onnxruntime.InferenceSession(to_onnx(policy))
     assert policy.act([1.0]).action == expected
     assert graph.run(None, {"observation": np.ones((1, 1), np.float32)})[0] == expected
@@ -113,7 +113,7 @@ def test_a_teams_guard_holds_over_all_its_members(tmp_path):
     problem = team_problem({"a": member, "b": member}, None, 1, guards=(capped(0.5),))
     members = {name: flat_out(its) for name, its in problem.members.items()}
     assemble_team(problem, members).save(tmp_path / "team")
-    team = Policy.read(tmp_path / "team")
+    team = read_policy(tmp_path / "team")
     assert team.act({"a": [0], "b": [0]}).action == {"a": 0.25, "b": 0.25}
     assert team.decide(np.array([problem.example]), None, None, None).actions.sum() == 0.5
     assert not unguarded(problem, team)

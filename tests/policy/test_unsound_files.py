@@ -7,8 +7,8 @@ import pytest
 
 import rlapps
 from rlapps.policy import sealed
+from rlapps.policy.decisions import FaultyPolicyError
 from rlapps.policy.manifest import FORMAT
-from rlapps.policy.rehearsal import FaultyPolicyError
 from tests.harness import ROOT, serving
 
 

@@ -3,10 +3,11 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from rlapps.api import Box, Discrete, Policy, UserError, stage
+from rlapps.api import Box, Discrete, UserError, stage
 from rlapps.api.policies import ContinuousHead, DiscreteHead, assemble
 from rlapps.api.teams import Member, assemble_team, team_problem
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.policy.reading import read_policy
 from rlapps.serving import openapi
 from rlapps.serving.pyfunc import PolicyModel
 from rlapps.serving.replies import reply_to
@@ -40,7 +41,7 @@ def team(tmp_path_factory):
     policies["arm"] = assemble(PROBLEM.members["arm"], stages, ContinuousHead(noise=(0.1,)))
     path = tmp_path_factory.mktemp("team") / "team.safetensors"
     assemble_team(PROBLEM, policies).save(path)
-    return Policy.read(path)
+    return read_policy(path)
 
 
 def test_what_members_share_is_stored_once(team):

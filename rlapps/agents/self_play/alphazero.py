@@ -19,8 +19,8 @@ from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError
 from rlapps.nn.architecture import Architecture, Tower
 from rlapps.nn.network import new_network
+from rlapps.policy.contests import GAME, game_policy
 from rlapps.policy.manifest import DiscreteHead
-from rlapps.policy.players import GAME, game_policy
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import stage
 from rlapps.spaces import Float32Array, Floats

@@ -21,8 +21,9 @@ from rlapps.envs.game import OVER, States
 from rlapps.envs.game_env import random_starts
 from rlapps.envs.state import State, copy_into, nested, packed, unpacked
 from rlapps.errors import DivergedError, UserError
+from rlapps.policy.contests import GAME, Contest, game_policy
 from rlapps.policy.manifest import DiscreteHead
-from rlapps.policy.players import GAME, Contest, game_policy, player_of
+from rlapps.policy.players import player_of
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage, stage
 from rlapps.spaces import Booleans, Floats, Integers

@@ -15,8 +15,9 @@ from rlapps.compiled.rows import copy_row
 from rlapps.envs.game import Moves, States, Status
 from rlapps.envs.game_kernels import CompiledGame, Kernel, options_in, play_on
 from rlapps.envs.state import State
+from rlapps.policy.contests import game_policy
 from rlapps.policy.manifest import DiscreteHead
-from rlapps.policy.players import Player, Weighed, game_policy
+from rlapps.policy.players import Player, Weighed
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import stage
 from rlapps.spaces import Floats, Integers

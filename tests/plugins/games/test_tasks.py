@@ -6,12 +6,13 @@ import numpy as np
 import pyspiel
 import pytest
 
-from rlapps.api import Policy, UserError, seeds
+from rlapps.api import UserError, seeds
 from rlapps.api.games import GAME, Entrant, game_task, openings, play_match
 from rlapps.api.scoring import TEST, VALIDATION, Sample
 from rlapps.evaluation.matches import share_of_points
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
+from rlapps.policy.reading import read_policy
 from rlapps.training.plan import recipe_for
 from rlapps_games import published
 from rlapps_games.elo import ratings
@@ -131,7 +132,7 @@ def test_openspiels_games_train_resume_and_answer(task, options, tmp_path):
         second.learner.advance(40)
     second.learner.policy().save(tmp_path / "policy")
     assert (tmp_path / "policy").read_bytes() == first.learner.policy().to_bytes()
-    policy, game = Policy.read(tmp_path / "policy"), first.learner.game
+    policy, game = read_policy(tmp_path / "policy"), first.learner.game
     decision = policy.act(game.example)
     assert game.read([*game.example, decision.action]) is not None
     assert -1 <= decision.info["value"] <= 1

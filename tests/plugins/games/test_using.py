@@ -8,7 +8,7 @@ import pytest
 
 from rlapps.api import UserError
 from rlapps.api.games import game_task
-from rlapps.policy.runtime import Policy
+from rlapps.policy.reading import read_policy
 from tests.harness import runner_for, serving
 
 
@@ -31,16 +31,16 @@ def gammon(tmp_path_factory):
 
 
 def test_a_decision_is_still_three_values_and_tells_more(four):
-    decision = Policy.read(four).act("414")  # O is to move.
+    decision = read_policy(four).act("414")  # O is to move.
     action, probability, state = decision
     assert (action, probability, state) == (decision.info["moves"][0]["move"], 1.0, None)
-    winning = Policy.read(four).act([1, 2, 1, 2, 1, 2])
+    winning = read_policy(four).act([1, 2, 1, 2, 1, 2])
     assert (winning.action, winning.info["value"]) == ("1", 1.0)
     assert winning.info["position"] == "......./......./X....../XO...../XO...../XO....."
 
 
 def test_the_budget_is_spent_and_capped(four):
-    policy = Policy.read(four)
+    policy = read_policy(four)
     moves = policy.act("", options={"simulations": 50}).info["moves"]
     assert sum(move["visits"] for move in moves) == 50
     for options, named in (
@@ -64,7 +64,7 @@ def test_a_batch_gives_the_answers_of_single_requests(four, gammon, tmp_path):
         (gammon, [["31"], "4HPwATDgc/ABMA 66"]),
         (guided, ["", "b2", "a1 c3"]),
     ):
-        policy = Policy.read(path)
+        policy = read_policy(path)
         singles, batch = [*map(policy.act, positions)], policy.act_batch(positions)
         assert [(d, d.info) for d in singles] == [(d, d.info) for d in batch]
 
@@ -78,7 +78,7 @@ def test_exploring_reports_the_chance_that_it_drew_with():
 
 
 def test_backgammon_needs_its_dice_and_tells_of_gammons(gammon):
-    policy = Policy.read(gammon)
+    policy = read_policy(gammon)
     with pytest.raises(UserError, match="Chance is to move"):
         policy.act("4HPwATDgc/ABMA")
     info = policy.act(["31", "8/5 6/5", "62"], options={"lookahead": 1}).info

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.api import Policy, random_policy, stage
+from rlapps.api import random_policy, stage
 from rlapps.api.policies import ContinuousHead, DiscreteHead, assemble
 from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.scores import baseline_policies, measure
 from rlapps.plugin.host import host
 from rlapps.policy.onnx_export import to_onnx
+from rlapps.policy.reading import read_policy
 from rlapps.tasks.scoring import TEST, Sample
 from tests.harness import ROOT, learn, serving, setup_of
 from tests.plugins.therapy.files import warfarin_table
@@ -92,7 +93,7 @@ def case(request, tmp_path_factory):
     ]
     for policy in (reckless(problem), *others):
         policy.save(folder / "policy.safetensors")
-        stored = Policy.read(folder / "policy.safetensors")
+        stored = read_policy(folder / "policy.safetensors")
         quiet = onnxruntime.SessionOptions()
         quiet.intra_op_num_threads = 1
         runtimes.append((stored, onnxruntime.InferenceSession(to_onnx(stored), quiet)))
