@@ -1,4 +1,4 @@
-"""Telling episodes that ended from those that were still open, in a log that marks neither."""
+"""Telling episodes that ended from those that were still open when a log was exported."""
 
 from typing import Literal
 
@@ -22,6 +22,27 @@ def in_last_period(times: Floats, ends: Booleans) -> Booleans:
     period = 0.9 * short if long < 1.25 * short else min(long, np.ptp(times) / 4)
     result: Booleans = times > times.max() - period
     return result
+
+
+def still_going(log: Dataset) -> Booleans:
+    """The last rows of the episodes that may outlast the log's horizon."""
+    if log.ends is None or log.terminated is None:
+        marks = log.label("unfinished")
+        return np.zeros(len(log), bool) if marks is None else marks > 0
+    result: Booleans = log.steps == log.lengths.max() - 1
+    if log.marks_endings:
+        result &= ~log.terminated
+    return result
+
+
+def is_young(log: Dataset) -> bool:
+    """Whether its horizon is only how long it has been kept, and no time limit of the episodes."""
+    if not (going := still_going(log)).any() or log.ends is None:
+        return bool(going.any())
+    if (times := log.label("time")) is not None and np.ptp(times):
+        return bool(in_last_period(times, log.ends)[going].mean() > 0.9)
+    # Episodes pile up at a time limit.
+    return bool(going.sum() < 2 * np.sum(log.censored & (log.steps == log.lengths.max() - 2)))
 
 
 def unclear(log: Dataset) -> Unclear:

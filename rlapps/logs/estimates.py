@@ -53,9 +53,18 @@ def sample_size(weights: Floats) -> float:
 def outcomes_of(log: Dataset, values: Floats, cap: float | None) -> Outcomes:
     """`values` has one for each episode."""
     cap = cap if log.ends is None else None
-    return with_dates(
-        Outcomes(values, log.units, cap, ordered=not log.is_sorted), log.label("time")
-    )
+    outcomes = Outcomes(values, log.units, cap, ordered=not log.is_sorted, matured=_matured(log))
+    return with_dates(outcomes, log.label("time"))
+
+
+def _matured(log: Dataset) -> int | None:
+    """Where the latest episodes are the censored ones, they favour whatever pays soonest."""
+    if log.ends is None or not (cut := log.censored[log.ends]).any():
+        return None
+    tenth = len(cut) // 10 + 1
+    if cut[-tenth:].mean() <= 2 * cut[:tenth].mean():
+        return None
+    return int(np.quantile(np.flatnonzero(cut), 0.02))
 
 
 def interval(

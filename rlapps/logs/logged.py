@@ -211,6 +211,9 @@ class TableLog:
             finals = self._conformed(observations, sheets.finals, "next observation")
             ends = ends | _jumps(observations, seen, finals, order.rows)
         probs = self._propensities() if actions.columns.sizes.all() else None
+        labels = self._labels()
+        if order.unfinished is not None:
+            labels = labels | {"unfinished": Coded(np.arange(2.0), order.unfinished.view(np.uint8))}
         return Dataset(
             observations,
             actions,
@@ -224,7 +227,7 @@ class TableLog:
             ends,
             terminated,
             finals,
-            self._labels(),
+            labels,
             marks_endings(sheets),
             sample_weights=self._sample_weights(actions, order, probs),
         )

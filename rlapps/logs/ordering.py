@@ -19,6 +19,8 @@ class Order(NamedTuple):
     ends: Booleans | None
     terminated: Booleans | None
     left_out: dict[str, NDArray[np.int32]]  # Rows, by the reason.
+    # By stored row, where no episode has had a second step yet, and only some have ended.
+    unfinished: Booleans | None = None
 
 
 def has_episodes(sheets: Sheets) -> bool:
@@ -172,8 +174,12 @@ def order_of(
     if ends is not None:
         ends = ends | np.append(~kept[1:], True)
     if ends is None or terminated is None or ends[kept].all():
+        unfinished = None
+        if terminated is not None and 0 < terminated.sum() < len(rows):
+            unfinished = np.zeros(sheets.count, bool)
+            unfinished[rows] = ~terminated
         rows = rows if kept.all() else rows[kept]
-        return Order(rows, rewards[rows], None, None, left_out)
+        return Order(rows, rewards[rows], None, None, left_out, unfinished)
     rows, ends, terminated = rows[kept], ends[kept], terminated[kept]
     if pays_out(abs(rewards[rows]), ends & ~terminated):
         terminated = ends

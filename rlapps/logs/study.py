@@ -131,12 +131,14 @@ class Study:
         suspects |= self.assignment.suspects
         doubts = [doubt for name, doubt in suspects.items() if path_of(name) in used]
         longest, planned = int(log.lengths.max()), facts.get("log_horizon", 0)
-        if longest < planned and not self.options.horizon and log.censored.any():
-            going = np.sum(log.lengths == longest) * log.step_weights[-1] / len(log.starts)
+        if longest < planned and not self.options.horizon and "ended" not in self.options.assume:
+            is_open = log.marks_endings or log.censored.any() or endings.is_young(log)
+            weight = 1 if log.ends is None else log.step_weights[-1]
+            going = endings.still_going(log).sum() * weight / log.episode_count
             doubts += [
                 f"the log follows episodes for {longest} steps, and it was made for {planned}. To "
                 f"judge it on those, add --option horizon={longest}"
-            ] * bool(going > 0.05)
+            ] * bool(going > 0.05 and is_open)
         return self.doubts + doubts
 
     @property

@@ -30,6 +30,7 @@ class Outcomes:
     days: float | None = None  # From the first to the last, if the log has dates.
     ordered: bool = True  # Whether the last are the latest.
     timed: bool = False  # Whether a column says so, and not only the file's order.
+    matured: int | None = None  # How many began early enough to show all of their rewards.
 
     @cached_property
     def usual(self) -> float:
@@ -123,22 +124,23 @@ def latest_reversal(ours: Weighted, theirs: Weighted, sign: int) -> tuple[int, f
     has it after a clear change.
     """
     outcomes, gaps = ours.outcomes, sign * (ours.samples - theirs.samples)
-    size, found, clearest = len(gaps) / 2, None, 0.0
+    count = len(gaps) if outcomes.matured is None else outcomes.matured
+    size, found, clearest = count / 2, None, 0.0
     overall = _mean_and_variance(outcomes.by_unit(gaps))[1]
     while size >= _SHORTEST_PART and outcomes.ordered:
-        first, size = len(gaps) - int(size), size / 2
-        if gaps[first:].mean() >= -1e-12 * abs(outcomes.range[1]):
+        first, size = count - int(size), size / 2
+        if gaps[first:count].mean() >= -1e-12 * abs(outcomes.range[1]):
             continue
-        mean, variance = _mean_and_variance(outcomes.by_unit(gaps, first))
+        mean, variance = _mean_and_variance(outcomes.by_unit(gaps, first, count))
         # A short part may have had no reward yet, and so hide its spread.
-        variance = max(variance, overall * len(gaps) / (len(gaps) - first))
+        variance = max(variance, overall * len(gaps) / (count - first))
         clarity = -mean / math.sqrt(variance + 1e-300) - _Z_REVERSED
         if outcomes.timed:
             before, spread = _mean_and_variance(outcomes.by_unit(gaps, 0, first))
             change = (before - mean) / math.sqrt(variance + spread + 1e-300)
             clarity = max(clarity, change - _Z_CHANGED)
         if clarity > clearest:
-            found, clearest = (len(gaps) - first, sign * mean), clarity
+            found, clearest = (count - first, sign * mean), clarity
     return found
 
 

@@ -105,7 +105,8 @@ class Dataset:
     terminated: Booleans | None = None
     stored_finals: Packed | None = None  # Where each step led; NaN where the log does not say.
     # Stored columns that say which row it is: time, and hashes of its unit, episode and decision.
-    # A cluster is what was drawn by lot, where the log names no such unit.
+    # A cluster is what was drawn by lot, where the log names no such unit. Among single decisions,
+    # `unfinished` marks first steps whose episodes go on.
     labels: Mapping[str, Coded] = field(default_factory=dict)
     # Whether an episode that is still open is known to go on. If not, it may just have ended.
     marks_endings: bool = True

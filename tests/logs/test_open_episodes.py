@@ -10,7 +10,7 @@ from rlapps.policy.assembly import table_policy
 from rlapps.spaces import Discrete
 from rlapps.tasks.problem import Problem
 from tests.harness import learn
-from tests.logs.worlds import corridor, corridor_policy, corridor_value, read, saved
+from tests.logs.worlds import always, corridor, corridor_policy, corridor_value, read, saved
 
 EPISODES = "logs/episodes"
 
@@ -163,3 +163,30 @@ def test_a_time_limit_that_is_marked_as_an_ending_is_no_hazard(file):
     frame = frame.assign(reward=1, done=np.diff(who, append=-1) != 0)
     found = rlapps.estimate("uniform", file(frame)).estimates["dm"]
     assert found.mean == pytest.approx(5 * (1 - 0.8**10), abs=0.1)
+
+
+def cashing_in(days, count=3000):
+    """B pays 0.6 at once and ends the episode. A pays 0.9 on its third day."""
+    rng, rows = np.random.default_rng(0), []
+    for who in range(count):
+        day, b = int(rng.integers(days)), rng.random() < 0.5
+        for step in range(1 if b else min(3, days - day)):
+            last = b or step == 2
+            won = last and rng.random() < (0.6 if b else 0.9)
+            when = pd.Timestamp("2026-03-01") + pd.Timedelta(days=day + step)
+            rows.append((who, when, step / 3, "AB"[b], 1 if step else 0.5, 1.0 * won, last))
+    names = ["episode", "time", "x", "action", "propensity", "reward", "terminated"]
+    return pd.DataFrame(rows, columns=names)
+
+
+@pytest.mark.parametrize("untimed", [[], ["time"]])
+def test_a_young_log_does_not_favour_the_policy_that_cashes_in(file, untimed):
+    def judged(days, **options):
+        log = file(cashing_in(days).drop(columns=untimed))
+        return rlapps.estimate(always("B"), log, options=options)
+
+    for days in (1, 2):
+        assert judged(days).verdict == "inconclusive"
+        assert f"horizon={days}" in judged(days).doubts[0]
+    assert judged(2, horizon=2).verdict == "better"
+    assert judged(8).verdict == "worse"
