@@ -147,7 +147,7 @@ def rlapps_tasks() -> list[Task]:
             id="robotics/mjcf",
             summary="Your own MuJoCo model: bring a site to a target, or move forward upright",
             problem="rlapps_robotics.own_robot:problem",
-            options="rlapps_robotics.own_robot:Options",
+            options="rlapps_robotics.robot_options:Options",
             data=DataFiles(
                 "a MuJoCo model in MJCF", at_least=1, read="rlapps_robotics.own_robot:describe"
             ),

@@ -10,7 +10,7 @@ from gymnasium.envs.mujoco import MujocoEnv
 from gymnasium.spaces import Box
 
 from rlapps.api import Floats
-from rlapps_robotics.own_robot import Options
+from rlapps_robotics.robot_options import Options
 
 _FREE, _BALL, _SLIDE, _HINGE = range(4)  # MuJoCo's joint types.
 _TURN, _SPIN = [(f"_q{axis}", "") for axis in "wxyz"], [(f"_w{axis}", "rad/s") for axis in "xyz"]

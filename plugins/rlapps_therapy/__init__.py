@@ -139,7 +139,7 @@ def rlapps_tasks() -> list[Task]:
             "Keep any drug in its target range, from sparse lab values; heparin by default",
             data=DataFiles(
                 "a drug's TOML file; see `rlapps therapy example heparin`",
-                read="rlapps_therapy.titration.drug:read",
+                read="rlapps_therapy.titration.drug_file:read",
             ),
             tuning=_dosing_tuning(2_000_000, 0.9, population=1024),
             baselines=_baselines(

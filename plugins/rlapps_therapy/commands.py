@@ -139,7 +139,7 @@ def glucose(file: str, plot: Path | None, unit: str | None, as_json: bool, **cho
 def example(name: str) -> None:
     """Print a file to start from: heparin for titration, or the built-in trial for regime."""
     if name == "heparin":
-        from rlapps_therapy.titration.drug import heparin_text
+        from rlapps_therapy.titration.drug_file import heparin_text
 
         click.echo(heparin_text(), nl=False)
     else:

@@ -66,7 +66,7 @@ def given(id):
 
 @pytest.fixture(scope="module", autouse=True)
 def economies():
-    """A PID is tuned for one trial, and a power task, which takes seconds, is built only once."""
+    """A PID is not tuned, and a power task, which takes seconds, is built only once."""
     built = {}
 
     def remembered(task, options, data):
@@ -77,7 +77,7 @@ def economies():
         return built[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rlapps_ads.pacing.baselines._TUNING_TRIALS", 1)
+        patch.setattr("rlapps_ads.pacing.baselines._GENERATIONS", 0)
         patch.setattr("rlapps.authoring.tasks.set_up", remembered)
         yield
 

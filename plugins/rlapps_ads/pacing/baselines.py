@@ -12,7 +12,7 @@ from rlapps.api.agents import search
 from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_ads.pacing.operations import BUDGET, FEATURES, INTERVALS
 
-_TUNING_STREAM, _TUNING_DAYS = 7, 200
+_TUNING_STREAM, _TUNING_DAYS, _GENERATIONS = 7, 200, 15
 _HALVINGS, _NO_CAP = 12, 1e6
 
 
@@ -38,7 +38,7 @@ def pid(problem: Problem) -> Policy:
         # As in the score, each day counts alike.
         return np.array([np.log(each.returns + 1e-12).mean() for each in played])
 
-    gains = search(fitness, [0.2, 0, 0], 0.1, pairs=5, generations=15, adaptation=0.5)
+    gains = search(fitness, [0.2, 0, 0], 0.1, pairs=5, generations=_GENERATIONS, adaptation=0.5)
     return _controller(problem, gains.tolist())
 
 

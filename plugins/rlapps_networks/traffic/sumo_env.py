@@ -1,7 +1,6 @@
 """Episodes in SUMO. One that was interrupted, by a restart or by another episode, is replayed."""
 
 import logging
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +25,7 @@ from rlapps_networks.traffic.layout import (
 )
 from rlapps_networks.traffic.options import BLOCKED, FAILED, LASTING_S, SURGE, SURGE_FACTOR
 from rlapps_networks.traffic.sumo_engine import engine
-
-if TYPE_CHECKING:
-    from rlapps_networks.traffic.sumo_network import Network
+from rlapps_networks.traffic.sumo_network import Network
 
 log = logging.getLogger("rlapps.traffic")
 
@@ -38,7 +35,7 @@ _HALTED_M_S = 0.1  # SUMO's own threshold.
 class Episode:
     """One run of the simulation, decided by its seed and by the actions."""
 
-    def __init__(self, network: "Network", seed: int, seconds: int, hands_off: bool) -> None:
+    def __init__(self, network: Network, seed: int, seconds: int, hands_off: bool) -> None:
         self.network, self.hands_off, self.rng = network, hands_off, np.random.default_rng(seed)
         self.api, signals = engine().api, network.signals
         begin = network.begin_s + int(self.rng.integers(network.seconds - seconds + 1))
@@ -161,7 +158,7 @@ class Episode:
 class SumoEnv(Env):
     """With `hands_off`, the actions are ignored and the network's own programs run."""
 
-    def __init__(self, network: "Network", problem: Problem, hands_off: bool) -> None:
+    def __init__(self, network: Network, problem: Problem, hands_off: bool) -> None:
         super().__init__(problem, 1)
         self.network, self.hands_off, self.engine = network, hands_off, engine()
         self.seed, self.taken = (
@@ -221,3 +218,13 @@ class SumoEnv(Env):
 
     def close(self) -> None:
         self.engine.release(self)
+
+
+class SumoRoads(Network):
+    def make_env(self, problem: Problem, n_envs: int, steps: int, hands_off: bool = False) -> Env:
+        if n_envs > 1:
+            raise UserError(
+                f"SUMO runs one simulation at a time, and this agent asks for {n_envs}. "
+                "Set n_envs=1, or use phase-scoring."
+            )
+        return SumoEnv(self, problem, hands_off)

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlapps.api import Problem, UserError
-from rlapps.api.tasks import Env
+from rlapps.api import UserError
 from rlapps_networks.traffic.options import HOUR, LONGEST_MINUTES, Options
 from rlapps_networks.traffic.roads import Roads
 from rlapps_networks.traffic.signals import Interval, Signal, UncontrollableError, whole_seconds
 from rlapps_networks.traffic.sumo_engine import engine
-from rlapps_networks.traffic.sumo_env import SumoEnv
 from rlapps_networks.traffic.sumo_files import Scenario, prepared
 
 
@@ -106,11 +104,3 @@ class Network(Roads):
             self.notes.append("The plan breaks min_green_s or max_red_s; fixed-time keeps to them.")
         if scenario.unused:
             self.notes.append(f"Not used from the .sumocfg: {', '.join(scenario.unused)}.")
-
-    def make_env(self, problem: Problem, n_envs: int, steps: int, hands_off: bool = False) -> Env:
-        if n_envs > 1:
-            raise UserError(
-                f"SUMO runs one simulation at a time, and this agent asks for {n_envs}. "
-                "Set n_envs=1, or use phase-scoring."
-            )
-        return SumoEnv(self, problem, hands_off)

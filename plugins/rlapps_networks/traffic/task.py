@@ -15,7 +15,7 @@ from rlapps_networks.traffic.baselines import fixed_time
 from rlapps_networks.traffic.grid import Grid
 from rlapps_networks.traffic.options import HOUR, Options
 from rlapps_networks.traffic.roads import MEASURES, Roads
-from rlapps_networks.traffic.sumo_network import Network
+from rlapps_networks.traffic.sumo_env import SumoRoads
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def _measured(problem: Problem, policy: Policy, sample: Sample) -> Measurement:
 
 
 def problem(options: Options, data: Sequence[Path]) -> Problem:
-    roads = Network(options, data) if data else Grid(options)
+    roads = SumoRoads(options, data) if data else Grid(options)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
         if sample.stream != VALIDATION:
@@ -54,7 +54,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         return _measured(short, policy, sample._replace(episodes=roads.validations))
 
     def hindsight(sample: Sample) -> dict[str, Measurement]:
-        if not isinstance(roads, Network) or roads.plainly_fixed:
+        if not isinstance(roads, SumoRoads) or roads.plainly_fixed:
             return {}
         untouched = replace(whole, make_env=partial(roads.make_env, hands_off=True))
         return {"own-program": _measured(untouched, fixed_time(whole), sample)}

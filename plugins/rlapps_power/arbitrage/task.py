@@ -14,9 +14,9 @@ from rlapps_power.arbitrage import baselines
 from rlapps_power.arbitrage.operations import Features
 from rlapps_power.arbitrage.options import Options
 from rlapps_power.arbitrage.prices import market_prices
-from rlapps_power.battery.accounts import Accounts, battery_problem, run_policy
+from rlapps_power.battery.accounts import Accounts, HeldOut, battery_problem, run_policy
 from rlapps_power.battery.physics import HISTORY_DAYS, Battery
-from rlapps_power.battery.scoring import HeldOut, Judge
+from rlapps_power.battery.scoring import Judge
 from rlapps_power.battery.timeline import (
     BUY,
     CALENDAR,

@@ -114,3 +114,13 @@ def hindsight_schedule(plant: Plant, timeline: Timeline) -> Floats:
             site = with_best_peaks(plant.battery, site, months, plant.peak_charge)
         power[first:last] = best_schedule(plant.battery, site)[0]
     return power
+
+
+class HeldOut(NamedTuple):
+    timeline: Timeline
+    idle: Accounts
+    best: Accounts
+
+    def gain(self, accounts: Accounts) -> Floats:
+        """Each week's, over having no battery."""
+        return self.idle.bill - accounts.bill - accounts.wear

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rlapps.api import Floats
-from rlapps_power.battery.accounts import Accounts
-from rlapps_power.battery.scoring import HeldOut
+from rlapps_power.battery.accounts import Accounts, HeldOut
 from rlapps_power.battery.timeline import BUY, LOAD, SELL, SOLAR, Plant
 from rlapps_power.series.axis import label_days, typical_week
 from rlapps_power.series.periods import Stretch

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import Floats, Policy, UserError
+from rlapps.api import Policy, UserError
 from rlapps.api.scoring import VALIDATION, Estimate, Measurement, Sample, measurement, ratio_samples
-from rlapps_power.battery.accounts import Accounts, hindsight_schedule, run_policy, run_schedule
-from rlapps_power.battery.timeline import Plant, Timeline, timeline_of
+from rlapps_power.battery.accounts import (
+    Accounts,
+    HeldOut,
+    hindsight_schedule,
+    run_policy,
+    run_schedule,
+)
+from rlapps_power.battery.timeline import Plant, timeline_of
 from rlapps_power.series.periods import Periods
 
 if TYPE_CHECKING:
@@ -17,16 +23,6 @@ if TYPE_CHECKING:
 
 PERFECT = "perfect-foresight"
 _FRONT_WEEKS = 20
-
-
-class HeldOut(NamedTuple):
-    timeline: Timeline
-    idle: Accounts
-    best: Accounts
-
-    def gain(self, accounts: Accounts) -> Floats:
-        """Each week's, over having no battery."""
-        return self.idle.bill - accounts.bill - accounts.wear
 
 
 @dataclass(frozen=True, eq=False)

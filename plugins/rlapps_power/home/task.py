@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rlapps.api import Box, Discrete, Policy, Problem, stage, with_view
-from rlapps_power.battery.accounts import Accounts, battery_problem
+from rlapps_power.battery.accounts import Accounts, HeldOut, battery_problem
 from rlapps_power.battery.physics import HISTORY_DAYS, Battery
-from rlapps_power.battery.scoring import HeldOut, Judge
+from rlapps_power.battery.scoring import Judge
 from rlapps_power.battery.timeline import (
     BUY,
     CALENDAR,

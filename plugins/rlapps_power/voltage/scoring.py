@@ -1,7 +1,6 @@
 """Scoring a voltage policy on held-out weeks."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +9,6 @@ from rlapps.api.scoring import VALIDATION, Measurement, Sample, ratio_samples
 from rlapps_power.series.periods import Periods, Stretch
 from rlapps_power.shares import share_measurement
 from rlapps_power.voltage.simulator import World, simulator
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def weeks_of(stretches: list[Stretch]) -> Integers:
@@ -45,8 +41,3 @@ class Judge:
         available = sums.pop("generated_mwh") + sums["curtailed_mwh"]
         sums["curtailed_share"] = sums["curtailed_mwh"] / available if available else 0.0
         return share_measurement(shares, sums)
-
-    def pictures(self, policy: Policy, sample: Sample) -> dict[str, "Figure"]:
-        from rlapps_power.voltage.picture import week_picture
-
-        return {"week": week_picture(self, policy)}

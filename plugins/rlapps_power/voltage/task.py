@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlapps.api import Box, Composite, Floats, Policy, Problem, stage, with_view
+from rlapps.api.scoring import Sample
 from rlapps_power.series.periods import (
     Periods,
     after,
@@ -142,7 +143,13 @@ def _problem(
     tapped = abs(model["per_tap"]) >= abs(model["per_tap"]).max() / 2
     busbar = int(np.where(tapped, abs(model["per_mvar"]).sum(axis=0), np.inf).argmin())
     step = float(2 * model["per_tap"][busbar] / (band[1] - band[0]))
-    problem = replace(problem, judge=judge, pictures=judge.pictures)
+
+    def pictures(policy: Policy, sample: Sample) -> dict[str, Any]:
+        from rlapps_power.voltage.picture import week_picture
+
+        return {"week": week_picture(judge, policy)}
+
+    problem = replace(problem, judge=judge, pictures=pictures)
     return with_view(
         guarded(problem, periods, next(iter(series.values)), origin),
         before=[stage("power-feeder-features", busbar=busbar, areas=areas, zones=zones, **model)],

@@ -1,19 +1,12 @@
 """A drug's TOML file: its model, its target, its laboratory, its limits and today's nomogram."""
 
 import re
-import tomllib
-from collections.abc import Sequence
-from importlib.resources import files
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rlapps.api import Settings, UserError
 from rlapps.api.errors import shown
-from rlapps.api.tables import open_text
-from rlapps_therapy.titration.unit_slips import slip_in
 
 MOST_VISITS = 2000
 
@@ -211,48 +204,4 @@ class Drug(_Section):
         }
         for fault in filter(faults.get, faults):
             raise ValueError(fault)
-        if self.level_factor and not self.units_checked and (slip := slip_in(self)):
-            raise ValueError(slip)
         return self
-
-
-def heparin_text() -> str:
-    return files("rlapps_therapy").joinpath("data/heparin.toml").read_text()
-
-
-def read_drug(path: Path | None) -> Drug:
-    """Heparin, if there is no file."""
-    text = heparin_text()
-    if path:
-        with open_text(path, 2**20) as file:
-            text = file.read()
-    try:
-        tables = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not TOML: {str(error)[:200]}.") from None
-    except (ValueError, RecursionError):
-        raise UserError(f"{path} has a number too long, or brackets too deep, to read.") from None
-    try:
-        return Drug.model_validate(tables)
-    except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the better clue.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    key = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    cause = {
-        "missing": f"{key} is missing",
-        "extra_forbidden": f"{shown(key)} is not a key of a drug's file",
-        "value_error": f"in [{key}], {reason}" if key else reason,
-    }.get(fault["type"], f"{key} cannot be {shown(fault['input'])}: {reason}")
-    raise UserError(f"{path}: {cause}. See `rlapps therapy example heparin`.")
-
-
-def read(options: Settings, data: Sequence[Path]) -> list[str]:
-    drug = read_drug(data[0])
-    unit, target = drug.dose_unit + "/h" * drug.infused, drug.target
-    return [
-        f"The drug {shown(drug.name)} ({drug.route}) starts at {drug.nomogram.start:g} {unit}, and "
-        f"may reach {drug.limits.max_dose:g}, in {drug.visits:,} visits {drug.every_h:g} h apart.",
-        f"Its target is {target.low:g} to {target.high:g} {drug.level_unit}"
-        f"{' at the trough' * (target.at == 'trough')}, and it is toxic above {target.toxic:g}.",
-    ]

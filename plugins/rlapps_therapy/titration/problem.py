@@ -13,7 +13,8 @@ from rlapps.api import Box, Policy, Problem, Settings, seeds, stage, with_view
 from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_therapy.scoring import Traces, outcomes, percentile_figure, percentiles
 from rlapps_therapy.titration.baselines import CHOICES, DRUG, nomogram
-from rlapps_therapy.titration.drug import Drug, read_drug
+from rlapps_therapy.titration.drug import Drug
+from rlapps_therapy.titration.drug_file import read_drug
 from rlapps_therapy.titration.forecast import forecast_stages
 from rlapps_therapy.titration.simulator import (
     HIGHEST_READING,

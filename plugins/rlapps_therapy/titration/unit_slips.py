@@ -5,13 +5,12 @@ A slip is a factor of 10 or more, and so is nearer to 10 than to 1 on a log scal
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import expm
 
-if TYPE_CHECKING:
-    from rlapps_therapy.titration.drug import Drug
+from rlapps_therapy.titration.drug import Drug
 
 _FAR = math.sqrt(10)
 _USUAL_PEAK, _USUAL_HEADROOM = 2.5, 2.0  # A bolus over the target, and max_dose over the start.
@@ -33,7 +32,7 @@ class _Levels(NamedTuple):
     spread: float  # And after.
 
 
-def _levels(drug: "Drug") -> _Levels:
+def _levels(drug: Drug) -> _Levels:
     model, weight = drug.model, drug.patients.weight_kg
     size = weight / model.reference_weight_kg
     inner, outer = model.volume_l * size, (model.peripheral_volume_l or 0) * size
@@ -57,7 +56,7 @@ def _levels(drug: "Drug") -> _Levels:
     return _Levels(*(max(unit * float(part), 1e-300) for part in parts))
 
 
-def _symptom(drug: "Drug") -> str:
+def _symptom(drug: Drug) -> str:
     target, nomogram, levels = drug.target, drug.nomogram, _levels(drug)
     middle, unit = math.sqrt(target.low * target.high), drug.level_unit
     mean = nomogram.start * levels.mean
@@ -82,7 +81,7 @@ def _symptom(drug: "Drug") -> str:
     return ""
 
 
-def _oddness(drug: "Drug") -> float:
+def _oddness(drug: Drug) -> float:
     """How far its ratios are from the usual ones."""
     nomogram, levels = drug.nomogram, _levels(drug)
     middle = math.sqrt(drug.target.low * drug.target.high)
@@ -97,10 +96,10 @@ def _oddness(drug: "Drug") -> float:
     return sum(abs(math.log(ratio)) for ratio in ratios)
 
 
-def _mended(drug: "Drug", factor: float) -> dict[str, "Drug"]:
+def _mended(drug: Drug, factor: float) -> dict[str, Drug]:
     """The drug with each one thing changed by the factor, under words for that change."""
 
-    def scaled(section: str, *keys: str) -> "Drug":
+    def scaled(section: str, *keys: str) -> Drug:
         part = getattr(drug, section)
         changes = {key: getattr(part, key) * factor for key in keys}
         return drug.model_copy(update={section: part.model_copy(update=changes)})
@@ -121,7 +120,7 @@ def _mended(drug: "Drug", factor: float) -> dict[str, "Drug"]:
     return mended
 
 
-def slip_in(drug: "Drug") -> str:
+def slip_in(drug: Drug) -> str:
     """What looks wrong, and the changes that would each mend it, the likeliest first."""
     if not (symptom := _symptom(drug)):
         return ""

@@ -8,7 +8,7 @@ from rlapps.api import UserError, seeds
 from rlapps.api.scoring import TEST, Sample
 from rlapps.evaluation.scores import evaluation_of
 from rlapps_therapy.titration.baselines import bayesian, nomogram
-from rlapps_therapy.titration.drug import heparin_text, read_drug
+from rlapps_therapy.titration.drug_file import heparin_text, read_drug
 from tests.harness import ROOT, learn, setup_of
 
 ORAL = (ROOT / "examples/data/therapy/oral-drug.toml").read_text()
