@@ -5,7 +5,8 @@ import importlib.util
 import logging
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 # C0 and C1 but for tabs and line ends, the marks that reorder text, and a file name's raw bytes.
 _CONTROL = re.compile(
@@ -81,3 +82,15 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"This needs {module}, which comes with the {extra} extra. "
                 f'In your clone of rlapps, run: pip install ".[{extra}]"'
             )
+
+
+@contextmanager
+def quiet(logger: str) -> Iterator[None]:
+    """Only its errors are logged meanwhile, as where a result says the rest."""
+    log = logging.getLogger(logger)
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

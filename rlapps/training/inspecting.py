@@ -1,8 +1,6 @@
 """What a task makes of data files, with nothing trained."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,18 +79,6 @@ def _attempt(
     except UserError as error:
         return _Outcome(choices.readings, [], error)
     return _Outcome(choices.readings, [*(getattr(result, "notes", result) or ())])
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What the readers would remark on is in the result."""
-    logger = logging.getLogger("rlapps")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _summaries(readings: list[Reading]) -> list[dict[str, Any]]:
