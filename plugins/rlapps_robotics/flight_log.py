@@ -52,6 +52,7 @@ _COLUMNS = [
         missing=MISSING,
         units=units,
         only_units=True,
+        within=(-np.inf, np.inf),
     )
     for role, (names, units, _) in _CHANNELS.items()
 ]

@@ -137,6 +137,7 @@ def read_rows(path: Path) -> Rows:
     cells, skills = _skills(table)
     rows.leave_out(np.array([not names for names in skills])[cells], "with no skill")
     codes, values = table.texts["correct"]
+    table.describe("correct", kind="flag")
     grades = np.array([*map(grade_of, values)], np.int8)[codes]
     rule = (
         "0 or 1. Count full marks at the first attempt as 1 and all else as 0, or name another "

@@ -88,6 +88,7 @@ def _seconds(rows: Sifted) -> Floats:
 def _frame(table: Table) -> Any:
     rows, (codes, values) = Sifted(table), table.texts["rating"]
     ratings = np.array([coded(value, _WORDS, 5) for value in values])[codes]
+    table.describe("rating", kind="number")
     if words(table.heading("rating")) not in _ANKI_RATINGS:
         ratings[ratings == _UNRATED] = UNREADABLE
     rule = "1 (again) to 4 (easy). If another column is, add --column rating=NAME."

@@ -39,6 +39,7 @@ def _times(table: Table, used: Booleans) -> Floats:
         low, high = np.fmin.reduce(counts[used]), np.fmax.reduce(counts[used])
         is_dated = low >= _EPOCH_FROM or _SERIAL_DAYS[0] < low <= high < _SERIAL_DAYS[1]
         if not is_dated and not any(key.startswith("time.") for key in table.texts):
+            table.describe("time", kind="number")
             return counts
     return seconds_of(timestamps(table, rows=None if used.all() else used))
 

@@ -15,6 +15,7 @@ from rlapps.loading import registry_errors
 from rlapps.sweeps.records import History, Outcome, SweepPlan, Trial
 from rlapps.training.folders import RunFolder, folder_of
 from rlapps.training.recording import Recorder, score_metrics
+from rlapps.training.withholding import shareable
 from rlapps_registry import runs
 from rlapps_registry.store import Store
 
@@ -59,7 +60,10 @@ class Ledger:
         write_atomically(self.folder_of(trial).path / TRIAL, trial.model_dump_json().encode())
 
     def _upload(self) -> None:
-        self.store.mlflow.log_text(self.run, self.history.model_dump_json(), HISTORY)
+        history = self.history.model_copy(deep=True)
+        for entry in history.plan.entries:
+            entry.plan = entry.plan.model_copy(update={"recipe": shareable(entry.plan.recipe)})
+        self.store.mlflow.log_text(self.run, history.model_dump_json(), HISTORY)
 
     def begin(self) -> None:
         """Mark the sweep as running, and send what a kill kept from MLflow."""

@@ -14,6 +14,7 @@ from rlapps.sweeps.records import SweepPlan, Trial
 from rlapps.training.plan import agent_of
 from rlapps.training.setup import Setup
 from rlapps.training.spelling import spelled
+from rlapps.training.withholding import WITHHELD, shareable
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def _table(model: Code, values: Mapping[str, Any]) -> dict[str, Any]:
 def _text(setup: Setup, sweep: SweepPlan, trial: Trial, policy: str, folder: Path) -> str:
     """Every setting is written out, so that new defaults cannot change what it trains."""
     plan = trial.plan(sweep)
-    recipe = plan.recipe
+    recipe = shareable(plan.recipe)
     config: dict[str, Any] = recipe.model_dump(include={"agent", "steps", "seed"}) | {
         "name": plan.name,
         "device": plan.device,
@@ -58,6 +59,8 @@ def _text(setup: Setup, sweep: SweepPlan, trial: Trial, policy: str, folder: Pat
     ]
     if flags:
         log.warning("TOML has no null, so beside the winner's file give: %s", shlex.join(flags))
+    withheld = (name for name, its in recipe.options.get("where", {}).items() if its == [WITHHELD])
+    flags += [word for name in withheld for word in ("--where", f"{name}=VALUE")]
     command = shlex.join(["rlapps", "train", recipe.task, "--config", "THIS_FILE", *flags])
     heading = f"# To train {policy} again: {' '.join(command.split())}\n"
     return heading + tomlkit.dumps({k: v for k, v in config.items() if v or k == "seed"})

@@ -46,7 +46,7 @@ def read_batches(
             )
             sieve.require_columns(layout)
             choices.readings.append(sieve.reading)
-        sieve.reading.headings = layout.headings
+        sieve.reading.headings, sieve.reading.found = layout.headings, layout.found
         if choices.inspecting:
             sieve.reading.sample = header.sample
         sieve.reading.obeyed |= {("columns", role) for role in layout.named}

@@ -11,6 +11,7 @@ from rlapps.tables.numerals import parse_number
 from rlapps.tables.source import DateOrder
 
 UNIT = r"\s*(\[.*\]|\(.*\))"
+UNIT_AFTER = r"(?P<digit>\d) ?(?P<unit>[^\d\s.,)-][^\d]{0,11})$"  # In a cell, as in 1.5 kWh.
 MISSING = (
     *("na", "n/a", "n/e", "nan", "null", "none", "nil", "missing"),
     *("#n/a", "\\n", "-", "--", "?"),
@@ -61,8 +62,8 @@ class Column:
     missing: tuple[str, ...] = ()  # Spellings of an empty cell, in lower case, such as `MISSING`.
     marks: str = ""  # A pattern for words in the place of numbers, such as Low. See `Table.marks`.
     whole: bool = False  # It holds counts, so 4,303 and 4.303 both mean 4303.
-    patterns: tuple[str, ...] = ()  # Each for all of a heading's `words`. The best comes first.
-    brackets: bool = False  # The `patterns` see the words in brackets too.
+    # Each for all of a heading's `words`, with or without those in brackets. The best comes first.
+    patterns: tuple[str, ...] = ()
     mentions: str = ""  # A pattern for any word of a heading, even one in brackets.
     unless: str = ""  # A pattern for a word that rules a heading out.
     fits: Callable[[list[str]], bool] | None = None  # A test of the first cells that are filled.
@@ -93,7 +94,7 @@ def plain_key(heading: str) -> str:
 def words(heading: str, with_unit: bool = False) -> str:
     """In lower case, with one space between: `DayAhead_Price [EUR]` gives `day ahead price`."""
     text = _folded(heading) if with_unit else re.sub(r"\[.*?\]|\(.*?\)", " ", _folded(heading))
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID\b)", " ", text)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][A-Za-z])", " ", text)
     return re.sub(r"[\W_]+", " ", spaced.casefold()).strip()
 
 
@@ -128,8 +129,9 @@ def listed(headings: Sequence[str], names: str) -> list[int]:
 def ranked(headings: Sequence[str], column: Column) -> Iterator[list[int]]:
     """The columns whose headings suit a role, in groups of equals, the best first."""
     allowed = [i for i, heading in enumerate(headings) if not has_word(heading, column.unless)]
+    spellings = [(i, {words(headings[i]), words(headings[i], True)}) for i in allowed]
     for pattern in map(re.compile, column.patterns):
-        yield [i for i in allowed if pattern.fullmatch(words(headings[i], column.brackets))]
+        yield [i for i, both in spellings if any(map(pattern.fullmatch, both))]
     for names in ([column.role], column.also):
         wanted = {*map(plain_key, names)} - {""}
         yield [
@@ -153,5 +155,6 @@ def values_fit(column: Column, heading: str, cells: list[str]) -> bool:
         return column.fits(filled)
     if column.kind not in ("number", "flag") or plain_key(heading) == plain_key(column.role):
         return True
+    filled = [re.sub(UNIT_AFTER, r"\1", cell) for cell in filled] if column.units else filled
     fitting = (is_number(c) if column.kind == "number" else c.lower() in FLAGS for c in filled)
     return 2 * sum(fitting) >= len(filled)

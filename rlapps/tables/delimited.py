@@ -40,10 +40,12 @@ class Piece(NamedTuple):
 
 
 def trimmed(column: Any) -> Any:
-    """Text without the spaces around it. Most columns have none, which is quick to see."""
-    data = column.buffers()[2]
-    if data is None or not (np.frombuffer(data, np.int8) <= ord(" ")).any():
+    """Text with no spaces around it, and accents joined to their letters. Most has no need."""
+    data = np.frombuffer(column.buffers()[2] or b"", np.uint8)
+    if not (data.view(np.int8) <= ord(" ")).any():
         return column
+    if (data == 0xCC).any():  # It starts the usual combining accents, which macOS writes.
+        column = pc.utf8_normalize(column, "NFC")
     return pc.utf8_trim_whitespace(column)
 
 

@@ -66,7 +66,8 @@ def _header(
     """It takes in the next row if that is a rule of dashes, or gives the columns' units."""
     headings, below = [" ".join(cell.split()) for cell in cells], rows_from(line)
     under = [cell.strip() for cell in next(below, [])]
-    if re.fullmatch(r"[-=+:|]{3,}", "".join(under)) and "---" in "".join(under[:3]):
+    is_rule = re.fullmatch(r"[-=+:|]{3,}", "".join(under)) and "---" in "".join(under[:3])
+    if is_rule or {*under} - {""} == {"-"}:
         line += 1
     elif are_units(under, islice(below, 20)):
         units = [re.sub(r"^[\[(]|[\])]$|^-$", "", cell) for cell in under] + [""] * len(headings)

@@ -1,7 +1,7 @@
 """Finding a table's header, and which column plays which role."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 from rlapps.errors import UserError, shown, unknown
 from rlapps.tables.columns import Column, headed, is_number, listed, ranked, values_fit
 from rlapps.tables.formats import MOST_COLUMNS, Header, Part
+from rlapps.tables.shapes import typed_cells
 from rlapps.tables.source import Choices, choices_of, role_key
 from rlapps.tables.time_columns import PARTS, time_columns
 
@@ -18,7 +19,7 @@ K = TypeVar("K")
 class NoColumnError(UserError):
     """The table is of another kind than was asked for."""
 
-    nearly = False  # Its header has all that is needed but for one role.
+    found = 0  # If only one role is lacking: how many were found, as in `Layout.found`.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Layout:
     across: dict[str, list[int]] = field(default_factory=dict)  # Of the role of a wide table.
     named: frozenset[str] = frozenset()  # The roles of --column that this header has.
     preamble: tuple[str, ...] = ()  # The rows above the header.
+    found: int = 0  # Roles, less a time's parts and those that take whichever columns are left.
 
 
 class _Matching:
@@ -128,6 +130,11 @@ class _Matching:
         plain = self.found.keys() - {column.role for column in self.columns if column.many}
         return len(plain) + len(self.across) - len(self.misfits), len(self.header.headings) > 1
 
+    @property
+    def telling(self) -> list[Column]:
+        held = (self.found.keys() | self.across.keys()) - self.misfits
+        return [c for c in self.columns if c.role in held and (c.required or not c.many)]
+
     def layout(self, path: Path) -> Layout:
         header, many = self.header, {column.role for column in self.columns if column.many}
         if len(header.headings) > MOST_COLUMNS:
@@ -146,6 +153,7 @@ class _Matching:
             {role: found for role, found in self.found.items() if role in many},
             self.across,
             frozenset(self.named),
+            found=len(self.telling),
         )
 
 
@@ -165,6 +173,16 @@ def _holds_data(header: Header) -> bool:
     return any(is_number(cell) or re.match(r"\d+[-/.]\d+[-/.]\d", cell) for cell in filled)
 
 
+def _unlike_those_above(headers: Iterable[Header]) -> Iterator[Header]:
+    """A row with its dates and numbers where the two above have theirs is data, and no header."""
+    above: dict[str, list[set[tuple[int, str]]]] = {}
+    for header in headers:
+        own, last = typed_cells(header.headings), above.get(header.separator, [set(), set()])
+        above[header.separator] = [last[1], own]
+        if not all(2 * len(own & theirs) > len(own) for theirs in last):
+            yield header
+
+
 def roles_of(columns: Sequence[Column]) -> set[str]:
     """All that --column may name."""
     timed = any(column.kind == "time" for column in columns)
@@ -173,7 +191,7 @@ def roles_of(columns: Sequence[Column]) -> set[str]:
 
 def has_columns(path: Path, columns: Sequence[Column], any_of: Sequence[str], part: Part) -> bool:
     choices = choices_of(path)
-    matchings = (_Matching(header, columns, choices) for header in part.headers())
+    matchings = (_Matching(h, columns, choices) for h in _unlike_those_above(part.headers()))
     return any(not each.lacking(any_of) and not each.misfits for each in matchings)
 
 
@@ -212,7 +230,7 @@ def _search(
     """The first row that names what is needed, unless one before the data names more."""
     choices, seen = choices_of(path), list[_Matching]()
     best: _Matching | None = None
-    for header in headers:
+    for header in _unlike_those_above(headers):
         if best and not best.misfits and header.line > best.header.line and _holds_data(header):
             break
         seen.append(matching := _Matching(header, columns, choices))
@@ -259,6 +277,6 @@ def _refusal(
     flags = " ".join(f"--column {role_key(role.partition(' or ')[0])}=NAME" for role in lacking)
     cause = f"there is no column for {what}. The header has {has}. To name one, add {flags}."
     error = NoColumnError(*_fault(path, nearest.header, cause).args)
-    held = nearest.found.keys() - nearest.misfits
-    error.nearly = len(lacking) == 1 and any(c.required and c.role in held for c in columns)
+    if len(lacking) == 1 and any(c.required and c.kind != "time" for c in nearest.telling):
+        error.found = len(nearest.telling)
     return error

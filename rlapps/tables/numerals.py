@@ -11,10 +11,12 @@ _NOISE = re.compile(
 _EITHER = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}(?:[%)kKMB-]|bn)?")
 _MULTIPLES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+# Typographic minus signs, and the full-width forms of East Asian keyboards.
+_PLAINER = {0x2212: "-", 0x2013: "-"} | {0xFEE0 + ord(c): c for c in "0123456789+-."}
 
 
 def _bare(text: str) -> str:
-    return _NOISE.sub("", text).replace("\u2212", "-").replace("\u2013", "-")
+    return _NOISE.sub("", text).translate(_PLAINER)
 
 
 def could_be_either(text: str) -> bool:

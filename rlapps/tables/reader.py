@@ -18,7 +18,7 @@ from rlapps.tables.numbers import Spelled, encoded, read_numbers, ungrouped
 from rlapps.tables.series import choosing
 from rlapps.tables.source import Use, choices_of
 from rlapps.tables.table import Table, Texts
-from rlapps.tables.units import UNITS, convert
+from rlapps.tables.units import UNITS, convert, without_unit
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,8 @@ def read_table(
         words, distinct = encoded([pc.if_else(marked, pc.utf8_lower(values), "")])
         table.marks[key] = Texts(words[codes], distinct.to_pylist())
         spelled[key] = codes, pc.if_else(marked, "", values)
+    for key in (key for key, kind in kinds.items() if kind == "number"):
+        spelled[key] = spelled[key][0], without_unit(table, key, declared[key], spelled[key][1])
     readings = {key for key, column in declared.items() if column.within}
     read_numbers(table, {k: v for k, v in spelled.items() if kinds[k] == "number"}, readings)
     for key, (codes, values) in spelled.items():

@@ -57,6 +57,11 @@ class Shapes:
         )
 
 
+def typed_cells(cells: Sequence[str]) -> set[tuple[int, str]]:
+    """The places of its dates and of its numbers, and which each is."""
+    return {pair for pair in enumerate(map(_shape, cells[:_FEW])) if pair[1] in _TYPED}
+
+
 def are_units(cells: Sequence[str], below: Iterable[Sequence[str]]) -> bool:
     """Whether the row under a header has units, above numbers, and no data."""
     filled = {i: cell for i, cell in enumerate(cells) if cell not in ("", "-")}

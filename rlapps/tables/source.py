@@ -47,6 +47,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     times: Any = None  # An array of datetime64. It is kept only to be shown.
     offset_minutes: Any = 0  # By which each of those is ahead of UTC.
+    found: int = 0  # As in its `Layout`.
     roles: set[str] = field(default_factory=set)  # All that could have been named.
     obeyed: set[tuple[str, str]] = field(default_factory=set)  # ("where", "hub"), and so on.
 

@@ -34,7 +34,9 @@ def _span(times: NDArray[np.datetime64], offset_minutes: Any) -> dict[str, Any] 
     is_steady = len(seconds) > 1 and np.mean(abs(seconds - usual) <= 0.2 * usual) > 0.6
     # The longest of n waits for events that come at random is about log(n) times their mean.
     least = 1.5 * usual if is_steady else 1.5 * usual * (np.log(len(seconds) + 1) + 5)
-    gaps = np.flatnonzero(seconds > least)
+    gaps, days = np.flatnonzero(seconds > least), moments.astype("datetime64[D]")
+    if is_steady and usual == 86_400 and np.is_busday(days).all():  # A weekend is then no gap.
+        gaps = gaps[np.busday_count(days[gaps], days[gaps + 1]) > 1]
     longest = np.sort(gaps[np.argsort(-seconds[gaps], kind="stable")[:_MOST_GAPS]])
     return {
         "first": _spelled(moments[0]),

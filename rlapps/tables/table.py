@@ -146,12 +146,12 @@ class Table:
         self.texts.pop(role, None)
         self.numbers.pop(role, None)
 
-    def describe(self, role: str, unit: str, taken_for: str = "") -> None:
-        """Record a unit, or a truer role, that the caller has settled, for `rlapps inspect`."""
+    def describe(self, role: str, unit: str = "", taken_for: str = "", kind: str = "") -> None:
+        """Record a unit, a truer role or a kind that the caller settled, for `rlapps inspect`."""
         uses = self.reading.uses
         for place in self.layout.across.get(role) or [self.place(role)]:
             use = uses.get(place, Use(role, ""))
-            uses[place] = use._replace(unit=unit, role=taken_for or use.role)
+            uses[place] = Use(taken_for or use.role, kind or use.kind, unit or use.unit)
 
     def describe_times(self, clock: NDArray[np.datetime64], offset_minutes: Any = 0) -> None:
         """Likewise the times of the rows in use. With their offsets, daylight saving is no gap."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 from rlapps.tables.columns import Across, Column, has_word, ranked, words
@@ -50,6 +51,7 @@ TIMES_OF_DAY = Across(
 Holding = Literal["moment", "date", "clock", "count", "nothing", "other"]
 
 
+@lru_cache(2**14)
 def _holding(cell: str, numbers_too: bool) -> Holding:
     if ":" not in cell and re.fullmatch(COUNT, cell):
         return "count"
@@ -63,9 +65,19 @@ def _holding(cell: str, numbers_too: bool) -> Holding:
     return "moment" if clock and not re.fullmatch(r"[0:.]*Z?", clock[0]) else "date"
 
 
+def are_clock_digits(cells: list[str]) -> bool:
+    """Times of day with no colon, from 0015 to 2400. A spreadsheet drops their first zeros."""
+    distinct = {*cells} - {""}
+    if len(distinct) < 3 or not all(re.fullmatch(r"([012]?\d?[0-5])?[05]", c) for c in distinct):
+        return False
+    return min(map(int, distinct)) <= 100 < max(map(int, distinct)) <= 2400
+
+
 def holding(cells: list[str], numbers_too: bool = True) -> Holding:
     """What most of a column's first cells hold. Bare numbers need a heading that says so."""
-    kinds = [_holding(cell[:80], numbers_too) for cell in cells if cell][:60]
+    if numbers_too and are_clock_digits(cells):
+        return "clock"
+    kinds = [_holding(cell[:80], numbers_too) for cell in [*filter(None, cells)][:60]]
     dated = sum(kind in ("moment", "date") for kind in kinds)
     if kinds and 2 * dated >= len(kinds):
         return "moment" if "moment" in kinds else "date"

@@ -13,7 +13,7 @@ from rlapps.errors import shown
 from rlapps.tables.columns import FLAGS, has_word
 from rlapps.tables.source import DateOrder
 from rlapps.tables.table import Table, Texts
-from rlapps.tables.time_columns import COUNT, END, HOUR_ENDING
+from rlapps.tables.time_columns import COUNT, END, HOUR_ENDING, are_clock_digits
 from rlapps.tables.times import Times, read_times
 
 _ZONES = {
@@ -73,6 +73,8 @@ class _Parts:
     def texts(self, part: str) -> Texts:
         """Rows that are not wanted are empty."""
         codes, values = self.table.texts[self.key(part)]
+        if self.names.get(part, part) == "clock" and are_clock_digits(values):
+            values = [value and f"{int(value) // 100:02}:{int(value) % 100:02}" for value in values]
         if self.rows is None:
             return Texts(codes, values)
         used, places = np.unique(np.where(self.rows, codes, -1), return_inverse=True)
@@ -81,7 +83,7 @@ class _Parts:
     def times(self, part: str, date: str = "", usual: DateOrder | None = None) -> Times:
         """A range, such as "10:00 - 11:00 (CET)", gives its start."""
         codes, values = self.texts(part)
-        whole = pa.array(values, pa.string())
+        whole = pc.replace_substring_regex(pa.array(values, pa.string()), r"[\x{a0}\x{202f}]", " ")
         texts = pc.replace_substring_regex(whole, r"(:\d\d.*?)\s+(-|\x{2013}|to)\s+\d.*$", r"\1")
         texts = pc.replace_substring_regex(texts, _RANGE, r"\1")
         self.is_interval |= bool(pc.any(pc.not_equal(texts, whole)).as_py())

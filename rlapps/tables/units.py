@@ -2,17 +2,24 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.columns import Column, Unit
+from rlapps.tables.columns import UNIT_AFTER, Column, Unit, is_number
 from rlapps.tables.sifting import listing
 from rlapps.tables.table import Table
 
+_UNIT = "units?|uom|einheit|eenheid|unit[eé]|unidad"
 # A table that has any column with `units` is also read for this one.
-UNITS = Column("unit of measure", also=("unit", "units", "uom"), required=False)
-_LABEL = r"(?i)\W*(units?|uom|einheit|unit[eé]|unidad)\b"
+UNITS = Column(
+    "unit of measure",
+    patterns=(f"unit of measure|{_UNIT}",),
+    required=False,
+)
+_LABEL = rf"(?i)\W*({_UNIT})\b"
 
 
 def unit_in(column: Column, text: str) -> Unit | None:
@@ -26,6 +33,20 @@ def unit_in(column: Column, text: str) -> Unit | None:
         for match in re.finditer(rf"(?i)(?<![^\W\d])(?<!/)(?:{pattern})(?![\w/])", spaced)
     ]
     return max(found, key=lambda pair: pair[0], default=(0, None))[1]
+
+
+def without_unit(table: Table, role: str, column: Column, values: Any) -> Any:
+    """Cells such as 1.5 kWh, less the unit that all of them have, if the heading has no other."""
+    numerals = values[:1000].filter(pc.match_substring_regex(values[:1000], r"\d"))
+    found = {m and m["unit"] for m in (re.search(UNIT_AFTER, n) for n in numerals.to_pylist())}
+    if len(found) != 1 or not (written := found.pop()):
+        return values
+    unit = unit_in(column, written)
+    if unit and unit_in(column, table.heading(role)) in (None, unit):
+        table.units[role] = unit
+    elif written.casefold() != table.unit(role).casefold() or is_number(f"1{written}"):
+        return values
+    return pc.replace_substring_regex(values, rf" ?\Q{written}\E$", "")
 
 
 def _stated_by_rows(table: Table, role: str, column: Column) -> Unit | None:
@@ -76,7 +97,7 @@ def convert(table: Table, role: str, column: Column) -> None:
         way = usual or f" Mend {column.unit_option}." * bool(column.unit_option)
         raise UserError(f"The unit of the {column.role} cannot be {shown(column.unit)}.{way}")
     own = unit_in(column, table.unit(role)) or unit_in(column, heading)
-    own = own or _stated_by_rows(table, role, column)
+    own = own or table.units.get(role) or _stated_by_rows(table, role, column)
     if column.only_units and not (own or given) and table.unit(role):
         raise _foreign(table, role, column, table.unit(role))
     if own and given and (own.factor, own.kind) != (given.factor, given.kind):

@@ -100,10 +100,11 @@ def _roles_found(outcome: _Outcome) -> int:
     return len({use.role for reading in outcome.readings for use in reading.uses.values()})
 
 
-def _is_near_miss(outcome: _Outcome) -> bool:
+def _nearness(outcome: _Outcome) -> float:
+    """How many roles it found. A header that lacks one counts for less."""
     if isinstance(outcome.refusal, NoColumnError):
-        return outcome.refusal.nearly
-    return bool(outcome.refusal and outcome.readings)
+        return outcome.refusal.found - 0.5
+    return max((reading.found for reading in outcome.readings), default=0)
 
 
 def _for_any_task(options: Mapping[str, Any], paths: Sequence[Path]) -> Inspection:
@@ -113,7 +114,10 @@ def _for_any_task(options: Mapping[str, Any], paths: Sequence[Path]) -> Inspecti
         key = (reader.read, reader.options, reader.data.at_least, reader.data.at_most)
         known[key] = outcomes[reader.id] = known.get(key) or _attempt(reader, options, paths, True)
     able = [id for id, outcome in outcomes.items() if not outcome.refusal]
-    refusals = {id: str(each.refusal) for id, each in outcomes.items() if _is_near_miss(each)}
+    # A refusal is of use only from the tasks that the files look most like, and if none is able.
+    most = max(map(_nearness, outcomes.values()))
+    nearest = {id: each for id, each in outcomes.items() if _nearness(each) == most > 0}
+    refusals = {} if nearest.keys() & able else {id: str(o.refusal) for id, o in nearest.items()}
     if able:
         best = max(able, key=lambda id: _roles_found(outcomes[id]))
         return _result(best, outcomes[best], able, refusals)

@@ -51,7 +51,7 @@ def test_a_row_with_two_impossible_readings_is_left_out_once(table_of):
 
 
 def test_a_list_of_headings_keeps_its_order_and_brackets_can_tell_two_apart(table_of):
-    columns = [Column("dose", many=True), Column("race", patterns=("race omb",), brackets=True)]
+    columns = [Column("dose", many=True), Column("race", patterns=("race omb",))]
     text = "a,b,ab,Race (Reported),Race (OMB)\nx,y,z,Irish,White\n"
     for names in ("a,b", ["b", "a"]):
         table = table_of(text, columns, columns={"dose": names})
@@ -71,3 +71,33 @@ def test_flags_to_copy_keep_the_choices_so_far(table_of, tmp_path):
         read_table(given, [Column("a")])
     expected = f"--data '{path}' --column 'b=x y' --where site=north"
     assert flags_for(given, {"b": "x y"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "metres"),
+    [
+        ("level", ("150 cm", "1200cm"), [1.5, 12]),
+        ("level (m)", ("1.5 m", "12 m"), [1.5, 12]),
+        ("level (m)", ("-", "\uff11.\uff15", "12"), [1.5, 12]),
+    ],
+)
+def test_a_unit_may_stand_in_each_cell(table_of, heading, cells, metres):
+    text = "\n".join([heading, *cells])
+    assert table_of(text, [LEVEL]).numbers["level"].tolist() == metres
+
+
+@pytest.mark.parametrize("text", ["level (m)\n150 cm\n20 cm", "level\n150 cm\n2 m"])
+def test_cells_that_disagree_on_their_unit_are_refused(table_of, text):
+    with pytest.raises(UserError, match="line 2: level '150 cm' is not a number"):
+        table_of(text, [LEVEL])
+
+
+def test_a_name_is_one_however_its_accents_are_stored(table_of):
+    table = table_of("city,n\nZ\u00fcrich,1\nZu\u0308rich,2\n", [Column("city")])
+    assert table.texts["city"].values == ["Z\u00fcrich"]
+
+
+def test_a_header_is_found_under_a_long_table_of_other_figures(table_of):
+    months = "".join(f"{month},{2000 + month}\n" for month in range(150))
+    table = table_of(f"month,year\n{months}day,level (m)\n1,2.5\n", [Column("day"), LEVEL])
+    assert table.numbers["level"].tolist() == [2.5]

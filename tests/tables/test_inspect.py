@@ -58,3 +58,17 @@ def test_what_a_task_cannot_read_is_an_error(cli, prices):
     assert "no column for action" in cli("inspect", prices, "--task", "ads/targeting", ok=False).err
     assert "takes no --data" in cli("inspect", prices, "--task", "classic/cliff", ok=False).err
     assert "no data file" in cli("inspect", "nowhere.csv", ok=False).err
+
+
+def test_with_no_task_only_the_nearest_refusals_are_shown(prices):
+    prices.write_text(prices.read_text().replace("North,", "North,1"))
+    refusals = rlapps.inspect(prices).refusals
+    assert "power/arbitrage" in refusals and not any("no column" in r for r in refusals.values())
+    chosen = rlapps.inspect(prices, where={"hub": "west"})
+    assert (chosen.task, chosen.refusals) == ("power/arbitrage", {})
+
+
+def test_a_weekend_is_no_gap_among_working_days():
+    days = pd.bdate_range("2025-01-06", periods=60).delete(7)
+    (gap,) = rlapps.inspect(pd.DataFrame({"date": days, "x": 1.5})).files[0]["time"]["gaps"]
+    assert (gap["after"], gap["until"]) == ("2025-01-14 00:00:00", "2025-01-16 00:00:00")

@@ -118,6 +118,17 @@ def test_a_person_who_is_chosen_is_in_nothing_that_is_shared(home, clicks, tmp_p
     assert rlapps.evaluate(result.policy, **chosen).evaluation.count == result.evaluation.count
 
 
+def test_nor_is_that_person_in_what_a_sweep_keeps(home, clicks, tmp_path):
+    named = clicks.assign(patient=clicks.region.map({"north": "Zelda Quill", "south": "Yann Xu"}))
+    chosen = {"where": {"patient": "Zelda Quill"}, "columns": {"unit": ""}}
+    small = {"agents": "thompson", "seeds": 2, "workers": 1, "output": tmp_path / "winner.toml"}
+    result = rlapps.sweep(TASK, data=named, options={"ignore": "patient"}, **small, **chosen)
+    assert "--where patient=VALUE" in result.config.read_text()
+    stored = (path for path in Path(os.environ["RLAPPS_HOME"]).rglob("*") if path.is_file())
+    telling = [path.suffix for path in (*stored, result.config) if b"Zelda" in path.read_bytes()]
+    assert telling == [".parquet"]
+
+
 @pytest.mark.slow
 def test_postgresql_is_read_and_its_password_goes_nowhere(home, cli, clicks, postgres):
     url = sa.make_url(postgres)

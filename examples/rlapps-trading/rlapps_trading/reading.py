@@ -90,6 +90,8 @@ def _refuse_gaps(table: Table, rows: Integers, days: Floats, allowed: int | None
 def read_prices(path: Path, options: Options) -> Prices:
     # yfinance has two more rows of headings under its header.
     table = read_table(path, _COLUMNS, footer=r"ticker$|date$|\*")
+    for role in {"open", "volume"} & table.texts.keys():  # They are parsed only if they are needed.
+        table.describe(role, kind="number")
     heading = table.heading("price")
     adjusted = bool(re.fullmatch(_ADJUSTED, words(heading)))
     foreign = re.fullmatch(_FOREIGN, words(heading))

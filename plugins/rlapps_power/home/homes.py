@@ -32,7 +32,11 @@ def _quantities(options: Options) -> list[Column]:
     reads_prices = not options.tariff or options.export_price == MARKET
     export_price = rf"(?:{EXPORT})\b.*\b(?:{price})|(?:{price})\b.*\b(?:{EXPORT})"
     return [
-        named("load", f"{LOAD}|^[km]?wh?$", f"{MONEY}|{_IMPORT}|{SOLAR}|cooling|heating|self"),
+        named(
+            "load",
+            f"{LOAD}|^[km]?wh?( hh.*)?$|^home [km]?wh?$",
+            f"{MONEY}|{_IMPORT}|{SOLAR}|cooling|heating|self",
+        ),
         named("import", _IMPORT, MONEY),
         named("export", EXPORT, MONEY),
         named("solar", SOLAR, f"{MONEY}|{EXPORT}|self"),

@@ -55,7 +55,9 @@ def _is_register(sheet: Sheet, role: str, order: Integers) -> bool:
     order = order[~np.isnan(sheet.values[role][order])]
     steps = np.diff(sheet.values[role][order])
     rises, falls = np.count_nonzero(steps > 0), np.flatnonzero(steps < 0)
-    if rises < max(24, 5 * len(falls)):
+    # A made-up profile may climb all day too, but no meter does so in equal steps.
+    is_profile = rises and len(falls) > 1 and np.ptp(steps[steps > 0]) < 0.01 * steps.max()
+    if rises < max(24, 5 * len(falls)) or is_profile or (len(falls) and sheet.table.layout.across):
         return False
     if len(falls):
         raise sheet.table.fault(

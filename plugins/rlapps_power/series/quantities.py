@@ -7,7 +7,10 @@ import numpy as np
 from rlapps.api import Column
 from rlapps.api.tables import MISSING, TIMES_OF_DAY, Unit
 
-MONEY = r"price|prices|pricing|tariff|rate|cost|lmp|rrp|preis|prix|precio|prijs"
+MONEY = (
+    r"prices?|pricing|tariff|rate|cost|lb?mp|spp|rrp|hoep|(strom|spot|markt|börsen)?preis|prix"
+    r"|precio|prezzo|prijs"
+)
 FORECAST = r"predict\w*|forecast\w*|scheduled"
 EXPORT = r"export\w*|feed ?in|sell\w*|einspeis\w*|injection"
 LOAD = r"load|consumption|consumed|usage|demand|equipment electric power|verbrauch|consommation"
@@ -24,7 +27,7 @@ _HUNDREDTH = re.compile(  # The case of GBp tells pence from pounds.
 def price_unit(text: str) -> Unit | None:
     """Its factor gives money per kWh."""
     spaced = text.replace("_", " ")
-    found = re.search(r"(?i)([^\s\[(/]*)\s*(?:/|\bper\b)?\s*\b([km]) ?wh\b", spaced)
+    found = re.search(r"(?i)([^\s\[(/]*)\s*(?:/|\bper\b)?\s*\b([km]) ?wh[re]?\b", spaced)
     if not found:
         return None
     money, per = found[1].rstrip("."), 1 / _KILO[found[2].lower()]
@@ -42,7 +45,8 @@ def currency_of(unit: Unit) -> str:
 
 def power_unit(text: str) -> Unit | None:
     """Its factor gives kW, kWh in the interval, or a share of the rated power."""
-    spaced = text.replace("_", " ").casefold()
+    spaced = re.sub(r"kilowatt(?:.?(h)ours?|s)?", r"kw\1", text.replace("_", " ").casefold())
+    spaced = re.sub(r"wh ?/ ?(hh|interval)", "wh", spaced)
     if found := re.search(r"\b(k?) ?w ?/ ?k ?wp?\b", spaced):
         return Unit(f"{found[1]}W/kW", _KILO[found[1]], "share")
     if "%" in spaced or re.search(r"\bp\.?u\b", spaced):
@@ -73,5 +77,6 @@ def quantity(role: str, mentions: str, unless: str, unit: str, *best: str) -> Co
 
 
 def market_price(mentions: str, unless: str, unit: str) -> Column:
-    """AEMO's reports have other prices beside RRP, and ENTSO-E's an empty intraday one."""
-    return quantity("price", mentions, unless, unit, "rrp", "price|day ahead price.*")
+    """AEMO's reports have other prices, ENTSO-E's an empty one, and an LMP has its parts."""
+    best = "rrp|total lmp.*", "price|day ahead price.*"
+    return quantity("price", mentions, f"{unless}|congestion|loss(es)?", unit, *best)

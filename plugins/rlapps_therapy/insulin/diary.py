@@ -26,12 +26,12 @@ _SERVINGS = r"servings?|por[tcz]i\w+|exchanges?|choices?|units?|be|ke"
 _CARBOHYDRATE = Column(
     "carbohydrate",
     "number",
-    patterns=(
-        rf"(total |net )?{_CARBS}( (value|input))?( ({_GRAMS}))?",
-        rf"(\w+ )?{_CARBS}( (input|value))?( ({_GRAMS}))?",
-        rf"(\w+ )?{_CARBS}( (input|value))? ({_SERVINGS})",
+    # LibreView has carbohydrate in grams, and again in servings.
+    patterns=tuple(
+        rf"{which}{_CARBS}( (value|input))?{unit}"
+        for unit in (f" ({_GRAMS})", "", f" ({_SERVINGS})")
+        for which in ("(total |net )?", r"\w+ ")
     ),
-    brackets=True,  # LibreView has carbohydrate in grams, and again in servings.
     missing=MISSING,
     within=(0, MOST_CARBS_G),
     unit_option="it in grams",

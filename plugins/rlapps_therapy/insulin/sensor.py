@@ -26,10 +26,10 @@ from rlapps_therapy.insulin.records import read_log, times_of
 POSSIBLE = {"mg/dL": (10.0, 1000.0), "mmol/L": (0.5, 55.0)}
 # What a sensor writes beyond its range counts as just beyond the usual ends of that.
 _BEYOND_MG_DL = dict.fromkeys(
-    ["low", "lo", "niedrig", "bas", "basse", "bajo", "baja", "basso", "laag"], 39.0
+    ["<", "below", "low", "lo", "niedrig", "bas", "basse", "bajo", "baja", "basso", "laag"], 39.0
 )
 _BEYOND_MG_DL |= dict.fromkeys(
-    ["high", "hi", "hoch", "haut", "élevé", "élevée", "alto", "alta", "hoog"], 401.0
+    [">", "above", "high", "hi", "hoch", "haut", "élevé", "élevée", "alto", "alta", "hoog"], 401.0
 )
 _HEADINGS = (
     # LibreView's history, which its scans and test strips stand beside.
@@ -48,7 +48,7 @@ _GLUCOSE = Column(
     "number",
     patterns=tuple(rf"({heading})( ?({_UNIT}))?" for heading in _HEADINGS),
     missing=(*MISSING, "err", "error"),
-    marks=r"\pL+",
+    marks=r"\pL+|#.+|([<>]|below|above) ?[\d.,]+",
     units={r"mg[ /]?dl": Unit("mg/dL"), r"mmol([ /]?l)?": Unit("mmol/L", kind="molar")},
     only_units=True,
     unit_option="--unit",
@@ -101,7 +101,8 @@ def _levels(table: Table) -> tuple[Floats, str]:
             "Name another column with --column glucose=NAME."
         )
     table.leave_out(~sensed, "with no reading from the sensor")
-    beyond = np.array([_BEYOND_MG_DL.get(mark, np.nan) for mark in marks])[codes]
+    bare = (mark.rstrip(" .,0123456789") for mark in marks)
+    beyond = np.array([_BEYOND_MG_DL.get(mark, np.nan) for mark in bare])[codes]
     strange = sensed & np.isnan(values) & np.isnan(beyond)
     # A word that recurs may be another language's Low, and leaving those out would hide lows.
     for row in np.flatnonzero(strange & (np.bincount(codes, strange)[codes] > 1))[:1]:

@@ -12,7 +12,17 @@ from pydantic import BeforeValidator, Field
 
 from rlapps.api import Column, Settings, UserError, read_table
 from rlapps.api.errors import shown
-from rlapps.api.tables import FLAGS, MISSING, Layout, Table, flags_for, has_word, layout_of, words
+from rlapps.api.tables import (
+    FLAGS,
+    MISSING,
+    Layout,
+    NoColumnError,
+    Table,
+    flags_for,
+    has_word,
+    layout_of,
+    words,
+)
 
 MOST_STAGES, MOST_COLUMNS, MOST_ROWS = 10, 100, 500_000
 ABSENT = (*(word for word in MISSING if word not in ("none", "nil")), ".")
@@ -137,10 +147,11 @@ def _layout(path: Path, columns: list[Column]) -> Layout:
             way = f"Run:\n  rlapps train therapy/regime {flags_for(path, {'outcome': last})}"
             if not _is_in_order(treatments, others[:-1]):
                 way = _how_to_say(path, layout, treatments, others[-1])
-            refusal = UserError(
+            refusal = NoColumnError(
                 f"{path} has no column for the outcome, which may be {shown(last)}. {way}\n"
                 "If a lower outcome is better, add --option lower_is_better=true."
             )
+            refusal.found = len(treatments)
     raise refusal
 
 

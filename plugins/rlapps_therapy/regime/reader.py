@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rlapps.api import Floats, UserError
 from rlapps.api.errors import shown
-from rlapps.api.tables import FLAGS, Table, parse_numbers
+from rlapps.api.tables import FLAGS, Table, name_key, parse_numbers
 from rlapps_therapy.regime.columns import (
     ABSENT,
     MOST_STAGES,
@@ -28,13 +28,13 @@ _OPEN_END = r"^[<>≤≥]=?\s*(?=\d)|(?<=\d)\s*\+$"
 def _texts(table: Table, key: str) -> NDArray[np.str_]:
     """Spellings that differ only in case are one value."""
     codes, values = table.texts[key]
-    values = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", value) for value in values]
+    values = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", value.replace("\u2212", "-")) for value in values]
     commonest: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable"):
-        commonest.setdefault(values[code].casefold(), values[code])
+        commonest.setdefault(name_key(values[code]), values[code])
     long = np.array([len(value) > 200 for value in values])
     table.refuse(long[codes], f"{table.label(key)} is over 200 characters long.")
-    return np.array([commonest[value.casefold()] for value in values])[codes]
+    return np.array([commonest[name_key(value)] for value in values])[codes]
 
 
 def _levels(table: Table, key: str, way_out: str) -> NDArray[np.str_]:

@@ -53,7 +53,7 @@ def _dose_unit(text: str) -> Unit | None:
 
 def _columns(given: Units) -> list[Column]:
     column = partial(Column, missing=(*MISSING, "unknown", "."))
-    optional = partial(column, required=False, brackets=True)
+    optional = partial(column, required=False)
 
     def measure(role: str, *patterns: str, **fields: Any) -> Column:
         unit, option = getattr(given, f"{role}_unit") or "", f"--option {role}_unit=UNIT"

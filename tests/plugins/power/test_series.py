@@ -341,3 +341,29 @@ def test_exports_earn_the_market_price_beside_a_fixed_tariff(tmp_path):
     series = home(path, export_price="market")
     assert series.values["price"].tolist() == [0.3, 0.3]
     assert series.values["export_price"] == pytest.approx([0.08, -0.02])
+
+
+def test_a_zone_may_be_run_into_the_heading(tmp_path):
+    rows = [f"2024-01-20 {hour:02}:00,{hour}" for hour in range(24)]
+    path = write(tmp_path / "p.csv", "HourUTC,SpotPriceEUR/MWh", rows)
+    assert prices(path, timezone="Europe/Berlin").hours[0] == 1
+
+
+@pytest.mark.parametrize("digits", [4, 1])
+def test_times_of_day_with_no_colon(tmp_path, digits):
+    ends = [100 * (m // 60) + m % 60 for m in range(15, 1441, 15)]
+    rows = [f"01/20/2024,{end:0{digits}},{i}" for i, end in enumerate(ends)]
+    series = prices(write(tmp_path / "p.csv", "Oper Day,Interval Ending,Price ($/MWh)", rows))
+    assert (per_mwh(series), series.hours[0]) == (list(range(96)), 0)
+
+
+def test_the_parts_of_a_locational_price_are_not_the_price(tmp_path):
+    rows = [f"01/20/2024 {hour:02}:00,{hour},9" for hour in range(24)]
+    header = "Time Stamp,LBMP ($/MWHr),Marginal Cost Losses ($/MWHr)"
+    assert per_mwh(prices(write(tmp_path / "p.csv", header, rows))) == list(range(24))
+
+
+def test_a_profile_that_climbs_evenly_each_day_is_no_running_total(tmp_path):
+    used = np.tile(np.arange(1.0, 25), 3)
+    series = home(plain(tmp_path / "m.csv", hours("2024-01-20", 3), load_kwh=used))
+    assert series.values["load"].tolist() == used.tolist()
