@@ -134,11 +134,7 @@ def ranked(headings: Sequence[str], column: Column) -> Iterator[list[int]]:
         yield [i for i, both in spellings if any(map(pattern.fullmatch, both))]
     for names in ([column.role], column.also):
         wanted = {*map(plain_key, names)} - {""}
-        yield [
-            i
-            for i in allowed
-            if plain_key(words(headings[i], True) if column.brackets else headings[i]) in wanted
-        ]
+        yield [i for i in allowed if plain_key(headings[i]) in wanted]
     yield [i for i in allowed if has_word(headings[i], column.mentions)]
 
 

@@ -218,7 +218,8 @@ def filled_sheets(path: Path) -> list[str]:
         book = CalamineWorkbook.from_filelike(contents)
         visible = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
         if len(book.sheet_names) > 1:
-            return [name for name in visible if book.get_sheet_by_name(name).height > 1]
+            load = partial(book.get_sheet_by_name, load_merged_cells=False)
+            return [name for name in visible if load(name).height > 1]
     return []
 
 

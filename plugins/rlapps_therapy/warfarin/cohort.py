@@ -27,6 +27,7 @@ _PROXIES = {
     "1173": (("C/C", "C/T", "T/T"), True),
     "1542": (("G/G", "C/G", "C/C"), False),
 }
+_OTHER_SNP = r"^vkorc1( genotype)? (?!1639|3673|rs9923231)(rs)?\d+"  # As in VKORC1 (3730).
 
 
 class Cohort(NamedTuple):
@@ -63,9 +64,9 @@ def _columns(given: Units) -> list[Column]:
         # Whatever it holds, or a patient who takes the drug could pass for one who does not.
         return optional(role, "flag", patterns=(rf"{name or words(role)}\b.*",), fits=bool)
 
-    def variant(role: str, snp: str, *more: str) -> Column:
+    def variant(role: str, snp: str, *more: str, unless: str = "") -> Column:
         patterns = (rf"vkorc1.*{snp}.*consensus", rf"vkorc1(?! qc).*{snp}.*", *more)
-        return optional(role, patterns=patterns)
+        return optional(role, patterns=patterns, unless=unless)
 
     lengths = {"cm": Unit("cm"), "m": Unit("m", 100), r"in\W*$|inches": Unit("in", 2.54)}
     masses = {"kgs?": Unit("kg"), "lbs?|pounds": Unit("lb", 0.45359237)}
@@ -86,7 +87,7 @@ def _columns(given: Units) -> list[Column]:
         optional("race", patterns=("race omb", r"race\b.*")),
         optional("cyp2c9", patterns=("cyp2c9 consensus", "cyp2c9( genotypes?)?")),
         *(variant(f"vkorc1_{snp}", snp) for snp in _PROXIES),
-        variant("vkorc1", "1639", "(vkorc1 )?rs9923231|vkorc1( genotype)?"),
+        variant("vkorc1", "1639", "(vkorc1 )?rs9923231|vkorc1( genotype)?", unless=_OTHER_SNP),
         *map(drug, ("amiodarone", "carbamazepine", "phenytoin", "enzyme_inducer")),
         drug("rifampin", "rifamp(ic)?in"),
         optional("stable", patterns=(r"(subject )?reached stable dose.*",)),

@@ -160,6 +160,13 @@ def test_risk_is_0_at_112_and_100_at_each_end_of_kovatchevs_scale():
     assert found["high_risk_index"] == pytest.approx([0, 0, 100], abs=0.2)
 
 
+def test_a_bound_counts_as_low_or_high_and_a_spreadsheets_error_is_left_out(write):
+    cells = ["100", "<40", "110", "> 400", "#VALUE!", "120"]
+    rows = [f"2024-03-14 09:{5 * i:02},{cell}\n" for i, cell in enumerate(cells)]
+    readings = read_sensor(write("time,glucose (mg/dL)\n" + "".join(rows)))
+    assert readings.mg_dl.tolist() == [100, 39, 110, 401, 120]
+
+
 def test_overlaps_count_once_and_gaps_not_at_all(write):
     rows = ["00:00,100", "00:05,100", "00:10,100", "00:15,100", "00:20,100"]
     rows += ["09:00,200", "09:00,200", "09:02,200", "09:05,200", "09:10,Low"]
