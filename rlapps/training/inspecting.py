@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlapps.data import Data, as_paths, with_choices
-from rlapps.errors import UserError
+from rlapps.errors import UserError, quiet
 from rlapps.plugin.descriptors import Code, DataFiles, Task, load
 from rlapps.plugin.host import host
 from rlapps.tables.choosing import choices_from, split_options, with_table_options
@@ -146,7 +146,7 @@ def inspect(
         raise UserError("Give the files to inspect.")
     for path in paths:
         require_data(path)
-    with _quietly():
+    with quiet("rlapps"):  # What the readers would remark on is in the result.
         if task is None:
             return _for_any_task(given, paths)
         if not (reader := _readers().get(task)):
