@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from rlapps.errors import UserError, unknown
 from rlapps.plugin.descriptors import Agent, Task, TaskFamily, load
 from rlapps.plugin.host import Plugin, host
 from rlapps.tasks.matching import fitting
-from rlapps.training.setup import Setup, describe_file, stored_options
+from rlapps.training.setup import Setup, checked_with_nones, describe_file, stored_options
 
 STEPS, LEAST_STEPS, MOST_STEPS = 1000, 10, 1_000_000
 
@@ -133,3 +134,54 @@ def _ground(agent: Agent, options: Mapping[str, Any], data: Data) -> list[Task]:
         if takes_data and (not options or options.keys() <= load(task.options).model_fields.keys()):
             return [task]
     return []
+
+
+def inspect(
+    name: str,
+    data: Data = (),
+    options: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    steps: int = STEPS,
+    announce: Callable[[str], None] = lambda _: None,
+) -> Report:
+    """Check a plugin, a distribution, a task or an agent. `announce` hears each id as it begins."""
+    if not LEAST_STEPS <= steps <= MOST_STEPS:
+        raise UserError(f"steps must be from {LEAST_STEPS} to {MOST_STEPS:,}.")
+    plugins, tasks, agents = _named(name)
+    if settings:
+        if len(agents) != 1:
+            raise UserError("--set is for one agent. Check that agent by its id.")
+        checked_with_nones(load(agents[0].settings), settings, "setting", agents[0].id)
+    ground = [] if plugins or tasks else _ground(agents[0], options or {}, data)
+    recipient = _recipient([*tasks, *ground], options or {}, data)
+    with tempfile.TemporaryDirectory() as folder, quiet("rlapps.envs"):
+        inspection = _Inspection(Report(name), Path(folder), steps)
+        for plugin in plugins:
+            check_entry(inspection.report, plugin)
+        for task in tasks:
+            announce(task.id)
+            inspection.task(task, *((options or {}, data) if task is recipient else ({}, ())))
+        if recipient and ground:
+            inspection.build(recipient, options or {}, data)
+        for agent in agents:
+            announce(agent.id)
+            inspection.agent(agent, settings or {})
+    return inspection.report
+
+
+def check_plugin(
+    name: str,
+    *,
+    data: Data = (),
+    options: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    steps: int = STEPS,
+) -> Report:
+    """`rlapps plugin check`, for a test. Faults fail it, and each skipped check is a warning."""
+    __tracebackhide__ = True
+    report = inspect(name, data, options, settings, steps)
+    for finding in report.skipped:
+        warnings.warn(f"Not checked: {finding}", stacklevel=2)
+    if report.faults:
+        raise AssertionError("\n".join([f"{name} has faults.", *map(str, report.faults)]))
+    return report
