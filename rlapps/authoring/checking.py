@@ -15,7 +15,7 @@ from rlapps.authoring.listing import check_listing
 from rlapps.authoring.proving_grounds import tasks_for
 from rlapps.authoring.tasks import built, check_task
 from rlapps.data import Data, as_paths
-from rlapps.errors import UserError, unknown
+from rlapps.errors import UserError, quiet, unknown
 from rlapps.plugin.descriptors import Agent, Task, TaskFamily, load
 from rlapps.plugin.host import Plugin, host
 from rlapps.tasks.matching import fitting
