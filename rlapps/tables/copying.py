@@ -159,7 +159,7 @@ def _chunks(query: Query) -> Iterator[Any]:
             scheme = shown(query.address.partition(":")[0])
             cause = f"{scheme} is no database that SQLAlchemy knows. Download a file first"
         elif isinstance(error, ImportError):
-            cause = f"its driver is missing. Run: pip install {error.name}"
+            cause = f"its driver, the Python module {error.name}, is not installed"
         message = query.hiding_secrets(f"Cannot read from the database: {cause.rstrip('.')}.")
     else:
         return

@@ -7,6 +7,7 @@ gives to their history. That is sound if leaving depends only on what was record
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from scipy.special import fdtrc
 
 from rlapps.api import Booleans, Floats, Integers
 from rlapps_therapy.regime.design import Design, Situation, members
@@ -15,6 +16,7 @@ from rlapps_therapy.regime.trial import is_treatment
 
 _PER_WEIGHT = 5  # Participants that it takes to estimate each weight.
 _MOST_PRODUCTS = 200
+_LEVEL = 0.05  # Of tailoring a small trial's rule by anything, where nothing matters.
 _RIDGE = 1e-9  # A resample may lose a rare flag altogether.
 
 
@@ -48,7 +50,8 @@ def _earlier_effects(design: Design, stage: int, terms: Floats) -> Floats:
 class Regression:
     """One situation's: the outcome on its first treatment, and each other one's gain over that.
 
-    The `tailoring` variables may change a gain, where there are enough participants to tell.
+    The `tailoring` variables may change a gain. With too few participants for all of them, those
+    are `candidates`, of which `select` takes the ones that the data bear out.
     """
 
     def __init__(
@@ -70,17 +73,48 @@ class Regression:
             return term.variable.name in tailoring and (term.level is None or rarer >= _PER_WEIGHT)
 
         main = independent(terms)
-        self.tailored = [0, *filter(informs, main[1:])]
-        if min(map(len, arms)) < _PER_WEIGHT * len(self.tailored):
-            self.tailored = [0]
         # The fullest model that there are participants for.
-        common = np.hstack([self.terms, _earlier_effects(design, situation.stage, self.terms)])
-        models = (independent(common[usable]), main)
-        chosen = next((m for m in models if len(terms) >= _PER_WEIGHT * len(m)), self.tailored)
-        self.common = common[:, chosen]
-        gains = [terms[:, self.tailored] * (given == k)[:, None] for k in self.options[1:]]
-        self.matrix = np.hstack([self.common[usable], *gains])
+        every = np.hstack([self.terms, _earlier_effects(design, situation.stage, self.terms)])
+        models = (independent(every[usable]), main)
+        self.full = next((every[:, m] for m in models if len(terms) >= _PER_WEIGHT * len(m)), None)
+        self.usable, self.given = usable, given
+        self.room, wanted = min(map(len, arms)) // _PER_WEIGHT, [*filter(informs, main[1:])]
+        self.candidates = wanted if len(wanted) >= self.room else []
+        self._tailor_by([0] if self.candidates else [0, *wanted])
+
+    def _tailor_by(self, tailored: list[int]) -> None:
+        self.tailored = tailored
+        self.common = self.terms[:, tailored] if self.full is None else self.full
+        terms = self.terms[self.usable][:, tailored]
+        gains = [terms * (self.given == k)[:, None] for k in self.options[1:]]
+        self.matrix = np.hstack([self.common[self.usable], *gains])
         self.ridge = _RIDGE * np.diag((self.matrix**2).sum(axis=0) + 1e-12)
+
+    def select(self, targets: Floats) -> None:
+        """Forward selection by F tests, with Bonferroni's correction for the candidates."""
+
+        def squared_error(tailored: list[int], main: list[int]) -> tuple[float, int]:
+            self._tailor_by(tailored)
+            matrix = np.hstack([self.matrix, self.terms[self.usable][:, main]])
+            weights, _, rank, _ = np.linalg.lstsq(matrix, targets[self.fitted], rcond=None)
+            return float(((targets[self.fitted] - matrix @ weights) ** 2).sum()), len(matrix) - rank
+
+        def p_value(term: int) -> float:
+            (without, before), (error, after) = (
+                squared_error(tailored, [term]) for tailored in (chosen, [*chosen, term])
+            )
+            if not 0 < after < before:
+                return 1.0
+            ratio = (without - error) / (before - after) / max(error / after, 1e-18)
+            return float(fdtrc(before - after, after, max(ratio, 0)))
+
+        chosen = [0]
+        while len(chosen) < self.room:
+            p, term = min((p_value(term), term) for term in self.candidates if term not in chosen)
+            if p > _LEVEL / len(self.candidates):
+                break
+            chosen.append(term)
+        self._tailor_by(sorted(chosen))
 
     def solve(self, targets: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """The first treatment's outcomes, the gains' weights, and the residuals.
@@ -116,6 +150,8 @@ class FittedQ:
     def __init__(self, study: Study, among: Booleans, tailoring: Collection[str]) -> None:
         self.study, self.among = study, among
         self.regressions = [Regression(study, s, among, tailoring) for s in study.design.situations]
+        for regression in (each for each in reversed(self.regressions) if each.candidates):
+            regression.select(self.fit()[1][regression.situation.stage])
 
     def fit(
         self, counts: Floats | None = None, plan: Sequence[Integers] | None = None

@@ -125,6 +125,19 @@ def test_the_estimate_from_held_out_participants_agrees_with_the_true_model(run,
         assert rival.score.mean == pytest.approx(true.rivals[name].score.mean, abs=0.25)
 
 
+@pytest.mark.parametrize("effect", [1, 0])
+def test_a_small_trial_is_tailored_by_what_matters_and_nothing_else(write, effect):
+    rng = np.random.default_rng(0)
+    noise, adherent, arm = rng.normal(size=(10, 80)), *rng.choice([-1, 1], (2, 80))
+    outcome = effect * arm * adherent + rng.normal(size=80)
+    header = [*(f"x{i}" for i in range(10)), "adherent", "arm", "outcome"]
+    trial = read_trial(write([header, *zip(*noise, adherent, arm, outcome)]), Headings())[0]  # noqa: B905
+    study, everyone = laid_out(trial, design_for(trial)), np.ones(80, bool)
+    weights = FittedQ(with_situations(study, everyone), everyone, header).fit()[0]
+    used = [study.design.terms[i].variable.name for i in np.flatnonzero(weights[0, 1:].any(axis=1))]
+    assert used == ["adherent"] * effect
+
+
 def test_records_with_confounding_and_telling_dropout_give_the_right_plan_and_value(write):
     rng = np.random.default_rng(0)
     sick = rng.normal(size=8000)
