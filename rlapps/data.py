@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from rlapps.errors import UserError
-from rlapps.loading import LOG, decision_log
+from rlapps.loading import LOG_PREFIX, decision_log
 from rlapps.tables.choosing import choices_from
 from rlapps.tables.source import Choices, DateOrder, Source, source
 
@@ -37,7 +37,7 @@ def _files_of_unfinished_runs(home: Path) -> set[str]:
     return names
 
 
-def sweep_snapshots(locations: "Locations", pruned: Collection[str] = ()) -> list[Path]:
+def prune_snapshots(locations: "Locations", pruned: Collection[str] = ()) -> list[Path]:
     """Delete the snapshots that nothing needs. Returns those of `pruned` that must stay."""
     from rlapps_registry import snapshots, table_copies
 
@@ -113,13 +113,13 @@ def data_path(given: PathLike | Frame) -> Path:
     (given,) = frozen([given])
     if isinstance(given, Source):
         return given
-    if not (isinstance(given, str) and given.startswith(LOG)):
+    if not (isinstance(given, str) and given.startswith(LOG_PREFIX)):
         return Path(given).expanduser().absolute()
     from rlapps_registry import snapshots
 
-    with decision_log(name := given.removeprefix(LOG)) as locations:
+    with decision_log(name := given.removeprefix(LOG_PREFIX)) as locations:
         path = snapshots.take(locations, name)
-        sweep_snapshots(locations)
+        prune_snapshots(locations)
     return path
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rlapps_registry.versions import Version
 
 NAME = r"[A-Za-z0-9_][\w.-]{0,199}"
-LOG = "log:"
+LOG_PREFIX = "log:"
 
 
 class Reference(NamedTuple):

@@ -46,13 +46,13 @@ def listing(as_json: bool) -> None:
 @json_option
 def export(name: str, output: Path, as_json: bool) -> None:
     """Write the decisions served under NAME, oldest first."""
-    from rlapps.loading import LOG, decision_log
+    from rlapps.loading import LOG_PREFIX, decision_log
     from rlapps_registry.decision_files import write_csv, write_parquet
 
     write = {".csv": write_csv, ".parquet": write_parquet}.get(output.suffix.lower())
     if write is None:
         raise UserError("The file's name must end in .csv or .parquet.")
-    name = name.removeprefix(LOG)
+    name = name.removeprefix(LOG_PREFIX)
     with decision_log(name) as locations, replacing(output.expanduser()) as draft:
         count = write(locations, name, draft)
     if as_json:
@@ -68,11 +68,11 @@ def export(name: str, output: Path, as_json: bool) -> None:
 @json_option
 def prune(name: str | None, older_than: int, yes: bool, as_json: bool) -> None:
     """Delete old decisions, with their rewards: those of NAME, or of every name."""
-    from rlapps.data import sweep_snapshots
-    from rlapps.loading import LOG, decision_log
+    from rlapps.data import prune_snapshots
+    from rlapps.loading import LOG_PREFIX, decision_log
     from rlapps_registry import decisions
 
-    name, before = name and name.removeprefix(LOG), datetime.now(UTC) - timedelta(older_than)
+    name, before = name and name.removeprefix(LOG_PREFIX), datetime.now(UTC) - timedelta(older_than)
     with decision_log(name) as locations:
         logs = decisions.summaries(locations, name, before)
         for log in logs if yes else []:
@@ -84,7 +84,7 @@ def prune(name: str | None, older_than: int, yes: bool, as_json: bool) -> None:
         lines = [f"{verb} {log.decisions:,} decisions of {printable(log.id)}" for log in logs]
         click.echo("\n".join(lines) or "Nothing to delete.")
     if yes:
-        for path in sweep_snapshots(locations, pruned=[log.id for log in logs]):
+        for path in prune_snapshots(locations, pruned=[log.id for log in logs]):
             click.echo(f"An unfinished run needs {path}. It goes when that run does.", err=True)
     elif logs:
         click.echo("Nothing was deleted. Add --yes to delete these.", err=True)

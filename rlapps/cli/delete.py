@@ -26,6 +26,6 @@ def command(references: tuple[str, ...], checkpoints: bool, as_json: bool) -> No
     from rlapps.training import cleanup
 
     with registry() as store:
-        doomed = cleanup.by_name(store, references, checkpoints)
-        cleanup.delete(store, doomed)
-    print_deleted(doomed.listed(), "Deleted", as_json)
+        chosen = cleanup.by_name(store, references, checkpoints)
+        cleanup.delete(store, chosen)
+    print_deleted(chosen.listed(), "Deleted", as_json)

@@ -19,9 +19,9 @@ def command(older_than: int, checkpoints: bool, yes: bool, as_json: bool) -> Non
     from rlapps.training import cleanup
 
     with registry() as store:
-        doomed = cleanup.by_age(store, older_than, checkpoints)
+        chosen = cleanup.by_age(store, older_than, checkpoints)
         if yes:
-            cleanup.delete(store, doomed)
-    print_deleted(doomed.listed(), "Deleted" if yes else "Would delete", as_json)
-    if doomed.listed() and not yes:
+            cleanup.delete(store, chosen)
+    print_deleted(chosen.listed(), "Deleted" if yes else "Would delete", as_json)
+    if chosen.listed() and not yes:
         click.echo("Nothing was deleted. Add --yes to delete these.", err=True)

@@ -19,7 +19,7 @@ TOLERANCE = 1e-7
 
 
 class Backups(NamedTuple):
-    """Row r backs up to rewards[r] + chances . values. A state has the rows up to the next's."""
+    """Row r backs up to rewards[r] + probs . values. A state has the rows up to the next's."""
 
     first_row: NDArray[np.uint32]
     first_entry: NDArray[np.uint32]

@@ -23,14 +23,14 @@ def _no_measures(parameters: Any, state: Floats, measures: Floats) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """One copy of a simulator. Its kernels write `state`, `observation` and `mask` in place.
+    """A simulator. Its kernels write `state`, `observation` and `mask` in place.
 
         reset(parameters, state, rng, observation, mask) -> None
         step(parameters, state, rng, action, observation, mask) -> (reward, terminated)
         measure(parameters, state, measures) -> None, after each step, if the problem has measures
-        draw(parameters, state) -> an RGB array; plain Python, if the problem has a film
+        draw(parameters, state) -> an RGB array; plain Python, if the problem has a renderer
 
-    A mask starts out allowing everything. A Dynamics is a EnvSpec's `make_env`.
+    A mask starts out allowing everything. A Dynamics is an EnvSpec's `make_env`.
     """
 
     reset: Callable[..., None]
@@ -51,12 +51,12 @@ class World(NamedTuple):
 
 
 @kernel
-def _reset_copy(reset: Callable[..., None], world: World, frame: Frame, i: int) -> None:
+def _reset_env(reset: Callable[..., None], world: World, frame: Frame, i: int) -> None:
     reset(world.parameters, world.states[i], world.rngs[i], frame.observations[i], frame.masks[i])
 
 
 @kernel
-def _step_copy(
+def _step_env(
     reset: Callable[..., None],
     step: Callable[..., tuple[float, bool]],
     measure: Callable[..., None],
@@ -75,14 +75,14 @@ def _step_copy(
     if terminated or truncated:
         copy_row(observation, frame.final_observations[i])
         copy_row(mask, frame.final_masks[i])
-        _reset_copy(reset, world, frame, i)
+        _reset_env(reset, world, frame, i)
     return record_step(frame, stats, i)
 
 
 @kernel
 def _reset_all(reset: Callable[..., None], world: World, frame: Frame) -> None:
     for i in range(len(world.states)):
-        _reset_copy(reset, world, frame, i)
+        _reset_env(reset, world, frame, i)
 
 
 @kernel
@@ -103,8 +103,8 @@ class CompiledEnv(Env):
         self.world = World(dynamics.parameters, states, rngs)
         self._draw = dynamics.draw
         self._reset_all = compiled(_reset_all, dynamics.reset)
-        self._step_copy = specialised(_step_copy, dynamics.reset, dynamics.step, dynamics.measure)
-        self._step_all = compiled(_step_all, self._step_copy)
+        self._step_env = specialised(_step_env, dynamics.reset, dynamics.step, dynamics.measure)
+        self._step_all = compiled(_step_all, self._step_env)
 
     def _reset(self, seeds: NDArray[np.uint64]) -> None:
         self.world.rngs[:, 0] = seeds
@@ -114,7 +114,7 @@ class CompiledEnv(Env):
         return bool(self._step_all(self.world, self.frame, self.stats, active))
 
     def _run(self, act: Callable[..., None], agent: Any, steps: int) -> bool:
-        loop = compiled(interact, self._step_copy, act)
+        loop = compiled(interact, self._step_env, act)
         return bool(loop(self.world, self.frame, self.stats, agent, steps))
 
     def picture(self) -> NDArray[np.uint8]:

@@ -16,7 +16,7 @@ from rlapps.spaces import LARGEST, Booleans, Floats, Integers
 
 
 class EpisodeStats(NamedTuple):
-    """Episode accounts, and what it takes to check a step: compiled learners check no bounds."""
+    """Episode statistics, and what it takes to check a step: compiled learners check no bounds."""
 
     max_steps: int
     observation_sizes: Integers
@@ -56,14 +56,14 @@ def _mask_allows_something(stats: EpisodeStats, masks: Booleans, env_id: int) ->
 
 @kernel
 def is_ready(frame: Frame, stats: EpisodeStats, env_id: int) -> bool:
-    """Whether a learner can act on this copy."""
+    """Whether a learner can act on this env."""
     fits = _observation_fits(stats, frame.observations, env_id)
     return fits and _mask_allows_something(stats, frame.masks, env_id)
 
 
 @kernel
 def record_step(frame: Frame, stats: EpisodeStats, env_id: int) -> bool:
-    """Account for a step that has just been taken, and say whether its numbers are valid."""
+    """Record a step that has just been taken, and say whether its numbers are valid."""
     stats.lengths[env_id] += 1
     stats.returns[env_id] += frame.rewards[env_id]
     if frame.terminated[env_id] or frame.truncated[env_id]:
@@ -120,7 +120,7 @@ class Env(ABC):
         self._everyone = np.ones(n_envs, bool)
 
     def reset(self, seeds: NDArray[np.uint64]) -> Frame:
-        """Start a new episode in each copy. A seed decides that episode and all after it."""
+        """Start a new episode in each env. A seed decides that episode and all after it."""
         self.stats.lengths[:], self.stats.returns[:] = 0, 0.0
         self._reset(seeds)
         if not compiled(_all_ready)(self.frame, self.stats):
@@ -128,14 +128,14 @@ class Env(ABC):
         return self.frame
 
     def step(self, actions: Floats, active: Booleans | None = None) -> Frame:
-        """Take one action in each copy, or only in the `active` ones."""
+        """Take one action in each env, or only in the `active` ones."""
         self.frame.actions[:] = actions
         if not self._step(self._everyone if active is None else active):
             raise self._fault()
         return self.frame
 
     def run(self, act: Callable[..., None], agent: Any, steps: int) -> None:
-        """Take `steps` in the first copy, calling the kernel `act(agent, frame)` after each.
+        """Take `steps` in the first env, calling the kernel `act(agent, frame)` after each.
 
         `act` learns from the frame and writes the next action to it.
         """
@@ -155,8 +155,8 @@ class Env(ABC):
         return {}
 
     def state(self) -> State:
-        accounts = {name: getattr(self.stats, name) for name in ("lengths", "returns", "totals")}
-        return self.frame._asdict() | accounts
+        stats = {name: getattr(self.stats, name) for name in ("lengths", "returns", "totals")}
+        return self.frame._asdict() | stats
 
     @abstractmethod
     def restore(self, state: State) -> bool:
@@ -164,7 +164,7 @@ class Env(ABC):
 
     @abstractmethod
     def picture(self) -> NDArray[np.uint8]:
-        """The first copy, in RGB. Only the environment of a Problem's `renderer` need manage it."""
+        """The first env, in RGB. Only the environment of a Problem's `renderer` need manage it."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -8,7 +8,7 @@ from rlapps.spaces import Booleans, Floats, Integers
 
 
 class Frame(NamedTuple):
-    """The latest step of each copy. Where an episode ended, `final_*` is how it did."""
+    """The latest step of each env. Where an episode ended, `final_*` is how it did."""
 
     observations: Floats
     masks: Booleans

@@ -32,7 +32,7 @@ def random_starts(game: Game, plies: Integers, rng: np.random.Generator) -> Stat
 class OpponentEnv(Env):
     """Each episode has a random side and opening. The reward is the outcome, in points.
 
-    An action is a slot, and stands for the first legal move that has it. The copies share one
+    An action is a slot, and stands for the first legal move that has it. The envs share one
     generator, which all of their seeds decide.
     """
 
@@ -94,7 +94,7 @@ class OpponentEnv(Env):
         return bool(compiled(record_steps)(frame, self.stats, env_ids))
 
     def picture(self) -> NDArray[np.uint8]:
-        raise UserError("A game has no film. Watch it with `rlapps games play`.")
+        raise UserError("A game has no video. Watch it with `rlapps games play`.")
 
     def state(self) -> State:
         own = {"states": self.game.pack(self.states), "rng": packed(self.rng.bit_generator.state)}

@@ -13,7 +13,7 @@ from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.env import Env, EpisodeStats, record_step
 from rlapps.envs.frame import Frame
 from rlapps.envs.gym_generators import Habits
-from rlapps.envs.gym_sync import MakeGym, Rules, SyncEnvs, raised_by_environment
+from rlapps.envs.gym_sync import GymConfig, MakeGym, SyncEnvs, raised_by_environment
 from rlapps.envs.gym_worker import Worker
 from rlapps.envs.spec import EnvSpec
 from rlapps.envs.state import State, copy_into, packed, unpacked
@@ -28,7 +28,7 @@ _LEAST_RUN_SECONDS = 10.0  # Starting one costs about a tenth of this.
 
 
 @kernel
-def _book_all(frame: Frame, stats: EpisodeStats, active: Booleans, accepted: Floats) -> int:
+def _record_and_check(frame: Frame, stats: EpisodeStats, active: Booleans, accepted: Floats) -> int:
     verdict = _VALID
     for env_id in range(len(active)):
         if active[env_id]:
@@ -42,12 +42,14 @@ def _book_all(frame: Frame, stats: EpisodeStats, active: Booleans, accepted: Flo
 
 @dataclass(frozen=True)
 class Gym:
-    """A EnvSpec's `make_env`, for a function that makes a Gymnasium environment."""
+    """An EnvSpec's `make_env`, for a function that makes a Gymnasium environment."""
 
     make: MakeGym
     step_seconds: float = 0.0
     habits: Habits = field(default_factory=Habits)
-    told: set[str] = field(default_factory=set)  # Measures that some episode turned out to have.
+    info_measures: set[str] = field(
+        default_factory=set
+    )  # Measures that some episode turned out to have.
 
     def processes(self, n_envs: int, steps: int) -> int:
         """How many should share the work, this one included. It never changes a result."""
@@ -68,16 +70,16 @@ class GymEnv(Env):
     def __init__(self, gym: Gym, problem: EnvSpec, n_envs: int, processes: int) -> None:
         super().__init__(problem, n_envs)
         measured = problem.measures, problem.own_weights
-        rules = Rules(gym.make, problem.max_steps, problem.masked, *measured, gym.habits)
-        self._told = gym.told
+        config = GymConfig(gym.make, problem.max_steps, problem.masked, *measured, gym.habits)
+        self._info_measures = gym.info_measures
         self._shares = [
             slice(*ends) for ends in pairwise(np.linspace(0, n_envs, processes + 1, dtype=int))
         ]
         self.workers: list[Worker] = []
-        self._local = SyncEnvs(rules, self._rows(self._shares[0]))
+        self._local = SyncEnvs(config, self._rows(self._shares[0]))
         try:
             for share in self._shares[1:]:
-                self.workers.append(Worker(rules, self._rows(share)))
+                self.workers.append(Worker(config, self._rows(share)))
             for worker in self.workers:
                 worker.receive()
             self._require_alike()
@@ -86,8 +88,11 @@ class GymEnv(Env):
                 "The environment cannot be shared out to workers, so it steps here: %s", error
             )
             self.close()
-            self._local, self._shares = SyncEnvs(rules, self.frame), [slice(0, n_envs)]
-        self._book_all, self._accepted = compiled(_book_all), problem.observations.columns.accepted
+            self._local, self._shares = SyncEnvs(config, self.frame), [slice(0, n_envs)]
+        self._record_and_check, self._accepted = (
+            compiled(_record_and_check),
+            problem.observations.columns.accepted,
+        )
         self._in_range = True
 
     def _require_alike(self) -> None:
@@ -105,7 +110,7 @@ class GymEnv(Env):
         return Frame._make(array[share] for array in self.frame)
 
     def _call(self, method: str, items: list[Any]) -> list[Any]:
-        """Every process's result, in the order of the copies."""
+        """Every process's result, in the order of the envs."""
         try:
             for index, worker in enumerate(self.workers, 1):
                 worker.send(method, items[self._shares[index]])
@@ -122,7 +127,7 @@ class GymEnv(Env):
 
     def _step(self, active: Booleans) -> bool:
         self._call("step", active.tolist())
-        verdict = self._book_all(self.frame, self.stats, active, self._accepted)
+        verdict = self._record_and_check(self.frame, self.stats, active, self._accepted)
         if verdict == _OUT_OF_RANGE and self._in_range:
             self._in_range = False
             log.warning(
@@ -132,13 +137,13 @@ class GymEnv(Env):
         return bool(verdict != _INVALID)
 
     def late_measures(self) -> dict[str, Floats]:
-        told = self._local.told
-        self._told.update(told.keys() - set(self.problem.measures))
-        names = () if self.workers else sorted(self._told)
-        return {name: told.get(name, np.zeros(len(self._everyone))) for name in names}
+        info_measures = self._local.info_measures
+        self._info_measures.update(info_measures.keys() - set(self.problem.measures))
+        names = () if self.workers else sorted(self._info_measures)
+        return {name: info_measures.get(name, np.zeros(len(self._everyone))) for name in names}
 
     def generator_states(self) -> dict[str, object]:
-        """Of the first copy's stand-ins for the global generators."""
+        """Of the first env's stand-ins for the global generators."""
         return self._local.generators[0].states()
 
     def picture(self) -> NDArray[np.uint8]:

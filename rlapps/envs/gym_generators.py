@@ -1,6 +1,6 @@
 """Private stand-ins for the global generators, `np.random` and `random`, that simulators draw from.
 
-Each copy of an environment has its own, seeded for each episode, and the caller's are put back.
+Each environment has its own, seeded for each episode, and the caller's are put back.
 NumPy's is always swapped, since that is nearly free. Python's must be copied, which takes as long
 as a quick step, so that is done only for an environment that uses it.
 """
@@ -23,12 +23,12 @@ _swapping = threading.RLock()
 
 
 class Habits(NamedTuple):
-    """Where an environment's chance comes from, beside its own `np_random`."""
+    """Where an environment's randomness comes from, beside its own `np_random`."""
 
     python: bool = False  # It draws from `random`.
     seeds: bool = False  # Its reset seeds one, which with no seed would be from the system.
     replays: bool = False  # It gives NumPy's a fixed seed, so its numbers must be just as outside.
-    in_order: bool = False  # Every copy goes through the same episodes, such as the days of a file.
+    in_order: bool = False  # Every env goes through the same episodes, such as the days of a file.
 
 
 def next_seed(seed: int) -> int:
@@ -37,7 +37,7 @@ def next_seed(seed: int) -> int:
 
 
 class Generators:
-    """One copy's. Between `enter` and `leave` they are the global ones."""
+    """One env's. Between `enter` and `leave` they are the global ones."""
 
     def __init__(self, habits: Habits) -> None:
         self._habits, self._bits = habits, np.random.MT19937(0)
@@ -115,7 +115,7 @@ def set_aside() -> Iterator[Generators]:
 
 
 def made_alike(make: Callable[[], Any]) -> Any:
-    """What a constructor draws is part of the task, so it is the same for every copy."""
+    """What a constructor draws is part of the task, so it is the same for every env."""
     with set_aside():
         return make()
 

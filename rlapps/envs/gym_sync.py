@@ -1,4 +1,4 @@
-"""Some copies of a Gymnasium environment, stepped one after another, here or in a worker."""
+"""Some Gymnasium environments, stepped one after another, here or in a worker."""
 
 import traceback
 from collections.abc import Callable, Iterable
@@ -76,7 +76,7 @@ def measures_in(info: dict[str, Any]) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Rules:
+class GymConfig:
     make: MakeGym
     max_steps: int
     masked: bool
@@ -97,20 +97,20 @@ class _Episode:
 
 
 class SyncEnvs:
-    """Each method that takes an argument takes one item for each copy."""
+    """Each method that takes an argument takes one item for each env."""
 
-    def __init__(self, rules: Rules, frame: Frame) -> None:
-        self.rules, self.frame = rules, frame
-        self.envs = [made_alike(rules.make) for _ in frame.rewards]
+    def __init__(self, config: GymConfig, frame: Frame) -> None:
+        self.config, self.frame = config, frame
+        self.envs = [made_alike(config.make) for _ in frame.rewards]
         self._cores = [env.unwrapped for env in self.envs]
         if len(set(map(id, self._cores))) < len(self.envs):
             raise UserError("The function must make a new environment each time it is called.")
         self._episodes = [_Episode(0, 0) for _ in self.envs]
-        self.generators = [Generators(rules.habits) for _ in self.envs]
-        self._callers = Callers(rules.habits)
+        self.generators = [Generators(config.habits) for _ in self.envs]
+        self._callers = Callers(config.habits)
         self._masks = [Masks(env, frame.masks.shape[1]) for env in self.envs]
-        # By copy, the last step's success and cost, once a step has told of them.
-        self.told: dict[str, Floats] = {}
+        # By env, the last step's success and cost, once a step has told of them.
+        self.info_measures: dict[str, Floats] = {}
         self._flatten = flattener(self.envs[0].observation_space)
         self._unflatten = unflattener(self.envs[0].action_space)
 
@@ -125,19 +125,19 @@ class SyncEnvs:
                 f"The environment's observation does not fit {wanted}: {error}"
             ) from error
         mask = info.get(MASK_KEY)
-        if self.rules.masked:
+        if self.config.masked:
             mask = self._masks[env_id](observation, info, ended and self.frame.terminated[env_id])
-        if (mask is not None) != self.rules.masked and not ended:
+        if (mask is not None) != self.config.masked and not ended:
             raise UserError(
                 "The environment must give its action mask on reset and on every step, or never."
             )
-        if mask is not None and self.rules.masked:
+        if mask is not None and self.config.masked:
             self.frame.masks[env_id] = mask
 
     def _begin(self, env_id: int, origin: Origin | None = None, seed: int | None = None) -> None:
         if seed is None:
             seed = origin if isinstance(origin, int) else next_seed(self._episodes[env_id].seed)
-        if origin is None and self.rules.habits.seeds:
+        if origin is None and self.config.habits.seeds:
             origin = seed
         elif origin is None:
             origin = dict(self._cores[env_id].np_random.bit_generator.state)
@@ -154,18 +154,18 @@ class SyncEnvs:
                 f"{len(objectives)} before."
             )
         objectives[:] = np.ravel(reward)
-        return float(objectives @ self.rules.weights)
+        return float(objectives @ self.config.weights)
 
     def _measure(
         self, env_id: int, info: dict[str, Any], ended: bool, names: Iterable[str]
     ) -> None:
         """Success is judged at an episode's end. Any other measure adds up over its steps."""
         episode, found = self._episodes[env_id], measures_in(info)
-        for name in found.keys() - self.told.keys():
-            self.told[name] = np.zeros(len(self.envs))
+        for name in found.keys() - self.info_measures.keys():
+            self.info_measures[name] = np.zeros(len(self.envs))
         episode.success = found.get(SUCCESS, episode.success)
         found[SUCCESS] = episode.success if ended else 0.0
-        for name, values in self.told.items():
+        for name, values in self.info_measures.items():
             values[env_id] = found.get(name, 0.0)
         for column, name in enumerate(names):
             self.frame.measures[env_id, column] = found.get(name, info.get(name, 0.0))
@@ -174,15 +174,15 @@ class SyncEnvs:
         frame, row, episode = self.frame, self.frame.actions[env_id], self._episodes[env_id]
         (taken := episode.actions).append(row.tolist())
         seen, reward, terminated, truncated, info = self.envs[env_id].step(self._unflatten(row))
-        truncated = not terminated and (truncated or len(taken) >= self.rules.max_steps)
+        truncated = not terminated and (truncated or len(taken) >= self.config.max_steps)
         ended = terminated or truncated
-        named = len(self.rules.measures) - len(self.rules.weights)
-        if self.rules.weights:
+        named = len(self.config.measures) - len(self.config.weights)
+        if self.config.weights:
             reward = self._weighed(reward, frame.measures[env_id, named:])
         frame.rewards[env_id] = reward.item() if isinstance(reward, np.ndarray) else reward
         frame.terminated[env_id], frame.truncated[env_id] = terminated, truncated
-        if info or self.told or named:
-            self._measure(env_id, info, ended, self.rules.measures[:named])
+        if info or self.info_measures or named:
+            self._measure(env_id, info, ended, self.config.measures[:named])
         self._see(env_id, seen, info, ended)
         if ended:
             frame.final_observations[env_id] = frame.observations[env_id]
@@ -191,7 +191,7 @@ class SyncEnvs:
             self._episodes[env_id].follows = True
 
     def _each(self, method: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
-        """Call it for each copy and its arguments, under that copy's generators."""
+        """Call it for each env and its arguments, under that env's generators."""
         results = []
         with self._callers:
             for call in calls:
@@ -202,7 +202,9 @@ class SyncEnvs:
 
     def reset(self, seeds: list[int | None]) -> None:
         # One more reset would skip every other episode of an environment that keeps an order.
-        ready = [self.rules.habits.in_order and e.follows and not e.actions for e in self._episodes]
+        ready = [
+            self.config.habits.in_order and e.follows and not e.actions for e in self._episodes
+        ]
         self._each(self._begin, [call for call in enumerate(seeds) if not ready[call[0]]])
 
     def step(self, active: list[bool]) -> None:

@@ -1,4 +1,4 @@
-"""Copies of a slow environment in another process. Run as a module, this is that process.
+"""Slow environments in another process. Run as a module, this is that process.
 
 It is a new interpreter, not a fork, so it shares no threads, locks or sockets with the trainer. The
 pickles here go only between the two, over their own socket pair.
@@ -17,13 +17,13 @@ import cloudpickle
 import numpy as np
 
 from rlapps.envs.frame import Frame
-from rlapps.envs.gym_sync import Rules, SyncEnvs, raised_by_environment
+from rlapps.envs.gym_sync import GymConfig, SyncEnvs, raised_by_environment
 from rlapps.errors import UserError
 
 
 class Worker:
-    def __init__(self, rules: Rules, frame: Frame) -> None:
-        self.frame, order = frame, cloudpickle.dumps((rules, frame))
+    def __init__(self, config: GymConfig, frame: Frame) -> None:
+        self.frame, order = frame, cloudpickle.dumps((config, frame))
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]

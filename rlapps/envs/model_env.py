@@ -26,7 +26,9 @@ class AliasTable(NamedTuple):
 
 
 @array_kernel
-def _alias_tables(offsets: Integers, probabilities: Floats) -> tuple[Floats, NDArray[np.int32]]:
+def _thresholds_and_aliases(
+    offsets: Integers, probabilities: Floats
+) -> tuple[Floats, NDArray[np.int32]]:
     """Vose's construction (1991): each short column is topped up from one tall column."""
     thresholds = np.ones(len(probabilities))
     aliases = np.arange(len(probabilities)).astype(np.int32)
@@ -52,28 +54,30 @@ def _alias_tables(offsets: Integers, probabilities: Floats) -> tuple[Floats, NDA
     return thresholds, aliases
 
 
-def _lotteries(offsets: Integers, probabilities: Floats, **prizes: NDArray[Any]) -> AliasTable:
-    columns = np.zeros(len(probabilities), _OUTCOME if prizes else _COLUMN)
-    columns["threshold"], columns["alias"] = compiled(_alias_tables)(offsets, probabilities)
-    for name, values in prizes.items():
+def _alias_table(offsets: Integers, probabilities: Floats, **outcomes: NDArray[Any]) -> AliasTable:
+    columns = np.zeros(len(probabilities), _OUTCOME if outcomes else _COLUMN)
+    columns["threshold"], columns["alias"] = compiled(_thresholds_and_aliases)(
+        offsets, probabilities
+    )
+    for name, values in outcomes.items():
         columns[name] = values
     return AliasTable(offsets, columns)
 
 
-def _dense_lotteries(rows: Floats) -> AliasTable:
-    return _lotteries(np.arange(0, rows.size + 1, rows.shape[-1]), rows.flatten())
+def _dense_alias_table(rows: Floats) -> AliasTable:
+    return _alias_table(np.arange(0, rows.size + 1, rows.shape[-1]), rows.flatten())
 
 
 @kernel
-def _draw(lotteries: AliasTable, row: int, rng: Rng) -> int:
-    first = lotteries.offsets[row]
-    count = lotteries.offsets[row + 1] - first
+def _draw(table: AliasTable, row: int, rng: Rng) -> int:
+    first = table.offsets[row]
+    count = table.offsets[row + 1] - first
     if count == 1:
         return int(first)
     position = uniform(rng) * count
     column = first + int(position)
-    kept = position - int(position) < lotteries.columns[column].threshold
-    return int(column if kept else lotteries.columns[column].alias)
+    kept = position - int(position) < table.columns[column].threshold
+    return int(column if kept else table.columns[column].alias)
 
 
 class Tables(NamedTuple):
@@ -137,8 +141,8 @@ def dynamics_of(model: Model) -> Dynamics:
     emissions = np.ones((1, 1)) if model.emissions is None else model.emissions
     signals = 0 if model.emissions is None else emissions.shape[-1]
     tables = Tables(
-        _dense_lotteries(model.start),
-        _lotteries(
+        _dense_alias_table(model.start),
+        _alias_table(
             model.offsets,
             model.probabilities,
             successor=model.successors,
@@ -147,7 +151,7 @@ def dynamics_of(model: Model) -> Dynamics:
         ),
         model.pairs.offsets,
         model.pairs.actions,
-        _dense_lotteries(emissions),
+        _dense_alias_table(emissions),
         signals,
     )
     return Dynamics(_reset, _step, tables, state_size=1)

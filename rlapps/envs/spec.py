@@ -67,7 +67,7 @@ class EnvSpec:
         return list(compress(DEMANDS, present))
 
     def durations(self, measures: Floats) -> Floats | float:
-        """How long each copy's step took, given a frame's measures."""
+        """How long each env's step took, given a frame's measures."""
         return measures[:, self.measures.index(self.duration)] if self.duration else 1.0
 
     @property

@@ -1,6 +1,6 @@
 """Comparing ways to train, from the test scores of a few seeds of each.
 
-There are two sources of chance: the training seed, and which test episodes were drawn. All
+There are two sources of variance: the training seed, and which test episodes were drawn. All
 policies share the episodes, so that part is paired.
 """
 

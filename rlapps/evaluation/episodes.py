@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.envs.env import Env
+from rlapps.envs.env import Env, env_of
+from rlapps.envs.spec import EnvSpec
 from rlapps.policy.decisions import Decisions
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Booleans, Floats, Integers
-from rlapps.tasks.problem import Problem
 
 
 class Episodes(NamedTuple):
@@ -34,11 +34,11 @@ class Step(NamedTuple):
     env_ids: Integers
 
 
-def steps_of(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Iterator[Step]:
+def steps_of(problem: EnvSpec, policy: Policy, seeds: NDArray[np.uint64]) -> Iterator[Step]:
     """Play an episode for each seed, several at a time, and yield after each step."""
     n_envs = min(len(seeds), problem.batch_limit)
     rng = np.random.default_rng(seeds[:1]) if policy.manifest.explores else None
-    with closing(problem.env(n_envs)) as env:
+    with closing(env_of(problem, n_envs)) as env:
         for first in range(0, len(seeds), n_envs):
             wave = seeds[first : first + n_envs]
             frame = env.reset(np.resize(wave, n_envs))
@@ -56,7 +56,7 @@ def steps_of(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Ite
                 number += 1
 
 
-def play(problem: Problem, policy: Policy, seeds: NDArray[np.uint64]) -> Episodes:
+def play(problem: EnvSpec, policy: Policy, seeds: NDArray[np.uint64]) -> Episodes:
     """Each seed gives the same start to every policy. Every episode counts, however long."""
     played = np.zeros((3 + len(problem.measures), len(seeds)))
     clocks, late = np.zeros(len(seeds)), defaultdict[str, Floats](lambda: np.zeros(len(seeds)))

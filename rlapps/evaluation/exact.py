@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.envs.model import Model
 from rlapps.envs.pairs import Pairs
+from rlapps.envs.spec import EnvSpec
 from rlapps.policy.heads import Chooser
 from rlapps.policy.linear import SparseTable
 from rlapps.policy.operations import Constant
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Booleans, Floats, Integers
-from rlapps.tasks.problem import Problem
 
 _ROWS_AT_ONCE, _SCORES_AT_ONCE = 4096, 2**20
 _MOST_LINKS = 5_000_000  # Between the nodes of a chain that has more than the model's states.
@@ -34,7 +34,7 @@ class Chain(NamedTuple):
     start: Floats
 
 
-def chain_of(problem: Problem, policy: Policy) -> Chain | None:
+def chain_of(problem: EnvSpec, policy: Policy) -> Chain | None:
     """None if the problem has no model, or the chain would have too many nodes."""
     if (model := problem.model) is None:
         return None
@@ -138,7 +138,7 @@ def _over_situations(model: Model, policy: Policy) -> Chain | None:
 
 
 @array_kernel
-def _follow(
+def _propagate(
     offsets: NDArray[np.int64],
     successors: NDArray[np.int32],
     probs: Floats,
@@ -182,15 +182,17 @@ def _follow(
     return earned, length, alive
 
 
-def expectations(problem: Problem, chain: Chain) -> tuple[float, float, float]:
-    """The expected return and length of an episode, and its chance of reaching the time limit."""
+def expectations(problem: EnvSpec, chain: Chain) -> tuple[float, float, float]:
+    """The expected return and length of an episode, and its probability of being truncated."""
     matrix, rewards, _, start = chain
     arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, rewards
-    earned, length, alive = compiled(_follow)(*arrays, start, problem.discount, problem.max_steps)
+    earned, length, alive = compiled(_propagate)(
+        *arrays, start, problem.discount, problem.max_steps
+    )
     return earned, length, min(round(alive, 12), 1.0)
 
 
-def state_values(problem: Problem, chain: Chain) -> Floats:
+def state_values(problem: EnvSpec, chain: Chain) -> Floats:
     """The expected return from every node, to the precision of a picture."""
     values = change = chain.rewards
     for _ in range(problem.max_steps - 1):

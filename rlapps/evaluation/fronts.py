@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation.probing import reference_of
 from rlapps.evaluation.scorers import measure_once
 from rlapps.plugin.descriptors import Task
@@ -49,7 +50,7 @@ def _pruned(
     return policy.amended(trade_off=listed), outcomes[:, best]
 
 
-def as_scored(problem: Problem, policy: Policy) -> Policy:
+def as_scored(problem: EnvSpec, policy: Policy) -> Policy:
     """At the task's weights, which need not be those it was trained with, unless it was aimed."""
     trade_off = policy.manifest.trade_off
     if trade_off and trade_off.objectives == problem.objectives and trade_off.chosen is None:

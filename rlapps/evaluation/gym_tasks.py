@@ -45,9 +45,9 @@ def _tuning(problem: "Problem") -> Tuning:
     continuous = not problem.lacks("continuous actions")
     agent = "q-learning" if small else "ppo"
     if problem.objectives and not problem.weights:
-        from rlapps.evaluation.probing import is_small_and_certain
+        from rlapps.evaluation.probing import is_small_and_deterministic
 
-        agent = "pareto-q" if is_small_and_certain(problem) else "conditioned-ppo"
+        agent = "pareto-q" if is_small_and_deterministic(problem) else "conditioned-ppo"
     return Tuning(
         agent,
         {

@@ -72,16 +72,16 @@ def play_match(
     game, points, lengths = player_of(first.policy).game, np.zeros(games), np.zeros(games)
     for begin in range(0, games, _AT_ONCE):
         # Chance has a generator of its own, so that every policy meets the same dice.
-        dice, *rngs = np.random.default_rng([*entropy, begin]).spawn(3)
+        chance_rng, *rngs = np.random.default_rng([*entropy, begin]).spawn(3)
         numbers = np.arange(begin, min(begin + _AT_ONCE, games))
-        states, colours = game.settle(starts[numbers // 2], dice), numbers % 2
+        states, colours = game.settle(starts[numbers // 2], chance_rng), numbers % 2
         while (going := (status := game.status(states)).phases != OVER).any():
             for seat, (entrant, rng) in enumerate(zip((first, second), rngs, strict=True)):
                 if (turn := going & (status.sides == colours ^ seat)).any():
                     codes = player_of(entrant.policy).moves(states[turn], rng, entrant.options)
                     states[turn] = game.play(states[turn], codes)
             lengths[numbers] += going
-            states = game.settle(states, dice)
+            states = game.settle(states, chance_rng)
         points[numbers] = status.outcomes * (1 - 2 * colours)
     return points, lengths
 
@@ -106,7 +106,7 @@ def game_problem(
     Matches start after `plies` random moves. Set `deepen` for a referee that always plays alike, so
     that no game is counted twice. Agents that need a fixed opponent get `players[opponent]`.
     """
-    build = load(host().operations[f"{rules.call.id}@{rules.call.version}"].build)
+    build = load(host().operations[rules.call.key].build)
     game: Game = build(**rules.call.config, **rules.arrays)
     policy_of = cache(lambda name: players[name](problem))
     contest = Contest(game, rules, lambda: policy_of(opponent or referee), plies)
@@ -114,7 +114,7 @@ def game_problem(
     def judge(policy: Policy, sample: Sample) -> Measurement:
         entrants = [Entrant(policy), Entrant(policy_of(referee))]
         if validating := sample.stream == VALIDATION:  # At full strength it would dwarf training.
-            entrants = [Entrant(each, _hurried(each)) for each, _ in entrants]
+            entrants = [Entrant(each, _validation_options(each)) for each, _ in entrants]
         rng = np.random.default_rng([sample.stream, sample.seed])
         deeper = plies + (deepen and validating)
         starts = openings(game, deeper, -(-sample.episodes // 2), rng, deepen)
@@ -158,7 +158,7 @@ def game_problem(
     return problem
 
 
-def _hurried(policy: Policy) -> dict[str, int]:
+def _validation_options(policy: Policy) -> dict[str, int]:
     budget = policy.manifest.options.get("simulations")
     return {"simulations": min(budget.default, VALIDATION_SIMULATIONS)} if budget else {}
 

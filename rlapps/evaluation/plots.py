@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter
 
+from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation import exact
 from rlapps.evaluation.scores import Evaluation
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.presentation import Grid
-from rlapps.tasks.problem import Problem
 
 _MOST_ARROWS = 4000
 
@@ -47,7 +47,7 @@ def learning_curve(
     return figure
 
 
-def grid_picture(problem: Problem, grid: Grid, policy: Policy, title: str) -> Figure | None:
+def grid_picture(problem: EnvSpec, grid: Grid, policy: Policy, title: str) -> Figure | None:
     """What the policy earns from each cell, and its likeliest move there, if that is known."""
     if (chain := exact.chain_of(problem, policy)) is None:
         return None

@@ -1,4 +1,4 @@
-"""What aimless play shows of a problem with several objectives."""
+"""What random play shows of a problem with several objectives."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,25 +8,26 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation.episodes import play, steps_of
 from rlapps.policy.assembly import assemble, random_policy
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
 from rlapps.policy.runtime import Policy
-from rlapps.policy.spec import stage
+from rlapps.policy.spec import PolicySpec, stage
 from rlapps.spaces import Floats
 from rlapps.tasks.problem import Problem
 
-_AIMLESS_STREAM, _AIMLESS_EPISODES, _MOST_HELD_ACTIONS = 5, 16, 8
+_PROBING_STREAM, _RANDOM_EPISODES, _MOST_CONSTANT_POLICIES = 5, 16, 8
 _PROBED_EPISODES, _PROBED_ROUNDS, _MOST_OBSERVATIONS = 256, 600, 1_000_000
 
 _references: WeakKeyDictionary[Problem, Floats] = WeakKeyDictionary()
 
 
-def totals_of(problem: Problem, measures: Mapping[str, Floats]) -> Floats:
+def totals_of(problem: EnvSpec, measures: Mapping[str, Floats]) -> Floats:
     return np.stack([measures[name] for name in problem.objectives], axis=1)
 
 
-def _held_actions(problem: Problem) -> Iterator[Policy]:
+def _constant_policies(problem: PolicySpec) -> Iterator[Policy]:
     """Policies that never change their action: each choice, or each end of the range."""
     sizes = problem.actions.columns.sizes
     if not sizes.all():
@@ -34,7 +35,7 @@ def _held_actions(problem: Problem) -> Iterator[Policy]:
             held = stage("constant", values=np.full(len(sizes), end))
             yield assemble(problem, [held], ContinuousHead(noise=(0.0,) * len(sizes)))
     elif not problem.demands:
-        for choice in range(min(sizes.max(), _MOST_HELD_ACTIONS)):
+        for choice in range(min(sizes.max(), _MOST_CONSTANT_POLICIES)):
             scores = np.concatenate([-abs(np.arange(size, dtype=float) - choice) for size in sizes])
             yield assemble(
                 problem, [stage("constant", values=scores)], DiscreteHead(scores="values")
@@ -42,16 +43,16 @@ def _held_actions(problem: Problem) -> Iterator[Policy]:
 
 
 def reference_of(problem: Problem) -> Floats:
-    """The problem's own, or else a tenth below the worst that aimless play earns.
+    """The problem's own, or else a tenth below the worst that random play earns.
 
     It depends on no seed or policy, so that all of a task's hypervolumes can be compared.
     """
     if problem.reference:
         return np.array(problem.reference, float)
     if problem not in _references:
-        starts = seeds(_AIMLESS_EPISODES, _AIMLESS_STREAM)
+        starts = seeds(_RANDOM_EPISODES, _PROBING_STREAM)
         played = [play(problem, random_policy(problem), starts)]
-        played += [play(problem, policy, starts[:2]) for policy in _held_actions(problem)]
+        played += [play(problem, policy, starts[:2]) for policy in _constant_policies(problem)]
         totals = np.vstack([totals_of(problem, episodes.measures) for episodes in played])
         worst, spread = totals.min(axis=0), np.ptp(totals, axis=0)
         unit = np.where(spread > 1e-6 * abs(worst), spread, np.where(worst, abs(worst), 1.0))
@@ -61,7 +62,7 @@ def reference_of(problem: Problem) -> Floats:
     return _references[problem]
 
 
-def is_small_and_certain(problem: Problem) -> bool:
+def is_small_and_deterministic(problem: PolicySpec) -> bool:
     """Whether it has few observations, and showed one start, and one outcome for each action."""
     columns = problem.observations.columns
     if any(map(problem.lacks, ("one discrete action", "whole-number observations"))):
@@ -69,7 +70,7 @@ def is_small_and_certain(problem: Problem) -> bool:
     if math.prod((columns.high - columns.low + 1).tolist()) > _MOST_OBSERVATIONS:
         return False
     outcomes, starts = dict[bytes, bytes](), set[bytes]()
-    steps = steps_of(problem, random_policy(problem), seeds(_PROBED_EPISODES, _AIMLESS_STREAM))
+    steps = steps_of(problem, random_policy(problem), seeds(_PROBED_EPISODES, _PROBING_STREAM))
     for step in islice(steps, _PROBED_ROUNDS):
         frame, live = step.env.frame, step.env_ids
         if step.number == 0:

@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rlapps.compiled.rng import seeds
+from rlapps.envs.env import env_of
 from rlapps.evaluation.episodes import steps_of
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import PolicySpec
 from rlapps.spaces import Floats
-from rlapps.tasks.problem import Problem
 
 ONE_SCENARIO = (
     "This is one scenario: the environment replays the same episode whatever the seed. So a score "
@@ -22,14 +23,14 @@ ONE_SCENARIO = (
 _STREAM, _N_ENVS = 6, 2
 _LEAST_STEPS = 1000  # Short episodes get more tries, in which a rare event may show.
 
-_replays_random_play: WeakKeyDictionary[Problem, bool] = WeakKeyDictionary()
+_replays_random_play: WeakKeyDictionary[PolicySpec, bool] = WeakKeyDictionary()
 
 
-def _replays(problem: Problem, policy: Policy, episodes: int) -> bool:
+def _replays(problem: PolicySpec, policy: Policy, episodes: int) -> bool:
     """Whether the policy's actions have the same effects in a twin with other seeds."""
     n_envs, taken = min(_N_ENVS, problem.batch_limit), 0
     ours, theirs = seeds(2 * max(episodes, _LEAST_STEPS), _STREAM).reshape(2, -1)
-    with closing(problem.env(n_envs)) as twin:
+    with closing(env_of(problem, n_envs)) as twin:
         # One episode ahead, for a simulator that ignores its seed but moves on at each reset.
         twin.reset(theirs[:n_envs])
         for step in steps_of(replace(problem, batch_limit=n_envs), policy, ours):
@@ -48,7 +49,7 @@ def _replays(problem: Problem, policy: Policy, episodes: int) -> bool:
     return True
 
 
-def is_one_scenario(problem: Problem, policy: Policy, samples: Floats) -> bool:
+def is_one_scenario(problem: PolicySpec, policy: Policy, samples: Floats) -> bool:
     """Random play may never get as far as chance begins, and a policy may steer clear of it, so
     both must be replayed. `samples` are the policy's scores; that they tie proves nothing.
     """

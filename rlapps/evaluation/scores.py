@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlapps.envs.bellman import UnboundedError
+from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation.fronts import across_front
 from rlapps.evaluation.scenarios import ONE_SCENARIO, is_one_scenario
 from rlapps.plugin.descriptors import Baseline, Task, load
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def mismatch(
-    problem: Problem, policy: object, kinds: Iterable[str] = ("observations", "actions")
+    problem: EnvSpec, policy: object, kinds: Iterable[str] = ("observations", "actions")
 ) -> str:
     """Why the policy, or a log, does not have the problem's spaces; empty if it does."""
     for kind in kinds:
@@ -42,7 +43,7 @@ def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Mea
         return measured
     if not is_one_scenario(problem, policy, measured.samples):
         return measured
-    return measured.on_one_scenario(certain=not policy.manifest.explores)
+    return measured.without_intervals(certain=not policy.manifest.explores)
 
 
 def on_one_scenario(*measured: Measurement) -> bool:

@@ -14,6 +14,7 @@ from rlapps.errors import UserError, shown
 from rlapps.evaluation.episodes import play, steps_of
 from rlapps.policy.assembly import random_policy
 from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import PolicySpec
 from rlapps.policy.team import assemble_team, members_of
 from rlapps.tasks.problem import Problem
 from rlapps.tasks.scoring import Measurement, Sample, measurement
@@ -30,7 +31,7 @@ _OF_EPISODES = ("episode_length", "timed_out")
 _PROBED_STREAM, _PROBED_EPISODES, _PROBED_STEPS = 7, 16, 500
 
 
-def _is_zero_sum(problem: Problem) -> bool:
+def _is_zero_sum(problem: PolicySpec) -> bool:
     """Whether, in some random play, one member's gain was always the others' loss."""
     columns, paid = [problem.measures.index(return_of(name)) for name in problem.members], False
     walk = steps_of(problem, random_policy(problem), seeds(_PROBED_EPISODES, _PROBED_STREAM))
@@ -43,7 +44,7 @@ def _is_zero_sum(problem: Problem) -> bool:
 
 
 def _against_random(
-    problem: Problem, names: list[str], policy: Policy, sample: Sample
+    problem: PolicySpec, names: list[str], policy: Policy, sample: Sample
 ) -> Measurement:
     cast = {
         name: members_of(policy)[name] if name in names else random_policy(member)
@@ -58,7 +59,7 @@ def _against_random(
     )
 
 
-def _each_against_random(problem: Problem, policy: Policy, sample: Sample) -> Measurement:
+def _each_against_random(problem: PolicySpec, policy: Policy, sample: Sample) -> Measurement:
     turns = {name: _against_random(problem, [name], policy, sample) for name in problem.members}
     samples: Any = [turn.samples for turn in turns.values()]
     shared = {k: fmean([turn.metrics[k] for turn in turns.values()]) for k in _OF_EPISODES}

@@ -11,7 +11,7 @@ from rlapps.compiled.rng import seeds
 from rlapps.errors import UserError
 from rlapps.files import replacing
 from rlapps.policy.runtime import Policy
-from rlapps.tasks.presentation import Grid
+from rlapps.tasks.presentation import Grid, Presentation
 from rlapps.tasks.problem import Problem
 from rlapps.tasks.scoring import TEST
 
@@ -28,20 +28,20 @@ def _grid_picture(grid: Grid, state: int) -> NDArray[np.uint8]:
     return cells.astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
 
 
-def require_filmable(task: str, problem: Problem, path: Path) -> None:
+def require_renderable(task: str, problem: Presentation, path: Path) -> None:
     if path.suffix.lower() != ".gif":
         raise UserError("The video's name must end in .gif.")
     if not (problem.renderer or problem.grid):
         raise UserError(f"{task} cannot draw itself, so there is no video of it.")
 
 
-def film(problem: Problem, policy: Policy, seed: int, path: Path) -> None:
+def record_video(problem: Problem, policy: Policy, seed: int, path: Path) -> None:
     """The first test episode, in real time, up to MOST_PICTURES."""
-    camera, grid = problem.renderer, problem.grid
-    rate = camera.steps_per_second if camera else _GRID_STEPS_PER_SECOND
+    renderer, grid = problem.renderer, problem.grid
+    rate = renderer.steps_per_second if renderer else _GRID_STEPS_PER_SECOND
     stride, pictures = int(np.ceil(rate / _MOST_PER_SECOND)), []
     rng = np.random.default_rng(seed) if policy.manifest.explores else None
-    with closing(camera.make_env(problem, 1, 0) if camera else problem.env(1)) as env:
+    with closing(renderer.make_env(problem, 1, 0) if renderer else problem.env(1)) as env:
         frame, states = env.reset(seeds(1, TEST, seed)), policy.initial_states(1)
         for step in range(MOST_PICTURES * stride):
             if step % stride == 0:

@@ -60,7 +60,7 @@ def assemble(
         tensors |= {"mask.offsets": model.pairs.offsets, "mask.actions": model.pairs.actions}
     elif problem.stored_mask is not None:
         mask, tensors["mask"] = "stored", problem.stored_mask
-    owners = {host().owner("operation", f"{s.call.id}@{s.call.version}") for s in stages}
+    owners = {host().owner("operation", s.call.key) for s in stages}
     manifest = Manifest(
         **problem.manifest_fields,
         operations=tuple(part.call for part in scoring),

@@ -30,13 +30,13 @@ def read(path: Path) -> tuple[Manifest, sealed.Tensors]:
         fault = error.errors()[0]
         raise damaged(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
     for call in manifest.calls:
-        if f"{call.id}@{call.version}" not in host().operations:
+        if call.key not in host().operations:
             raise UserError(
                 f"{path} needs the operation {shown(call.id)}, version {call.version}, which no "
                 f"installed plugin provides. It was made with {shown(list(manifest.plugins))}."
             )
     if not intact:
-        raise damaged(path, "its contents do not match its checksum")
+        raise damaged(path, sealed.ALTERED)
     if not all(np.isfinite(array).all() for array in tensors.values()):
         raise damaged(path, "it holds numbers that are not finite")
     return manifest, tensors

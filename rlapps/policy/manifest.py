@@ -24,6 +24,11 @@ class OperationCall(_Record):
     version: int = 1
     config: dict[str, Any] = {}
 
+    @property
+    def key(self) -> str:
+        """Its operation's, in the plugin host."""
+        return f"{self.id}@{self.version}"
+
 
 class DiscreteHead(_Record):
     """The last operation scores every choice. `scores` says how to sample from them."""

@@ -125,7 +125,7 @@ class Policy:
 
     def _build(self, index: int) -> Any:
         call = self.manifest.calls[index]
-        build = load(host().operations[f"{call.id}@{call.version}"].build)
+        build = load(host().operations[call.key].build)
         return build(**call.config, **self.arrays_at(index))
 
     def to_bytes(self) -> bytes:

@@ -16,6 +16,7 @@ from rlapps.files import replacing
 
 # With several keys, safetensors writes them in a random order, and equal contents would differ.
 KEY = "rlapps"
+ALTERED = "its contents do not match its checksum"
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -77,3 +78,12 @@ def read(path: Path, kind: str, newest_format: int) -> Contents:
         )
     checksum = header.pop("checksum", None)
     return Contents(header, tensors, checksum == _checksum(header, tensors))
+
+
+def read_intact(
+    path: Path, kind: str, newest_format: int
+) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    header, tensors, intact = read(path, kind, newest_format)
+    if not intact:
+        raise damaged(path, kind, ALTERED)
+    return header, tensors

@@ -51,7 +51,7 @@ def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamP
         roles.append(Role(**kept | {"operations": own[:count], "finishing": own[count:]}))
     for place, guard in enumerate(problem.guards, len(calls)):
         tensors.update({f"{place}.{name}": array for name, array in guard.arrays.items()})
-    owners = [host().owner("operation", f"{c.id}@{c.version}") for c, _ in problem.guards]
+    owners = [host().owner("operation", c.key) for c, _ in problem.guards]
     plugins = {name for member in members for name in member.manifest.plugins}
     sampling = {member.manifest.explores for member in members}
     manifest = Manifest(

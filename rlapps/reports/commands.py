@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX
-from rlapps.loading import LOG
+from rlapps.loading import LOG_PREFIX
 from rlapps.reports.subjects import Subject
 from rlapps.sweeps.records import SweepPlan
 from rlapps.tables.source import file_of
@@ -76,7 +76,12 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
         about += " Its environment came from a function, which goes in place of make_env."
         return Command(about, ["rlapps.train(make_env,", *pieces, ")"])
     origin = sweep.start_from if sweep else _origin(plan)
-    if origin and not sweep and not re.search(r":\d+$|^/", origin) and not origin.startswith(LOG):
+    if (
+        origin
+        and not sweep
+        and not re.search(r":\d+$|^/", origin)
+        and not origin.startswith(LOG_PREFIX)
+    ):
         about += f" It needs {origin} in the folder where it is run."
     if recipe.transfer == "experience" and not sweep:
         about += " Add any --column that the log needed."

@@ -20,14 +20,14 @@ from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
 from rlapps.evaluation.scores import evaluation_of
-from rlapps.loading import LOG, fetch, load_policy, parse, registry, version_of
+from rlapps.loading import LOG_PREFIX, fetch, load_policy, parse, registry, version_of
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.reading import policy_from_bytes
 from rlapps.policy.runtime import Policy
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.stats.intervals import Estimate
-from rlapps.sweeps.ledger import history_of
+from rlapps.sweeps.recording import history_of
 from rlapps.sweeps.results import Standings
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.folders import status_of
@@ -152,7 +152,7 @@ def _of_policy(
     named = ["--task", task] if isinstance(task, str) else []
     files: list[str | Path] = []
     for path in as_paths(data):
-        files += ["--data", str(path) if str(path).startswith(LOG) else Path(path)]
+        files += ["--data", str(path) if str(path).startswith(LOG_PREFIX) else Path(path)]
     shared = shareable_options(options)
     files += [w for name, v in shared.items() for w in ("--option", f"{name}={spelled(v)}")]
     subject.scoring = [reference, *named, *files] if reference and not callable(task) else []

@@ -98,7 +98,9 @@ class OriginCheck:
         await answer(scope, receive, send)
 
 
-def guarded(app: ASGIApp, allowed: Allowed, port: int, has_token: bool = False) -> ASGIApp:
+def with_access_checks(
+    app: ASGIApp, allowed: Allowed, port: int, has_token: bool = False
+) -> ASGIApp:
     """A page that lacks the token can do nothing, so a server with one needs no other check."""
     if allowed.origins:
         app = CORSMiddleware(

@@ -23,10 +23,10 @@ from rlapps.output import escape_streams
 from rlapps.policy.decisions import FaultyPolicyError
 from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics, openapi
-from rlapps.serving.access import Allowed, guarded
+from rlapps.serving.access import Allowed, with_access_checks
 from rlapps.serving.disclosure import anonymous, disclosure_of
+from rlapps.serving.policy_cache import PolicyCache
 from rlapps.serving.replies import reply_to
-from rlapps.serving.shelf import PolicyCache
 
 if TYPE_CHECKING:
     from rlapps.serving.decision_log import DecisionLog
@@ -77,20 +77,20 @@ async def _parsed_body(scope: Scope, receive: Receive, limit: int) -> Any:
         ) from None
 
 
-def _not_served(shelf: PolicyCache, name: str) -> Response:
-    served = ", ".join(shelf.policies)
+def _not_served(cache: PolicyCache, name: str) -> Response:
+    served = ", ".join(cache.policies)
     return _json({"detail": f"{shown(name)} is not served here. Served: {served}."}, 404)
 
 
-class Front:
+class DecisionApp:
     """Checks the token, and answers decisions itself: FastAPI's layers cost more than a policy."""
 
     def __init__(
-        self, shelf: PolicyCache, token: str, max_body_bytes: int, log: "DecisionLog | None"
+        self, cache: PolicyCache, token: str, max_body_bytes: int, log: "DecisionLog | None"
     ) -> None:
-        self.shelf, self.token, self.max_body_bytes = shelf, token.encode(), max_body_bytes
+        self.cache, self.token, self.max_body_bytes = cache, token.encode(), max_body_bytes
         self.log = log
-        self.rest = _other_routes(shelf, bool(token), log)
+        self.rest = _other_routes(cache, bool(token), log)
 
     def _admits(self, scope: Scope) -> bool:
         if not self.token or scope["path"] in _OPEN_PATHS:
@@ -115,10 +115,10 @@ class Front:
         await answer(scope, receive, send)
 
     async def _act(self, name: str, scope: Scope, receive: Receive) -> Response:
-        policy, began, decisions = self.shelf.policies.get(name), time.perf_counter(), 0
+        policy, began, decisions = self.cache.policies.get(name), time.perf_counter(), 0
         if policy is None:
             metrics.count("", "", 404, 0, 0.0)
-            return _not_served(self.shelf, name)
+            return _not_served(self.cache, name)
         try:
             request = await _parsed_body(scope, receive, self.max_body_bytes)
             if policy.slow:
@@ -158,7 +158,7 @@ def _described(policy: Policy) -> dict[str, Any]:
     return told | {"facts": facts, "provenance": provenance, "withheld": public.withheld}
 
 
-def _other_routes(shelf: PolicyCache, secured: bool, log: "DecisionLog | None") -> FastAPI:
+def _other_routes(cache: PolicyCache, secured: bool, log: "DecisionLog | None") -> FastAPI:
     # FastAPI's own docs page loads scripts from another host, so ours takes its place.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
 
@@ -167,15 +167,15 @@ def _other_routes(shelf: PolicyCache, secured: bool, log: "DecisionLog | None") 
         return _json(
             [
                 {"id": name, "policy": entry.policy, "alias": entry.alias, "problem": entry.problem}
-                for name, entry in shelf.entries.items()
+                for name, entry in cache.entries.items()
             ]
         )
 
     @app.get("/v1/policies/{name}")
     async def describe(name: str) -> Response:
-        policy = shelf.policies.get(name)
+        policy = cache.policies.get(name)
         if policy is None:
-            return _not_served(shelf, name)
+            return _not_served(cache, name)
         number = policy.name.removeprefix(f"{name}:")
         return _json(
             {"id": name, "policy": policy.name, "version": int(number) if number != name else None}
@@ -185,17 +185,17 @@ def _other_routes(shelf: PolicyCache, secured: bool, log: "DecisionLog | None") 
 
     @app.get("/health")
     async def health() -> Response:
-        stale = sum(entry.problem is not None for entry in shelf.entries.values())
-        logging = {"log": "down" if log.journal.down else "up"} if log else {}
-        return _json({"status": "ok", "policies": len(shelf.entries), "stale": stale} | logging)
+        stale = sum(entry.problem is not None for entry in cache.entries.values())
+        logging = {"log": "down" if log.commits.down else "up"} if log else {}
+        return _json({"status": "ok", "policies": len(cache.entries), "stale": stale} | logging)
 
     @app.get("/metrics")
     async def exposition() -> Response:
-        return Response(metrics.exposition(shelf), media_type="text/plain; version=0.0.4")
+        return Response(metrics.exposition(cache), media_type="text/plain; version=0.0.4")
 
     @app.get("/openapi.json")
     async def schema() -> Response:
-        return _json(openapi.document(shelf.policies, secured, logging=log is not None))
+        return _json(openapi.document(cache.policies, secured, logging=log is not None))
 
     @app.get("/docs")
     async def docs() -> Response:
@@ -210,13 +210,13 @@ def worker() -> ASGIApp:
     """uvicorn calls this in each worker. `server.serve` leaves the settings in the environment."""
     escape_streams()
     settings = json.loads(os.environ["RLAPPS_SERVER"])
-    shelf = PolicyCache(Path(settings["folder"]))
+    cache = PolicyCache(Path(settings["folder"]))
 
     def keep_fresh() -> None:
-        while settings["supplier"] in (os.getpid(), os.getppid()):
-            shelf.refresh()
+        while settings["publisher"] in (os.getpid(), os.getppid()):
+            cache.refresh()
             time.sleep(_REFRESH_SECONDS)
-        # With the supplier killed, no alias would be followed, and the port would stay taken.
+        # With the publisher killed, no alias would be followed, and the port would stay taken.
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=keep_fresh, daemon=True).start()
@@ -224,8 +224,8 @@ def worker() -> ASGIApp:
     if settings["log_decisions"]:
         from rlapps.serving.decision_log import DecisionLog
 
-        log = DecisionLog(shelf)
+        log = DecisionLog(cache)
     token = os.environ.get("RLAPPS_TOKEN", "").strip()
-    front = Front(shelf, token, settings["max_body_bytes"], log)
+    app = DecisionApp(cache, token, settings["max_body_bytes"], log)
     allowed = Allowed(tuple(settings["hosts"]), tuple(settings["origins"]))
-    return guarded(front, allowed, settings["port"], bool(token))
+    return with_access_checks(app, allowed, settings["port"], bool(token))

@@ -15,8 +15,8 @@ from rlapps.policy.runtime import Policy
 from rlapps.serving import metrics
 from rlapps.serving.disclosure import disclosure_of
 from rlapps.serving.fields import ACT, REWARD, items_of
-from rlapps.serving.journal import Journal
-from rlapps.serving.shelf import PolicyCache
+from rlapps.serving.group_commit import GroupCommit
+from rlapps.serving.policy_cache import PolicyCache
 from rlapps.spaces.features import Candidates
 from rlapps_registry.decision_writer import UNKNOWN, Outcome, Reward, Served, Writer
 from rlapps_registry.locations import Locations
@@ -43,11 +43,11 @@ class _Implied(NamedTuple):
 
 
 class DecisionLog:
-    def __init__(self, shelf: PolicyCache) -> None:
-        self.shelf, self._last_ns = shelf, 0
-        self.journal = Journal(Writer(Locations.from_environment().database), self._fault_in)
+    def __init__(self, cache: PolicyCache) -> None:
+        self.cache, self._last_ns = cache, 0
+        self.commits = GroupCommit(Writer(Locations.from_environment().database), self._fault_in)
         self._implied: WeakKeyDictionary[Policy, _Implied] = WeakKeyDictionary()
-        for name in shelf.policies:
+        for name in cache.policies:
             metrics.unlogged.labels(name)
 
     def _new_id(self) -> str:
@@ -60,7 +60,7 @@ class DecisionLog:
             manifest, opening = policy.manifest, policy.manifest.opening
             spaces = manifest.model_dump_json(include={"observations", "actions"})
             self._implied[policy] = _Implied(
-                self.journal.writer.id_of_spaces(spaces),
+                self.commits.writer.id_of_spaces(spaces),
                 _text(opening and policy.observations.decode(np.array(opening))) or "null",
                 _text(policy.actions.usual) if isinstance(policy.actions, Candidates) else None,
             )
@@ -102,7 +102,7 @@ class DecisionLog:
             items = [item | {"options": request.get("options")} for item in items_of(request, ACT)]
             made = items, reply["actions"], reply["probabilities"]
             rows = [self._row(name, policy, *decision) for decision in zip(*made, strict=True)]
-        if rows and not await self.journal.store(rows):
+        if rows and not await self.commits.store(rows):
             metrics.unlogged.labels(name).inc(len(rows))
         elif "action" in reply:
             reply["decision_id"] = rows[0].id
@@ -110,7 +110,7 @@ class DecisionLog:
             reply["decision_ids"] = [row.id for row in rows]
 
     def _fault_in(self, name: str, reward: Reward) -> str | None:
-        policy = self.shelf.policies.get(name)
+        policy = self.cache.policies.get(name)
         if reward.final_observation is None:
             return None
         if policy is None:
@@ -135,7 +135,7 @@ class DecisionLog:
             for item in (items_of(request, REWARD) if batch else [request])
         ]
         ours = [reward for reward in rewards if _ID.fullmatch(reward.id)]
-        found: list[Outcome] | None = await self.journal.attach(ours) if ours else []
+        found: list[Outcome] | None = await self.commits.attach(ours) if ours else []
         if found is None:
             metrics.rewards.labels("unavailable").inc(len(rewards))
             return {"detail": _DOWN}, 503

@@ -8,7 +8,7 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from rlapps.serving.shelf import PolicyCache
+from rlapps.serving.policy_cache import PolicyCache
 
 _BUCKETS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1)
 
@@ -39,8 +39,8 @@ def count(name: str, policy: str, status: int, decisions: int, seconds: float) -
 
 
 class _Served(Collector):
-    def __init__(self, shelf: PolicyCache) -> None:
-        self.shelf = shelf
+    def __init__(self, policy_cache: PolicyCache) -> None:
+        self.policy_cache = policy_cache
 
     def collect(self) -> Iterator[Metric]:
         served = GaugeMetricFamily(
@@ -52,15 +52,15 @@ class _Served(Collector):
         failures = CounterMetricFamily(
             "rlapps_follow_failures", "Failed looks at an alias", labels=["name"]
         )
-        for name, entry in self.shelf.entries.items():
+        for name, entry in self.policy_cache.entries.items():
             served.add_metric([name, entry.policy], 1)
             stale.add_metric([name], entry.problem is not None)
             failures.add_metric([name], entry.failures)
         yield from (served, stale, failures)
 
 
-def exposition(shelf: PolicyCache) -> bytes:
+def exposition(policy_cache: PolicyCache) -> bytes:
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
-    registry.register(_Served(shelf))
+    registry.register(_Served(policy_cache))
     return generate_latest(registry)

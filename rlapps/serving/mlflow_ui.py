@@ -9,7 +9,7 @@ import socket
 
 import uvicorn
 
-from rlapps.serving.access import Allowed, guarded
+from rlapps.serving.access import Allowed, with_access_checks
 from rlapps_registry.locations import Locations
 
 
@@ -30,6 +30,6 @@ def serve_ui(bound: socket.socket, locations: Locations, allowed: Allowed) -> No
     os.chdir(locations.home)
     from mlflow.server.fastapi_app import create_fastapi_app
 
-    app = guarded(create_fastapi_app(), allowed, port)
+    app = with_access_checks(create_fastapi_app(), allowed, port)
     config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([bound])

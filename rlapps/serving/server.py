@@ -20,8 +20,8 @@ from rlapps.errors import UserError
 from rlapps.loading import load_policy, parse
 from rlapps.policy.runtime import Policy
 from rlapps.serving.access import Allowed
-from rlapps.serving.following import follow
-from rlapps.serving.shelf import Supplier
+from rlapps.serving.aliases import follow_aliases
+from rlapps.serving.policy_cache import PolicyPublisher
 
 log = logging.getLogger(__name__)
 
@@ -88,16 +88,18 @@ def serve(
         if names.count(name) > 1:
             raise UserError(f"Two policies would be served as {name}. Give each its own server.")
     with listen(host, port) as bound, tempfile.TemporaryDirectory(prefix="rlapps-") as folder:
-        supplier, stop = Supplier(Path(folder)), threading.Event()
+        publisher, stop = PolicyPublisher(Path(folder)), threading.Event()
         policies = dict(zip(names, map(load_policy, references), strict=True))
         for reference in parsed:
-            supplier.put(reference.name, policies[reference.name], reference.alias)
+            publisher.put(reference.name, policies[reference.name], reference.alias)
         if followed := [reference for reference in parsed if reference.alias]:
-            threading.Thread(target=follow, args=(supplier, followed, stop), daemon=True).start()
+            threading.Thread(
+                target=follow_aliases, args=(publisher, followed, stop), daemon=True
+            ).start()
         if log_decisions:
             _prepare_log(stop)
 
-        settings = {"folder": folder, "supplier": os.getpid(), "max_body_bytes": max_body_bytes}
+        settings = {"folder": folder, "publisher": os.getpid(), "max_body_bytes": max_body_bytes}
         address, port = bound.getsockname()[:2]
         settings |= {"log_decisions": log_decisions, "port": port, "origins": allowed.origins}
         settings["hosts"] = (host.lower(), *allowed.hosts)

@@ -26,23 +26,23 @@ CONNECT_SECONDS = 5
 MAX_BYTES = 2 * 10**9
 
 
-def _packed(briefing: WorkerConfig) -> tuple[WorkerConfig, bytes]:
+def _packed(config: WorkerConfig) -> tuple[WorkerConfig, bytes]:
     """Files keep their names, and share a folder unless two have the same name."""
-    files, copies, names = [file_of(Path(path)) for path in briefing.paths], Counter[str](), []
+    files, seen, names = [file_of(Path(path)) for path in config.paths], Counter[str](), []
     sizes = (file.stat().st_size for path, _ in files for file in (path, *path.glob("**/*")))
     if sum(sizes) > MAX_BYTES:
         raise UserError(f"At most {MAX_BYTES / 1e9:g} GB of data can be sent to a cluster.")
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", dereference=True) as archive:
         for path, part in files:
-            copies[path.name] += 1
-            names.append(f"{copies[path.name]}/{path.name}")
+            seen[path.name] += 1
+            names.append(f"{seen[path.name]}/{path.name}")
             archive.add(path, names[-1])
             names[-1] += f"#{part}" if part else ""
-        if briefing.origin:
-            archive.add(briefing.origin, "origin")
-    origin = briefing.origin and "origin"
-    return briefing._replace(paths=tuple(names), origin=origin), packed.getvalue()
+        if config.origin:
+            archive.add(config.origin, "origin")
+    origin = config.origin and "origin"
+    return config._replace(paths=tuple(names), origin=origin), packed.getvalue()
 
 
 def connect(address: str) -> Client:
@@ -57,9 +57,9 @@ def connect(address: str) -> Client:
 
 
 class ClusterPool:
-    def __init__(self, client: Client, briefing: WorkerConfig, workers: int | None) -> None:
+    def __init__(self, client: Client, config: WorkerConfig, workers: int | None) -> None:
         self.client, self.workers, self.token = client, workers, secrets.token_hex(8)
-        self.briefing, files = _packed(briefing)
+        self.config, files = _packed(config)
         self.under_way: dict[Future[Reply], str] = {}
         self.threads: dict[str, int] = {}
         with self._errors(), warnings.catch_warnings():
@@ -101,14 +101,14 @@ class ClusterPool:
         self.threads = threads
         return self.workers or max(sum(threads.values()), 1)
 
-    def submit(self, order: str, checkpoint: Path, ended: Ended) -> None:
+    def submit(self, request: str, checkpoint: Path, ended: Ended) -> None:
         # Left to itself, Dask would queue every trial on the worker that has the data.
         load = Counter(self.under_way.values())
         free = {worker: threads - load[worker] for worker, threads in self.threads.items()}
         chosen = max(free, key=free.__getitem__, default="")
         with self._errors():
             future = self.client.submit(
-                partial(remote.run, self.token, self.briefing, order=order),
+                partial(remote.run, self.token, self.config, request=request),
                 self.files,
                 key=f"rlapps-trial-{secrets.token_hex(8)}",
                 workers=[chosen] if chosen else None,

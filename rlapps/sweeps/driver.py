@@ -9,10 +9,10 @@ from queue import Empty, SimpleQueue
 
 from rlapps.errors import printable
 from rlapps.output import number
-from rlapps.sweeps.ledger import Ledger
 from rlapps.sweeps.pools import Pool
 from rlapps.sweeps.processes import Reply
-from rlapps.sweeps.pruning import bar_of
+from rlapps.sweeps.pruning import median_curve
+from rlapps.sweeps.recording import SweepRecorder
 from rlapps.sweeps.records import Outcome, Trial, TrialRequest, finished
 from rlapps.sweeps.stages import at, most_trials, upcoming
 from rlapps.training.setup import Setup
@@ -23,12 +23,12 @@ log = logging.getLogger(__name__)
 
 
 class Driver:
-    def __init__(self, setup: Setup, ledger: Ledger, pool: Pool) -> None:
-        self.setup, self.ledger, self.pool, self.history = setup, ledger, pool, ledger.history
+    def __init__(self, setup: Setup, recorder: SweepRecorder, pool: Pool) -> None:
+        self.setup, self.recorder, self.pool, self.history = setup, recorder, pool, recorder.history
         self.waiting = [trial for trial in self.history.trials if not trial.outcome]
         self.ended: SimpleQueue[tuple[Trial, Callable[[], Reply]]] = SimpleQueue()
         self.under_way, self.blocked = 0, False
-        self.said: set[str] = set()
+        self.warned: set[str] = set()
         self.endings: list[float] = []
 
     def run(self, stop: Stop) -> None:
@@ -41,8 +41,8 @@ class Driver:
             if not stop.received:
                 self._fill()  # Before MLflow hears of the last trial, so that no worker waits.
             if ended and outcome:
-                self.ledger.record(ended[0], outcome)
-                self._say(ended[0], outcome)
+                self.recorder.record(ended[0], outcome)
+                self._announce_end(ended[0], outcome)
             if stop.received:
                 raise Interrupted(stop.received)
 
@@ -52,36 +52,38 @@ class Driver:
             if self.waiting:
                 trial = self.waiting.pop(0)
             elif new := upcoming(self.setup, self.history):
-                self.ledger.add(trial := new)
+                self.recorder.add(trial := new)
             else:
                 self.blocked = True
                 break
             self._start(trial)
             started.append(trial)
         for trial in started:
-            self.ledger.announce(trial)
+            self.recorder.announce(trial)
 
     def _start(self, trial: Trial) -> None:
         sweep = self.history.plan
         plan = trial.plan(sweep)
-        order = TrialRequest(plan=plan, stage=trial.stage, validation_seed=sweep.validation_seed)
+        request = TrialRequest(plan=plan, stage=trial.stage, validation_seed=sweep.validation_seed)
         if sweep.prune and trial.stage == "search" and trial.tuned:
             rivals = finished(at(self.history, "search", trial.entry))
             curves = [outcome.standing.curve for _, outcome in rivals]
-            order.bar = bar_of(self.setup.task.score, curves, plan.recipe.steps)
-        checkpoint = self.ledger.folder_of(trial).checkpoint
-        self.pool.submit(order.model_dump_json(), checkpoint, lambda r: self.ended.put((trial, r)))
+            request.medians = median_curve(self.setup.task.score, curves, plan.recipe.steps)
+        checkpoint = self.recorder.folder_of(trial).checkpoint
+        self.pool.submit(
+            request.model_dump_json(), checkpoint, lambda r: self.ended.put((trial, r))
+        )
         self.under_way += 1
 
     def _settle(self, trial: Trial, reply: Reply) -> Outcome:
         crashed = Outcome(status="failed", cause=reply.crash)
         outcome = crashed if reply.crash else Outcome.model_validate_json(reply.outcome)
-        self.ledger.settle(trial, outcome, reply.policy)
+        self.recorder.settle(trial, outcome, reply.policy)
         self.under_way, self.blocked = self.under_way - 1, False
         self.endings.append(time.monotonic())
         return outcome
 
-    def _say(self, trial: Trial, outcome: Outcome) -> None:
+    def _announce_end(self, trial: Trial, outcome: Outcome) -> None:
         sweep, warnings = self.history.plan, list(outcome.warnings)
         recipe = trial.plan(sweep).recipe
         theirs = {k: v for k, v in outcome.versions.items() if recipe.versions.get(k, v) != v}
@@ -91,16 +93,16 @@ class Driver:
                 f"A worker has {others}, so its policies may differ from ones made here."
             )
         for warning in warnings:
-            if warning not in self.said:
-                self.said.add(warning)
+            if warning not in self.warned:
+                self.warned.add(warning)
                 log.warning("%s", printable(warning))
         if outcome.status == "finished":
-            news = f"validation {number(outcome.validation['validation'])}"
-            news += ", beyond a limit" * bool(outcome.validation.get("beyond_limits"))
+            summary = f"validation {number(outcome.validation['validation'])}"
+            summary += ", beyond a limit" * bool(outcome.validation.get("beyond_limits"))
         elif outcome.status == "pruned":
-            news = f"pruned at {outcome.standing.steps / recipe.steps:.0%}"
+            summary = f"pruned at {outcome.standing.steps / recipe.steps:.0%}"
         else:
-            news = f"failed. {outcome.cause.rstrip('.')}"
+            summary = f"failed. {outcome.cause.rstrip('.')}"
         what = f"{trial.label(sweep)}, seed {trial.seed}"
         if trial.stage == "search" and trial.tuned:
             what = " ".join([recipe.agent, *(f"{k}={spelled(v)}" for k, v in trial.tuned.items())])
@@ -109,5 +111,5 @@ class Driver:
         if done < most and gaps > self.under_way:
             seconds = (self.endings[-1] - self.endings[0]) / gaps * (most - done)
             left = f", about {timedelta(seconds=round(seconds))} left"
-        line = f"Trial {trial.number} ({trial.stage}), {what}: {news}. [{done}/{most}{left}]"
+        line = f"Trial {trial.number} ({trial.stage}), {what}: {summary}. [{done}/{most}{left}]"
         log.info("%s", printable(line))

@@ -18,26 +18,28 @@ class Pool(Protocol):
     def slots(self) -> int:
         """How many trials should be under way now."""
 
-    def submit(self, order: str, checkpoint: Path, ended: Ended) -> None: ...
+    def submit(self, request: str, checkpoint: Path, ended: Ended) -> None: ...
 
     def close(self) -> None:
         """Stop whatever is under way."""
 
 
 class LocalPool:
-    def __init__(self, briefing: WorkerConfig, workers: int | None) -> None:
+    def __init__(self, config: WorkerConfig, workers: int | None) -> None:
         self.workers: int = workers or joblib.cpu_count()  # It heeds a container's quota.
-        self.crew, self.closing = WorkerPool(briefing), threading.Event()
+        self.processes, self.closing = WorkerPool(config), threading.Event()
         self.threads = ThreadPoolExecutor(self.workers)
 
     def slots(self) -> int:
         return self.workers
 
-    def submit(self, order: str, checkpoint: Path, ended: Ended) -> None:
-        future = self.threads.submit(self.crew.run, order, str(checkpoint), self.closing.is_set)
+    def submit(self, request: str, checkpoint: Path, ended: Ended) -> None:
+        future = self.threads.submit(
+            self.processes.run, request, str(checkpoint), self.closing.is_set
+        )
         future.add_done_callback(lambda done: ended(done.result))
 
     def close(self) -> None:
         self.closing.set()
         self.threads.shutdown(cancel_futures=True)
-        self.crew.close()
+        self.processes.close()

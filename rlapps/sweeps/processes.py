@@ -63,7 +63,7 @@ class _Process:
                 env=os.environ | _ONE_THREAD | path,
                 start_new_session=True,
             )
-        self.connection, self.briefed = Connection(ours.detach()), False
+        self.connection, self.configured = Connection(ours.detach()), False
 
     def ask(self, message: object, cancelled: Callable[[], bool]) -> Any:
         with suppress(OSError, EOFError):
@@ -90,8 +90,8 @@ class _Process:
 class WorkerPool:
     """As many processes as there are threads that call `run` at once."""
 
-    def __init__(self, briefing: WorkerConfig) -> None:
-        self.briefing, self._idle = briefing, list[_Process]()
+    def __init__(self, config: WorkerConfig) -> None:
+        self.config, self._idle = config, list[_Process]()
 
     def _take(self) -> _Process:
         with suppress(IndexError):
@@ -100,15 +100,15 @@ class WorkerPool:
             return worker
         return _Process()
 
-    def run(self, order: str, checkpoint: str | None, cancelled: Callable[[], bool]) -> Reply:
+    def run(self, request: str, checkpoint: str | None, cancelled: Callable[[], bool]) -> Reply:
         """A process may be killed for reasons of the machine's, so a trial gets a second one."""
         for source in (self._take, _Process):
             worker, reply = source(), None
             try:
-                if not worker.briefed and (fault := worker.ask(self.briefing, cancelled)):
+                if not worker.configured and (fault := worker.ask(self.config, cancelled)):
                     raise UserError(f"A worker on {socket.gethostname()} {fault}")
-                worker.briefed = True
-                reply = Reply(*worker.ask((order, checkpoint), cancelled))
+                worker.configured = True
+                reply = Reply(*worker.ask((request, checkpoint), cancelled))
                 return reply
             except _DiedError as death:
                 cause = str(death)
@@ -117,7 +117,7 @@ class WorkerPool:
                     self._idle.append(worker)
                 else:
                     worker.close()
-        if not worker.briefed:
+        if not worker.configured:
             raise UserError(f"A worker on {socket.gethostname()} died as it started ({cause}).")
         return Reply(crash=f"Its process died twice ({cause}).")
 

@@ -1,6 +1,6 @@
 """The median stopping rule (Golovin et al., 2017).
 
-The bar goes out with the order, so a worker prunes on its own, wherever it is.
+The medians go out with the trial's request, so a worker prunes on its own, wherever it is.
 """
 
 from collections.abc import Sequence
@@ -25,13 +25,13 @@ def best_by_mark(score: Score, curve: Sequence[Point], budget: int) -> dict[int,
     }
 
 
-def bar_of(score: Score, curves: Sequence[Sequence[Point]], budget: int) -> dict[int, Merit]:
+def median_curve(score: Score, curves: Sequence[Sequence[Point]], budget: int) -> dict[int, Merit]:
     """From the curves of the trials that have finished."""
     bests = [best_by_mark(score, curve, budget) for curve in curves]
     rivals = {mark: [best[mark] for best in bests if mark in best] for mark in _MARKS}
     return {mark: median_low(its) for mark, its in rivals.items() if len(its) >= _LEAST_RIVALS}
 
 
-def is_behind(score: Score, curve: Sequence[Point], budget: int, bar: dict[int, Merit]) -> bool:
+def is_behind(score: Score, curve: Sequence[Point], budget: int, medians: dict[int, Merit]) -> bool:
     best = best_by_mark(score, curve, budget)
-    return any(best[mark] < bar[mark] for mark in best.keys() & bar.keys())
+    return any(best[mark] < medians[mark] for mark in best.keys() & medians.keys())

@@ -11,7 +11,7 @@ from rlapps.training.runner import Standing
 
 FORMAT = 1
 
-Stage = Literal["search", "compare", "final"]
+SweepStage = Literal["search", "compare", "final"]
 Merit = tuple[float, float]
 
 
@@ -47,7 +47,7 @@ class SweepPlan(_Record):
         """For what all entries share: the task, its options and data, the name and the seed."""
         return self.entries[0].plan
 
-    def seeds_of(self, stage: Stage) -> range:
+    def seeds_of(self, stage: SweepStage) -> range:
         """The search has one seed, so that its trials differ in their settings alone."""
         first = self.base.recipe.seed
         start = first + {"search": 0, "compare": 1, "final": 1 + self.seeds}[stage]
@@ -63,9 +63,9 @@ class TrialRequest(_Record):
     """What a worker is asked to do."""
 
     plan: Plan
-    stage: Stage
+    stage: SweepStage
     validation_seed: int
-    bar: dict[int, Merit] = {}  # Stop if behind this, after so many twentieths of the budget.
+    medians: dict[int, Merit] = {}  # Stop if behind this, after so many twentieths of the budget.
 
 
 class Outcome(_Record):
@@ -81,7 +81,7 @@ class Outcome(_Record):
 
 class Trial(_Record):
     number: int
-    stage: Stage
+    stage: SweepStage
     entry: int
     seed: int
     tuned: dict[str, Any] = {}  # On top of the entry's settings.

@@ -41,7 +41,7 @@ def _value(span: Span, drawn: Any) -> Any:
     return short if span.low < short < span.high else drawn
 
 
-def _told(
+def _as_optuna_trial(
     score: Score, entry: Entry, spans: Mapping[str, Span], trial: Trial
 ) -> FrozenTrial | None:
     """None for the defaults, if they lie outside the ranges."""
@@ -83,13 +83,15 @@ def propose(
     tried = [recipe.settings, *(recipe.settings | trial.tuned for trial in trials)]
     seed = int(seeds(1, recipe.seed, len(trials))[0] >> 32)
     guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(max(total // 3, 4), 10))
-    talkative = optuna.logging.get_verbosity()
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         study = optuna.create_study(direction="maximize", sampler=guided)
     finally:
-        optuna.logging.set_verbosity(talkative)
-    study.add_trials(filter(None, (_told(score, entry, spans, trial) for trial in trials)))
+        optuna.logging.set_verbosity(verbosity)
+    study.add_trials(
+        filter(None, (_as_optuna_trial(score, entry, spans, trial) for trial in trials))
+    )
     for attempt in range(_GUIDED_DRAWS + _RANDOM_DRAWS):
         if attempt == _GUIDED_DRAWS:
             study.sampler = optuna.samplers.RandomSampler(seed + 1 >> 1)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from rlapps.plugin.descriptors import Score
-from rlapps.sweeps.records import History, Outcome, Stage, Trial, finished
+from rlapps.sweeps.records import History, Outcome, SweepStage, Trial, finished
 from rlapps.training.plan import agent_of
 from rlapps.training.runner import merit
 from rlapps.training.setup import Setup
 
 
-def at(history: History, stage: Stage, entry: int | None = None) -> list[Trial]:
+def at(history: History, stage: SweepStage, entry: int | None = None) -> list[Trial]:
     return [t for t in history.trials if t.stage == stage and entry in (None, t.entry)]
 
 
@@ -71,7 +71,7 @@ def _next_search(setup: Setup, history: History) -> Trial | None:
     return None
 
 
-def _next_seed(history: History, stage: Stage, contenders: Sequence[Trial]) -> Trial | None:
+def _next_seed(history: History, stage: SweepStage, contenders: Sequence[Trial]) -> Trial | None:
     index, seeds = len(at(history, stage)), history.plan.seeds_of(stage)
     if index >= len(contenders) * len(seeds):
         return None

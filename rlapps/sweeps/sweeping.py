@@ -13,21 +13,21 @@ from typing import Any
 
 import cloudpickle
 
-from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_query, sweep_snapshots
+from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_query, prune_snapshots
 from rlapps.errors import UserError, require_extra
 from rlapps.evaluation.across_seeds import Scored
 from rlapps.files import write_atomically
-from rlapps.loading import LOG, parse, registry, registry_errors
+from rlapps.loading import LOG_PREFIX, parse, registry
 from rlapps.plugin.descriptors import TaskFamily
 from rlapps.plugin.host import host
 from rlapps.policy.runtime import Policy
 from rlapps.sweeps import winner_file
 from rlapps.sweeps.driver import Driver
-from rlapps.sweeps.ledger import Ledger, read_folder
 from rlapps.sweeps.planning import check_counts, checked_output, entries_of
 from rlapps.sweeps.pools import LocalPool, Pool
 from rlapps.sweeps.processes import WorkerConfig
-from rlapps.sweeps.records import SweepPlan
+from rlapps.sweeps.recording import SweepRecorder, read_folder
+from rlapps.sweeps.records import Outcome, SweepPlan, Trial
 from rlapps.sweeps.results import Standings, SweepResult
 from rlapps.sweeps.stages import at, best_of, most_trials
 from rlapps.tables.choosing import with_table_options
@@ -38,7 +38,7 @@ from rlapps.training.origins import Origin, policy_of, save_origin, set_up_from
 from rlapps.training.plan import package_versions
 from rlapps.training.results import TrainResult
 from rlapps.training.setup import Setup, TaskLike, task_of
-from rlapps.training.signals import Interrupted, Stop, catching_signals
+from rlapps.training.signals import Stop, catching_signals
 from rlapps_registry import runs
 
 log = logging.getLogger(__name__)
@@ -46,10 +46,6 @@ log = logging.getLogger(__name__)
 LOCAL = "local"
 
 MakePool = Callable[[WorkerConfig], Pool]
-
-
-class _NoWinnerError(UserError):
-    pass
 
 
 @contextmanager
@@ -71,7 +67,7 @@ def _pickled(task: TaskLike) -> bytes:
         raise UserError(f"The function cannot be sent to worker processes: {error}") from error
 
 
-def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> WorkerConfig:
+def _worker_config(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> WorkerConfig:
     offers = [
         ("task", id)
         for id, offer in host().tasks.items()
@@ -91,7 +87,7 @@ def _briefing(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> 
 
 def _sources(data: Data) -> tuple[str, ...]:
     return tuple(
-        each if isinstance(each, str) and each.startswith(LOG) else str(as_paths(each)[0])
+        each if isinstance(each, str) and each.startswith(LOG_PREFIX) else str(as_paths(each)[0])
         for each in frozen(data)
     )
 
@@ -173,7 +169,7 @@ def sweep(
             if origin:
                 save_origin(origin, folder.origin)
             try:
-                pool = make_pool(_briefing(sent, setup, plan, folder))
+                pool = make_pool(_worker_config(sent, setup, plan, folder))
             except UserError:
                 folder.remove()
                 raise
@@ -182,7 +178,7 @@ def sweep(
             tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
             stop.deferred = True
             run = runs.start(store, setup.task.id, f"sweep of {', '.join(ids)}", tags)
-            return _see_through(setup, Ledger(store, run, folder), pool, stop)
+            return _run(setup, SweepRecorder(store, run, folder), pool, stop)
 
 
 def resume(
@@ -217,64 +213,54 @@ def resume(
             plan.sources = _sources(data) or plan.sources
             for entry in plan.entries:
                 entry.plan = entry.plan.model_copy(update={"paths": plan.paths})
-            briefing = _briefing(_pickled(task or setup.task.id), setup, plan, folder)
+            config = _worker_config(_pickled(task or setup.task.id), setup, plan, folder)
             with _pools(plan.cluster, plan.workers) as make_pool, catching_signals() as stop:
-                pool, stop.deferred = make_pool(briefing), True
+                pool, stop.deferred = make_pool(config), True
                 write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
-                return _see_through(setup, Ledger(store, record.id, folder), pool, stop)
+                return _run(setup, SweepRecorder(store, record.id, folder), pool, stop)
 
 
-def _see_through(setup: Setup, ledger: Ledger, pool: Pool, stop: Stop) -> SweepResult:
-    go_on, history = f"Continue with: rlapps resume {ledger.run}", ledger.history
-    try:
-        with registry_errors(), ledger.parent.beating():
-            with closing(pool):
-                ledger.begin()
-                done = sum(bool(trial.outcome) for trial in history.trials)
-                log.info(
-                    "Sweep %s: up to %d trial(s) on %s%s, %d at a time.",
-                    ledger.run, most_trials(history), setup.task.id,
-                    f", of which {done} are done" * bool(done), pool.slots(),
-                )  # fmt: skip
-                Driver(setup, ledger, pool).run(stop)
-            stop.deferred = False
-            return _crown(setup, ledger)
-    except KeyboardInterrupt as error:
-        ledger.end("interrupted")
-        raise Interrupted(getattr(error, "signal_number", 2), f"Interrupted. {go_on}") from None
-    except _NoWinnerError as error:
-        ledger.end("failed", str(error))
-        ledger.folder.remove()
-        raise UserError(f"{error}\nSee: rlapps runs --sweep {ledger.run}") from None
-    except (OSError, UserError) as error:
-        ledger.end("interrupted", cause := training.cause_of(error))
-        raise UserError(f"{cause}\nNothing that was recorded is lost. {go_on}") from error
-    except Exception as error:
-        ledger.end("failed", f"{type(error).__name__}: {error}")
-        raise
+def _run(setup: Setup, recorder: SweepRecorder, pool: Pool, stop: Stop) -> SweepResult:
+    history = recorder.history
+    with training.recording_failure(recorder.run, recorder.end), recorder.parent.beating():
+        with closing(pool):
+            recorder.begin()
+            done = sum(bool(trial.outcome) for trial in history.trials)
+            log.info(
+                "Sweep %s: up to %d trial(s) on %s%s, %d at a time.",
+                recorder.run, most_trials(history), setup.task.id,
+                f", of which {done} are done" * bool(done), pool.slots(),
+            )  # fmt: skip
+            Driver(setup, recorder, pool).run(stop)
+        stop.deferred = False
+        if best := best_of(setup.task.score, at(history, "final")):
+            return _register_winner(setup, recorder, *best)
+    last = next(t.outcome.cause for t in history.trials[::-1] if t.outcome and t.outcome.cause)
+    cause = f"The sweep has no winner, as its trials failed. The last: {last}"
+    recorder.end("failed", cause)
+    recorder.folder.remove()
+    raise UserError(f"{cause}\nSee: rlapps runs --sweep {recorder.run}")
 
 
-def _crown(setup: Setup, ledger: Ledger) -> SweepResult:
-    """Register the fresh seed that did best on validation. A resumed sweep may repeat this."""
-    history, score = ledger.history, setup.task.score
-    if not (best := best_of(score, at(history, "final"))):
-        cause = next(t.outcome.cause for t in history.trials[::-1] if t.outcome and t.outcome.cause)
-        raise _NoWinnerError(f"The sweep has no winner, as its trials failed. The last: {cause}")
-    (trial, outcome), plan = best, history.plan
-    recorder = ledger.recorder_of(trial)
-    recipe = recorder.plan.recipe.model_copy(update={"versions": outcome.versions})
-    recorder.plan = recorder.plan.model_copy(update={"recipe": recipe})
-    result = recorder.publish(setup, outcome.standing, recorder.folder.best.read_bytes())
-    path = Path(plan.output or f"{plan.base.name}-{ledger.run[:8]}.toml").absolute()
+def _register_winner(
+    setup: Setup, recorder: SweepRecorder, trial: Trial, outcome: Outcome
+) -> SweepResult:
+    """The fresh seed that did best on validation. A resumed sweep may repeat this."""
+    history, score, plan = recorder.history, setup.task.score, recorder.plan
+    winner = recorder.recorder_of(trial)
+    recipe = winner.plan.recipe.model_copy(update={"versions": outcome.versions})
+    winner.plan = winner.plan.model_copy(update={"recipe": recipe})
+    result = winner.publish(setup, outcome.standing, winner.folder.best.read_bytes())
+    path = Path(plan.output or f"{plan.base.name}-{recorder.run[:8]}.toml").absolute()
     config = winner_file.write(setup, plan, trial, result.policy, path)
-    ledger.store.mlflow.log_text(ledger.run, config.read_text("utf-8"), "winner.toml")
+    recorder.store.mlflow.log_text(recorder.run, config.read_text("utf-8"), "winner.toml")
     tags = {"policy": result.policy, "winner": trial.run, "score": repr(result.score.mean)}
-    ledger.finish(tags | {"score_name": score.name}, result.score.mean)
-    sweep_snapshots(ledger.store.locations)
+    recorder.finish(tags | {"score_name": score.name}, result.score.mean)
+    prune_snapshots(recorder.store.locations)
     baselines = [(name, Scored.of(rival)) for name, rival in result.evaluation.rivals.items()]
     return SweepResult(
         **vars(result),
-        sweep=ledger.run,
+        sweep=recorder.run,
         config=config,
         seed=trial.seed,
         settings=recipe.settings,

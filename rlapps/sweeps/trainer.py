@@ -5,7 +5,6 @@ import math
 import os
 import pickle
 import socket
-import time
 from contextlib import suppress
 from dataclasses import replace
 from logging.handlers import BufferingHandler
@@ -28,10 +27,10 @@ from rlapps.sweeps.records import Outcome, TrialRequest
 from rlapps.tasks.scoring import TEST, VALIDATION, Sample
 from rlapps.training.origins import policy_of, read_origin
 from rlapps.training.plan import package_versions
-from rlapps.training.runner import Runner
+from rlapps.training.runner import CheckpointTimer, Runner
 from rlapps.training.setup import set_up, task_of
 
-_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 5.0, 0.02
+_CHECKPOINT_SECONDS = 5.0
 
 
 def compile_in_turn() -> None:
@@ -50,14 +49,14 @@ def compile_in_turn() -> None:
 
 
 class Trainer:
-    def __init__(self, briefing: WorkerConfig) -> None:
+    def __init__(self, config: WorkerConfig) -> None:
         # Warnings go back with the outcome, so that the user reads each of them once.
         self.warnings = BufferingHandler(1000)
         logging.getLogger("rlapps").addHandler(self.warnings)
-        recipe = Provenance.model_validate_json(briefing.recipe)
-        self.origin = read_origin(recipe, Path(briefing.origin))
-        task = task_of(pickle.loads(briefing.task))
-        self.whole = set_up(task, recipe.options, briefing.paths, origin=policy_of(self.origin))
+        recipe = Provenance.model_validate_json(config.recipe)
+        self.origin = read_origin(recipe, Path(config.origin))
+        task = task_of(pickle.loads(config.task))
+        self.whole = set_up(task, recipe.options, config.paths, origin=policy_of(self.origin))
         if [file.sha256 for file in self.whole.data] != [file.sha256 for file in recipe.data]:
             raise UserError("a data file has changed since the sweep started.")
         problem = self.whole.problem
@@ -66,12 +65,12 @@ class Trainer:
 
     def run(self, text: str, checkpoint: str | None) -> tuple[str, bytes]:
         """From a TrialRequest to an Outcome, both as JSON, and the policy's file."""
-        order, file = TrialRequest.model_validate_json(text), b""
+        request, file = TrialRequest.model_validate_json(text), b""
         worker = f"{socket.gethostname()}:{os.getpid()}"
         outcome = Outcome(status="finished", worker=worker, versions=self.versions)
         self.warnings.flush()
         try:
-            file = self._train(order, Path(checkpoint) if checkpoint else None, outcome)
+            file = self._train(request, Path(checkpoint) if checkpoint else None, outcome)
         except DivergedError as error:
             outcome.cause = f"Training diverged: {error}."
         except UserError as error:
@@ -83,31 +82,34 @@ class Trainer:
         outcome.warnings = list(dict.fromkeys(r.getMessage() for r in self.warnings.buffer))
         return outcome.model_dump_json(), file
 
-    def _train(self, order: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
-        setup = self.whole if order.stage == "final" else self.to_tune
-        task, recipe = setup.task, order.plan.recipe.model_copy(update={"versions": self.versions})
-        with Runner(setup, order.plan.model_copy(update={"recipe": recipe}), self.origin) as runner:
+    def _train(self, request: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
+        setup = self.whole if request.stage == "final" else self.to_tune
+        task, recipe = (
+            setup.task,
+            request.plan.recipe.model_copy(update={"versions": self.versions}),
+        )
+        with Runner(
+            setup, request.plan.model_copy(update={"recipe": recipe}), self.origin
+        ) as runner:
             if checkpoint and checkpoint.exists():
                 runner.restore(checkpoint)
             standing = outcome.standing = runner.standing
-            due = time.monotonic() + _CHECKPOINT_SECONDS
+            timer = CheckpointTimer(_CHECKPOINT_SECONDS)
             for _ in runner.slices():
                 if standing.finished:
                     break
-                if is_behind(task.score, standing.curve, recipe.steps, order.bar):
+                if is_behind(task.score, standing.curve, recipe.steps, request.medians):
                     outcome.status = "pruned"
                     return b""
-                if checkpoint and (began := time.monotonic()) >= due:
-                    with suppress(OSError):  # A full disk is no fault of the trial's.
+                if checkpoint and timer.due:
+                    with timer.saving(), suppress(OSError):  # A full disk is not the trial's fault.
                         runner.save(checkpoint)
-                    now = time.monotonic()
-                    due = now + max(_CHECKPOINT_SECONDS, (now - began) / _CHECKPOINT_SHARE)
             policy = policy_from_bytes(runner.best_file)
-            shared = Sample(VALIDATION, order.validation_seed, task.episodes)
+            shared = Sample(VALIDATION, request.validation_seed, task.episodes)
             outcome.validation = runner.validated(policy, shared)
             if any(map(math.isnan, outcome.validation.values())):
                 raise UserError("Its validation score is not a number.")
-            if order.stage == "search":
+            if request.stage == "search":
                 return b""
             test = Sample(TEST, 0, task.episodes)
             outcome.test = Scored.of(measure(task, setup.problem, policy, test))

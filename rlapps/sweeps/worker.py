@@ -29,15 +29,15 @@ def version_fault(required: dict[str, str]) -> str:
 
 
 def _serve(connection: Connection) -> None:
-    briefing: WorkerConfig = connection.recv()
-    if fault := version_fault(briefing.required):
+    config: WorkerConfig = connection.recv()
+    if fault := version_fault(config.required):
         connection.send(fault)
         return
     try:
         from rlapps.sweeps.trainer import Trainer, compile_in_turn
 
         compile_in_turn()
-        trainer = Trainer(briefing)
+        trainer = Trainer(config)
     except Exception as error:
         connection.send(f"cannot build the task: {str(error) or type(error).__name__}")
         return

@@ -18,9 +18,9 @@ from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_ser
 
 from rlapps.envs.gym_env import Gym
 from rlapps.envs.gym_generators import made_alike
+from rlapps.envs.gym_probe import probed
 from rlapps.envs.gym_spaces import from_gymnasium, unflattener
 from rlapps.envs.gym_sync import MakeGym, raised_by_environment
-from rlapps.envs.gym_trial import tried
 from rlapps.envs.gym_wrappers import Peeled, peeled, wrappers_of
 from rlapps.envs.model import Model
 from rlapps.envs.objectives import by_objective, checked_weights
@@ -50,7 +50,7 @@ class GymOptions(Settings):
         None, description="For a reward vector: what each is worth to the score; by default 1"
     )
     objective_reference: tuple[float, ...] | dict[str, float] | None = Field(
-        None, description="Where its hypervolume is measured from; by default below aimless play"
+        None, description="Where its hypervolume is measured from; by default below random play"
     )
 
     @model_serializer(mode="wrap")
@@ -155,30 +155,30 @@ def gym_problem(
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
         try:
-            trial = tried(env, actions, make)
+            probe = probed(env, actions, make)
         except Exception as error:
             raise raised_by_environment(error) from error
-        named = [*sorted(trial.measures - set(measures)), *measures]
-        objectives = _objectives(env, trial.reward_size, named)
-        drawing, film = function if env.render_mode == "rgb_array" else drawing, None
+        named = [*sorted(probe.measures - set(measures)), *measures]
+        objectives = _objectives(env, probe.reward_size, named)
+        drawing, renderer = function if env.render_mode == "rgb_array" else drawing, None
         if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
-            gym = Gym(partial(_headless, drawing), habits=trial.habits)
-            film = Renderer(gym, env.metadata.get("render_fps", 25))
+            gym = Gym(partial(_headless, drawing), habits=probe.habits)
+            renderer = Renderer(gym, env.metadata.get("render_fps", 25))
         return Problem(
             observations,
             actions,
-            Gym(make, trial.seconds, trial.habits),
+            Gym(make, probe.seconds, probe.habits),
             max_steps,
-            masked=trial.masked,
-            mask_observed=trial.mask_observed,
-            example=trial.example,
+            masked=probe.masked,
+            mask_observed=probe.mask_observed,
+            example=probe.example,
             notes=env.notes if isinstance(env, Peeled) else (),
-            # Copies side by side would all play the same few episodes.
-            batch_limit=1 if trial.habits.in_order else 16,
+            # Parallel envs would all play the same few episodes.
+            batch_limit=1 if probe.habits.in_order else 16,
             measures=(*named, *objectives),
             objectives=objectives,
             goals=_goals(make, observations) if hasattr(env.unwrapped, "compute_reward") else None,
-            renderer=film,
+            renderer=renderer,
             # One that sets no time limit may well be a bandit.
             offers={} if limits else {"one-step episodes": None},
         )

@@ -28,7 +28,7 @@ from rlapps.tasks.problem import Problem
 from rlapps.tasks.teams import Member, spaces_of, team_problem
 
 _MOST_STATE_COLUMNS = 4096  # A larger state is a picture, which would slow every step.
-_TRIED_STEPS = 3
+_PROBED_STEPS = 3
 _IN_TURN = (
     "its agents move in turn (AEC). Write a parallel_env that wraps it in "
     "pettingzoo.utils.turn_based_aec_to_parallel"
@@ -90,7 +90,7 @@ def from_module(name: str, options: Options, local: bool) -> Problem:
     return options.applied_to(parallel_problem(make, options.max_episode_steps, drawing))
 
 
-class _Trial(NamedTuple):
+class _Probe(NamedTuple):
     first: dict[Any, Any]  # Each agent's first observation, of those that were met.
     masked: dict[Any, bool]
     hidden: int
@@ -108,23 +108,23 @@ def _state_width(env: Any, observations: dict[Any, Any]) -> int:
     return 0 if repeats or len(state) > _MOST_STATE_COLUMNS else len(state)
 
 
-def _try_out(env: Any, actions: dict[Any, Space]) -> _Trial:
+def _try_out(env: Any, actions: dict[Any, Space]) -> _Probe:
     observations, infos = env.reset(seed=0)
     observations = {agent: observations[agent] for agent in env.agents}
-    trial, times = _Trial({}, {}, _state_width(env, observations), 0.0), list[float]()
-    while env.agents and len(times) < _TRIED_STEPS:
+    probe, times = _Probe({}, {}, _state_width(env, observations), 0.0), list[float]()
+    while env.agents and len(times) < _PROBED_STEPS:
         chosen = {}
         for agent in env.agents:
             mask = mask_in(observations[agent], infos.get(agent))
-            trial.first.setdefault(agent, observations[agent])
-            trial.masked.setdefault(agent, mask is not None)
+            probe.first.setdefault(agent, observations[agent])
+            probe.masked.setdefault(agent, mask is not None)
             legal = None if mask is None else flat_mask(mask, actions[agent].columns.sizes.sum())
             row = example_action(actions[agent], legal)
             chosen[agent] = unflattener(env.action_space(agent))(row)
         began = time.perf_counter()
         observations, *_, infos = env.step(chosen)
         times.append(time.perf_counter() - began)
-    return trial._replace(seconds=min(times, default=0.0))
+    return probe._replace(seconds=min(times, default=0.0))
 
 
 def parallel_problem(
@@ -141,18 +141,18 @@ def parallel_problem(
             done = {agent: from_gymnasium(env.action_space(agent)) for agent in agents}
             for agent in agents:
                 unflattener(env.action_space(agent))
-            tried: list[_Trial] = []
-            habits = habits_of(env, lambda: tried.append(_try_out(env, done)))
-            (trial,) = tried
-            first = {a: flattener(env.observation_space(a))(its) for a, its in trial.first.items()}
+            probed: list[_Probe] = []
+            habits = habits_of(env, lambda: probed.append(_try_out(env, done)))
+            (probe,) = probed
+            first = {a: flattener(env.observation_space(a))(its) for a, its in probe.first.items()}
         except Exception as error:
             raise raised_by_environment(error) from error
         metadata = getattr(env, "metadata", {})
         cycles = getattr(getattr(env, "unwrapped", env), "max_cycles", None)
     # An agent that joins late is taken to be like those that were met.
-    in_infos = any(trial.masked[agent] and not _holds_mask(seen[agent]) for agent in trial.masked)
+    in_infos = any(probe.masked[agent] and not _holds_mask(seen[agent]) for agent in probe.masked)
     masked = tuple(
-        trial.masked.get(agent, _holds_mask(seen[agent]) or in_infos)
+        probe.masked.get(agent, _holds_mask(seen[agent]) or in_infos)
         and bool(done[agent].columns.sizes.all())
         for agent in agents
     )
@@ -161,21 +161,21 @@ def parallel_problem(
         raise UserError("Two of the environment's possible_agents have the same name.")
     # Some count a cycle more than they say, so their own limit must come first.
     limit = max_steps or (cycles + 1 if isinstance(cycles, int) else FALLBACK_MAX_STEPS)
-    problem = team_problem(members, Gym(make), limit, hidden=trial.hidden, batch_limit=16)
+    problem = team_problem(members, Gym(make), limit, hidden=probe.hidden, batch_limit=16)
     observations, actions = spaces_of(problem)
 
     def gym(make: Callable[[], Any]) -> Gym:
-        return Gym(partial(Parallel, make, observations, actions, masked), trial.seconds, habits)
+        return Gym(partial(Parallel, make, observations, actions, masked), probe.seconds, habits)
 
-    film = None
+    renderer = None
     if drawing and "rgb_array" in metadata.get("render_modes", ()):
-        film = Renderer(gym(partial(_checked, drawing)), metadata.get("render_fps", 25))
+        renderer = Renderer(gym(partial(_checked, drawing)), metadata.get("render_fps", 25))
     example = observations.blank()
     for i, agent in enumerate(agents):
         if agent in first:
             example[observations.places[i]], example[observations.statuses][i] = first[agent], 1
     example = np.clip(example, observations.columns.low, observations.columns.high)
-    return replace(problem, make_env=gym(make), renderer=film, example=tuple(example.tolist()))
+    return replace(problem, make_env=gym(make), renderer=renderer, example=tuple(example.tolist()))
 
 
 def _holds_mask(space: Space) -> bool:

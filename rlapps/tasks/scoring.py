@@ -95,8 +95,8 @@ class Measurement:
         theirs = {name: rival.front.as_json() for name, rival in rivals.items() if rival.front}
         return {**self.details, "front": self.front.as_json(), "baseline_fronts": theirs}
 
-    def on_one_scenario(self, certain: bool) -> Self:
-        """With no intervals, which would speak of other scenarios."""
+    def without_intervals(self, certain: bool) -> Self:
+        """For a simulator with one scenario, where they would speak of others."""
         score = without_interval(self.score.mean)
         front = self.front and replace(self.front, one_scenario=True)
         return replace(self, score=score, front=front, one_scenario=True, certain=certain)
@@ -117,7 +117,7 @@ class Scoring:
     judge: Callable[[Policy, Sample], Measurement] | None = None
     # Rivals that see the future, so that no policy can stand for them.
     hindsight: Callable[[Sample], Mapping[str, Measurement]] | None = None
-    reference: tuple[float, ...] = ()  # For the hypervolume; by default below aimless play.
+    reference: tuple[float, ...] = ()  # For the hypervolume; by default below random play.
     findings: Mapping[str, float] = field(default_factory=dict)  # From fitting it to data.
     # Where validation reuses the training data: the problem with some of that held out instead.
     # A sweep chooses among agents and settings on it.

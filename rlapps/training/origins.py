@@ -13,7 +13,7 @@ from rlapps.agents.transfer import Experience, Freezing, Replaying, no_replay
 from rlapps.data import Data, Frame, PathLike, data_path, is_query, with_choices
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import mismatch
-from rlapps.loading import LOG, load_policy
+from rlapps.loading import LOG_PREFIX, load_policy
 from rlapps.plugin.descriptors import Task, load
 from rlapps.plugin.settings import Settings
 from rlapps.policy import sealed
@@ -58,8 +58,8 @@ def names_a_log(source: PathLike | Frame) -> bool:
     """`log:3` is version 3 of a policy named log, and a policy's file may have any name."""
     if not isinstance(source, str | os.PathLike) or is_query(source):
         return True
-    if isinstance(source, str) and source.startswith(LOG):
-        return not re.fullmatch(r"v?\d+", source.removeprefix(LOG))
+    if isinstance(source, str) and source.startswith(LOG_PREFIX):
+        return not re.fullmatch(r"v?\d+", source.removeprefix(LOG_PREFIX))
     path = os.path.expanduser(source)  # noqa: PTH111 (Path's methods raise on a long name)
     if any(os.path.isfile(f"{path}{to}/metadata.json") for to in ("", "/data")):  # noqa: PTH113
         return True
@@ -107,7 +107,7 @@ def _with_log(
     columns, choices = about.pop("columns"), choices_from(about, [path])
     steps = experience_of(with_choices([path], choices)[0], columns, setup.problem)
     choices.require_obeyed()
-    name = source if isinstance(source, str) and source.startswith(LOG) else path.name
+    name = source if isinstance(source, str) and source.startswith(LOG_PREFIX) else path.name
     return setup, Logged(DataFile(name=name, sha256=describe_file(path).sha256), steps)
 
 
@@ -181,9 +181,7 @@ def read_origin(recipe: Provenance, path: Path) -> Origin | None:
     if recipe.origin is None:
         return None
     if recipe.transfer == "experience":
-        _, arrays, intact = sealed.read(path, _STEPS_KIND, _STEPS_FORMAT)
-        if not intact:
-            raise sealed.damaged(path, _STEPS_KIND, "its contents do not match its checksum")
+        _, arrays = sealed.read_intact(path, _STEPS_KIND, _STEPS_FORMAT)
         return Logged(recipe.origin, Experience(**arrays))
     policy = read_policy(path)
     policy.name = recipe.origin.name

@@ -13,11 +13,11 @@ from rlapps.loading import fetch, parse, registry, version_of
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import with_table_options
 from rlapps.tables.source import DateOrder
+from rlapps.training.evidence import Evidence, OnLog, OnTask
 from rlapps.training.plan import promised_limits
 from rlapps.training.scoring import record_evaluation, setup_for
 from rlapps.training.setup import TaskLike
 from rlapps.training.spelling import Words, log_options
-from rlapps.training.trials import OnLog, OnTask, Trial
 from rlapps.training.withholding import shareable_options
 from rlapps_registry import promotions, versions
 from rlapps_registry.store import Store
@@ -40,12 +40,12 @@ class RefusedError(UserError):
         self.event = event
 
 
-def _evidence(
+def _weighed(
     store: Store,
     version: versions.Version,
     policy: Policy,
     holder: int | None,
-    trial: Trial,
+    source: Evidence,
     tolerated: Mapping[str, Any],
 ) -> dict[str, Any]:
     held, faults = None, []
@@ -55,7 +55,7 @@ def _evidence(
             faults = gate.interface_faults(policy, held)
         except UserError as error:
             faults.append(f"the holder cannot be scored ({error})")
-    evaluation, margin = trial.compare(policy, held, faults), None
+    evaluation, margin = source.compare(policy, held, faults), None
     task, measured = evaluation.task, evaluation.measured
     task = replace(task, score=replace(task.score, **tolerated))
     for name, rival in evaluation.rivals.items():
@@ -64,10 +64,10 @@ def _evidence(
     if not evaluation.rivals and not faults:
         faults.append("the task has no baseline to compare it with")
     promised = promised_limits(policy.manifest.provenance)
-    uses = record_evaluation(store, version, "promote", evaluation, trial.options, trial.data)
+    uses = record_evaluation(store, version, "promote", evaluation, source.options, source.data)
     return evaluation.as_json() | {
-        "options": shareable_options(trial.options),
-        "data": [file.model_dump() for file in trial.data],
+        "options": shareable_options(source.options),
+        "data": [file.model_dump() for file in source.data],
         "seed": evaluation.sample.seed,
         "margin": margin,
         "earlier_uses": uses,
@@ -112,21 +112,21 @@ def promote(
         versions.check_alias(to)
         version = version_of(store, parse(policy))
         candidate = fetch(store, version)  # Not even force promotes a file that does not load.
-        trial: Trial | None = None
+        source: Evidence | None = None
         try:
             if log:
-                trial = OnLog(log, options, discount)
+                source = OnLog(log, options, discount)
             else:
                 setup = setup_for(candidate, version, task, options, data)
-                trial = OnTask(setup, episodes, seed, chosen=bool(task or options))
+                source = OnTask(setup, episodes, seed, chosen=bool(task or options))
         except UserError as error:
             if not force or task or options or data or log:
                 raise
             evidence: dict[str, Any] = {"faults": [f"it could not be scored ({error})"]}
         for attempt in range(_ATTEMPTS, 0, -1):
             holder = versions.aliases_of(store, version.name).get(to)
-            if trial:
-                evidence = _evidence(store, version, candidate, holder, trial, tolerated)
+            if source:
+                evidence = _weighed(store, version, candidate, holder, source, tolerated)
             try:
                 passed = not evidence["faults"]
                 event = promotions.promote(

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_FORMAT = 1
 VALIDATIONS = 20
 _SLICE_SECONDS = 0.2
+_CHECKPOINT_SHARE = 0.02  # Of the time: a large checkpoint is taken less often.
 
 
 class Point(BaseModel):
@@ -57,6 +59,22 @@ def merit(score: Score, metrics: Mapping[str, float]) -> tuple[float, float]:
     value = -metrics[score.chosen_by] if score.chosen_by else sign * metrics["validation"]
     value = metrics.get("merit", metrics.get("weighted_return", value))
     return -metrics.get("beyond_limits", 0), value
+
+
+class CheckpointTimer:
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._next = seconds, time.monotonic() + seconds
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        now = time.monotonic()
+        self._next = now + max(self.seconds, (now - began) / _CHECKPOINT_SHARE)
 
 
 class Runner:
@@ -180,9 +198,7 @@ class Runner:
         return unguarded(problem, policy_from_bytes(self.best_file), exactly=False)
 
     def restore(self, path: Path) -> None:
-        header, tensors, intact = sealed.read(path, "checkpoint", CHECKPOINT_FORMAT)
-        if not intact:
-            raise sealed.damaged(path, "checkpoint", "its contents do not match its checksum")
+        header, tensors = sealed.read_intact(path, "checkpoint", CHECKPOINT_FORMAT)
         self.standing, self.best_file = Standing.model_validate(header), tensors["best"].tobytes()
         if self.best_file and (lost := self._lost_guard()):
             if self.standing.finished:

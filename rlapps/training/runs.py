@@ -4,10 +4,11 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from rlapps.data import Data, Frame, PathLike, frozen, sweep_snapshots
+from rlapps.data import Data, Frame, PathLike, frozen, prune_snapshots
 from rlapps.errors import DivergedError, UserError
 from rlapps.files import write_atomically
 from rlapps.loading import registry, registry_errors
@@ -20,7 +21,7 @@ from rlapps.training.origins import Origin, policy_of, read_origin, save_origin,
 from rlapps.training.plan import Plan, make_plan, package_versions
 from rlapps.training.recording import Recorder
 from rlapps.training.results import TrainResult
-from rlapps.training.runner import Runner
+from rlapps.training.runner import CheckpointTimer, Runner
 from rlapps.training.setup import Setup, TaskLike, describe_file, files_of, set_up, task_of
 from rlapps.training.signals import Interrupted, Stop, catching_signals
 from rlapps.training.spelling import Words, log_options
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 Watcher = Callable[[str, Runner], None]
 
 CHECKPOINT_SECONDS = 2.0
-_CHECKPOINT_SHARE = 0.02  # Of the time: a large checkpoint is taken less often.
 
 
 def train(
@@ -75,7 +75,7 @@ def train(
             tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
             stop.deferred = True
             run = runs.start(store, setup.task.id, f"{runner.agent.id}, seed {seed}", tags)
-            return _see_through(runner, Recorder(store, run, folder, plan), stop, watch)
+            return _run(runner, Recorder(store, run, folder, plan), stop, watch)
 
 
 def require_resumable(store: Store, record: runs.RunRecord) -> None:
@@ -134,48 +134,46 @@ def resume(
                     runner.restore(folder.checkpoint)
                 with catching_signals() as stop:
                     stop.deferred = True
-                    return _see_through(
-                        runner, Recorder(store, record.id, folder, plan), stop, watch
-                    )
+                    return _run(runner, Recorder(store, record.id, folder, plan), stop, watch)
 
 
-def cause_of(error: OSError | UserError) -> str:
-    if isinstance(error, OSError):
-        return f"Cannot write {error.filename or 'a file'}: {error.strerror or error}."
-    return str(error)
-
-
-def _see_through(
-    runner: Runner, recorder: Recorder, stop: Stop, watch: Watcher | None
-) -> TrainResult:
-    run, folder = recorder.run, recorder.folder
+@contextmanager
+def recording_failure(run: str, end: Callable[[str, str], None]) -> Iterator[None]:
+    """Whatever stops a run or a sweep, `end` gets its status and cause, and the user a way on."""
     go_on = f"Continue with: rlapps resume {run}"
     try:
-        with registry_errors(), recorder.beating():
-            recorder.begin()
-            fault = _train(runner, recorder, stop, watch)
-            stop.deferred = False
-            if fault is None:
-                try:
-                    result = recorder.publish(runner.setup, runner.standing, runner.best_file)
-                except UserError as error:  # The environment's, on a test episode.
-                    fault = error
-                else:
-                    runs.set_status(recorder.store, run, "finished")
-                    folder.remove()
-                    sweep_snapshots(recorder.store.locations)
-                    return result
-            message = _wind_up(runner, recorder, fault)
+        with registry_errors():
+            yield
     except KeyboardInterrupt as error:
-        recorder.end("interrupted")
+        end("interrupted", "")
         raise Interrupted(getattr(error, "signal_number", 2), f"Interrupted. {go_on}") from None
     except (OSError, UserError) as error:
-        recorder.end("interrupted", cause := cause_of(error))
+        cause = str(error)
+        if isinstance(error, OSError):
+            cause = f"Cannot write {error.filename or 'a file'}: {error.strerror or error}."
+        end("interrupted", cause)
         raise UserError(f"{cause}\nNothing that was recorded is lost. {go_on}") from error
     except Exception as error:
-        recorder.end("failed", f"{type(error).__name__}: {error}")
+        end("failed", f"{type(error).__name__}: {error}")
         raise
 
+
+def _run(runner: Runner, recorder: Recorder, stop: Stop, watch: Watcher | None) -> TrainResult:
+    with recording_failure(recorder.run, recorder.end), recorder.beating():
+        recorder.begin()
+        fault = _train(runner, recorder, stop, watch)
+        stop.deferred = False
+        if fault is None:
+            try:
+                result = recorder.publish(runner.setup, runner.standing, runner.best_file)
+            except UserError as error:  # The environment's, on a test episode.
+                fault = error
+            else:
+                runs.set_status(recorder.store, recorder.run, "finished")
+                recorder.folder.remove()
+                prune_snapshots(recorder.store.locations)
+                return result
+        message = _wind_up(runner, recorder, fault)
     raise UserError(message) from fault
 
 
@@ -200,17 +198,15 @@ def _train(
     runner: Runner, recorder: Recorder, stop: Stop, watch: Watcher | None
 ) -> UserError | None:
     """Train to the end, or return what went wrong in the learner or its environment."""
-    slices, due = runner.slices(), time.monotonic() + CHECKPOINT_SECONDS
+    slices, timer = runner.slices(), CheckpointTimer(CHECKPOINT_SECONDS)
     while True:
         if watch:
             watch(recorder.run, runner)
         finished = runner.standing.finished
-        if finished or stop.received or time.monotonic() >= due:
-            began = time.monotonic()
-            runner.save(recorder.folder.checkpoint)
-            recorder.curves(runner.standing)
-            now = time.monotonic()
-            due = now + max(CHECKPOINT_SECONDS, (now - began) / _CHECKPOINT_SHARE)
+        if finished or stop.received or timer.due:
+            with timer.saving():
+                runner.save(recorder.folder.checkpoint)
+                recorder.curves(runner.standing)
         if stop.received:
             raise Interrupted(stop.received)
         if finished:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlapps.compiled.rng import seeds
 from rlapps.data import Data, PathLike, frozen
+from rlapps.envs.spec import EnvSpec
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.fronts import as_scored
@@ -115,7 +116,7 @@ def warn_of_limits(evaluation: Evaluation, policy: Policy) -> None:
         log.warning("This policy is not fit to promote: %s.", fault)
 
 
-def scores_of(problem: Problem, evaluation: Evaluation) -> Scores:
+def scores_of(problem: EnvSpec, evaluation: Evaluation) -> Scores:
     policy, score = Scored.of(evaluation.measured), evaluation.task.score
     separable = score.separable and score.measure != HYPERVOLUME and problem.make_env is not None
     return Scores(
@@ -191,10 +192,10 @@ def evaluate(
     sample = Sample(TEST, seed, setup.task.episodes if episodes is None else episodes)
     acting = as_scored(setup.problem, loaded)
     if video is not None:
-        from rlapps.evaluation.video import film, require_filmable
+        from rlapps.evaluation.video import record_video, require_renderable
 
-        require_filmable(setup.task.id, setup.problem, Path(video))
-        film(setup.problem, acting, seed, Path(video))
+        require_renderable(setup.task.id, setup.problem, Path(video))
+        record_video(setup.problem, acting, seed, Path(video))
     if record is not None:
         from rlapps.logs.recording import write_log
 

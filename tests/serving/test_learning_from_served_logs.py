@@ -14,9 +14,9 @@ from rlapps.data import data_path
 from rlapps.logs.logged import open_log
 from rlapps.logs.options import EpisodeOptions, JudgingOptions
 from rlapps.policy.assembly import random_policy
-from rlapps.serving.app import Front
+from rlapps.serving.app import DecisionApp
 from rlapps.serving.decision_log import DecisionLog
-from rlapps.serving.shelf import PolicyCache, Supplier
+from rlapps.serving.policy_cache import PolicyCache, PolicyPublisher
 from rlapps.spaces import Box, Composite, Discrete, MultiDiscrete
 from rlapps.spaces.features import Candidates, Features
 from rlapps.tasks.problem import Problem
@@ -60,17 +60,21 @@ class Server:
     """The real app in this process, with the name p."""
 
     def __init__(self, folder):
-        self.supplier, self.front, self.loop = Supplier(folder), None, asyncio.new_event_loop()
+        self.publisher, self.app, self.loop = (
+            PolicyPublisher(folder),
+            None,
+            asyncio.new_event_loop(),
+        )
 
     def serve(self, observations, actions, **more):
         policy = random_policy(Problem(observations, actions, None, 9)).amended(**more)
         policy.name = "p"
-        self.supplier.put("p", policy, None)
-        if not self.front:
-            shelf = PolicyCache(self.supplier.folder)
-            self.front = Front(shelf, "", 2**24, DecisionLog(shelf))
-            self.client = httpx.AsyncClient(transport=httpx.ASGITransport(self.front))
-        assert self.front.shelf.refresh()
+        self.publisher.put("p", policy, None)
+        if not self.app:
+            cache = PolicyCache(self.publisher.folder)
+            self.app = DecisionApp(cache, "", 2**24, DecisionLog(cache))
+            self.client = httpx.AsyncClient(transport=httpx.ASGITransport(self.app))
+        assert self.app.cache.refresh()
 
     def post(self, route, body):
         sent = self.client.post(f"http://localhost/v1/{route}", json=body)
@@ -94,8 +98,8 @@ class Server:
 
 @pytest.fixture
 def server(home, tmp_path, monkeypatch):
-    monkeypatch.setattr("rlapps.serving.journal.PATIENCE_SECONDS", 60)
-    with closing(Server(tmp_path / "shelf")) as running:
+    monkeypatch.setattr("rlapps.serving.group_commit.PATIENCE_SECONDS", 60)
+    with closing(Server(tmp_path / "policies")) as running:
         yield running
 
 

@@ -11,7 +11,7 @@ from rlapps.plugin.descriptors import Range, Score
 from rlapps.plugin.host import host
 from rlapps.policy.assembly import random_policy
 from rlapps.sweeps.planning import entries_of
-from rlapps.sweeps.pruning import bar_of, is_behind
+from rlapps.sweeps.pruning import is_behind, median_curve
 from rlapps.sweeps.ranges import checked_span, in_words
 from rlapps.sweeps.records import History, Outcome, Trial
 from rlapps.sweeps.results import Standings
@@ -137,12 +137,12 @@ def test_a_trial_is_stopped_behind_the_median_once_it_has_had_its_start():
         ]
 
     rivals, score = [curve(*[level] * 20) for level in (1, 2, 9)], Score()
-    assert bar_of(score, rivals[:2], 100) == {}
-    bar = bar_of(score, rivals, 100)
-    assert not is_behind(score, curve(*[0] * 5), 100, bar)
-    assert is_behind(score, curve(*[1.9] * 6), 100, bar)
-    assert not is_behind(score, curve(2, *[0] * 9), 100, bar)
-    assert is_behind(score, curve(*[99] * 6, beyond_limits=0.1), 100, bar)
+    assert median_curve(score, rivals[:2], 100) == {}
+    medians = median_curve(score, rivals, 100)
+    assert not is_behind(score, curve(*[0] * 5), 100, medians)
+    assert is_behind(score, curve(*[1.9] * 6), 100, medians)
+    assert not is_behind(score, curve(2, *[0] * 9), 100, medians)
+    assert is_behind(score, curve(*[99] * 6, beyond_limits=0.1), 100, medians)
 
 
 def standings_of(score, *validations):

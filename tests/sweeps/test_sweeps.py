@@ -13,8 +13,8 @@ import rlapps
 from rlapps.errors import UserError
 from rlapps.plugin.host import host
 from rlapps.sweeps import trainer
-from rlapps.sweeps.ledger import Ledger
 from rlapps.sweeps.processes import WorkerConfig
+from rlapps.sweeps.recording import SweepRecorder
 from rlapps.sweeps.records import History, TrialRequest
 from rlapps.sweeps.results import Standings
 from rlapps.training.plan import make_plan
@@ -195,15 +195,15 @@ def test_a_sweep_survives_a_kill_then_ctrl_c_then_a_fault_while_it_records(
     assert f"Continue with: rlapps resume {sweep['id']}" in err
     assert has_ended(stopped.result())
 
-    def full(ledger, trial, outcome):
+    def full(recorder, trial, outcome):
         if trial.number == 9:
             raise OSError(28, "No space left on device")
-        record(ledger, trial, outcome)
+        record(recorder, trial, outcome)
 
     (witness / "open").touch()
     with monkeypatch.context() as patch:
-        record = Ledger.record
-        patch.setattr(Ledger, "record", full)
+        record = SweepRecorder.record
+        patch.setattr(SweepRecorder, "record", full)
         assert "Nothing that was recorded is lost" in cli("resume", sweep["id"], ok=False).err
     Path("best.toml").write_text("# mine")
     result = rlapps.resume(sweep["id"])
@@ -233,12 +233,12 @@ def test_a_function_and_a_policy_to_start_from_reach_the_workers(cli):
 
 def test_a_trial_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SHARE", 1e9)
+    monkeypatch.setattr("rlapps.training.runner._CHECKPOINT_SHARE", 1e9)
     monkeypatch.setattr(logging.getLogger("rlapps"), "handlers", [])
     plan = make_plan(setup_of("toy/dial"), None, None, 0, None, {}, "cpu")
-    briefing = WorkerConfig(pickle.dumps("toy/dial"), plan.recipe.model_dump_json(), (), "", {})
-    order = TrialRequest(plan=plan, stage="final", validation_seed=9).model_dump_json()
-    first, second = (trainer.Trainer(briefing).run(order, str(tmp_path / "saved")) for _ in "12")
+    config = WorkerConfig(pickle.dumps("toy/dial"), plan.recipe.model_dump_json(), (), "", {})
+    request = TrialRequest(plan=plan, stage="final", validation_seed=9).model_dump_json()
+    first, second = (trainer.Trainer(config).run(request, str(tmp_path / "saved")) for _ in "12")
     times = [
         [p["time"] for p in json.loads(text)["standing"]["curve"]] for text, _ in (first, second)
     ]

@@ -155,7 +155,7 @@ def test_divergence_stops_the_run_with_the_cause_and_keeps_the_best_policy(cli):
 
 def test_a_disk_that_fills_loses_nothing(cli, home, monkeypatch):
     monkeypatch.setattr(runs, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(runs, "_CHECKPOINT_SHARE", 1e9)
+    monkeypatch.setattr("rlapps.training.runner._CHECKPOINT_SHARE", 1e9)
     arguments = {"task": "therapy/sepsis", "steps": 200_000}
     before, limits = rlapps.train(**arguments), resource.getrlimit(resource.RLIMIT_FSIZE)
 

@@ -17,7 +17,7 @@ _INDEX = "index.json"
 
 
 @dataclass
-class Entry:
+class ServedPolicy:
     policy: str  # As replies name it.
     file: str
     alias: str | None = None
@@ -26,9 +26,9 @@ class Entry:
 
 
 @dataclass
-class Supplier:
+class PolicyPublisher:
     folder: Path
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, ServedPolicy] = field(default_factory=dict)
     _files: int = 0
 
     def put(self, name: str, policy: Policy, alias: str | None) -> None:
@@ -36,7 +36,9 @@ class Supplier:
         file = f"{self._files}.safetensors"
         self.folder.mkdir(mode=0o700, exist_ok=True)  # A cleaner of old files may have taken it.
         policy.save(self.folder / file)
-        self.entries[name] = Entry(policy.name, file, alias, failures=old.failures if old else 0)
+        self.entries[name] = ServedPolicy(
+            policy.name, file, alias, failures=old.failures if old else 0
+        )
         self.publish()
         if old:
             (self.folder / old.file).unlink(missing_ok=True)
@@ -51,7 +53,7 @@ class PolicyCache:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ServedPolicy] = {}
         self.policies: dict[str, Policy] = {}
         # A file may be replaced while it is being read.
         if not any(self.refresh() for _ in range(5)):
@@ -60,14 +62,14 @@ class PolicyCache:
     def refresh(self) -> bool:
         try:
             index = json.loads((self.folder / _INDEX).read_bytes())
-            entries = {name: Entry(**fields) for name, fields in index.items()}
+            entries = {name: ServedPolicy(**fields) for name, fields in index.items()}
             policies = {name: self._policy(name, entry) for name, entry in entries.items()}
         except (OSError, UserError):
             return False
         self.policies, self.entries = policies, entries
         return True
 
-    def _policy(self, name: str, entry: Entry) -> Policy:
+    def _policy(self, name: str, entry: ServedPolicy) -> Policy:
         if name in self.entries and self.entries[name].file == entry.file:
             return self.policies[name]
         policy = read_policy(self.folder / entry.file)

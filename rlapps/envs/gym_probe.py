@@ -14,11 +14,11 @@ from rlapps.envs.gym_sync import MakeGym, Masks, flat_mask, measures_in
 from rlapps.spaces import Booleans, Floats, Space, example_row
 from rlapps.spaces.nested import MASK_KEY
 
-_TRIED_STEPS = 32
+_PROBED_STEPS = 32
 
 
-class Trial:
-    """What some steps of aimless play show. There are as many on any machine."""
+class Probe:
+    """What some steps of random play show. There are as many on any machine."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], actions: Space) -> None:
         self._env, self._actions = env, actions
@@ -38,7 +38,7 @@ class Trial:
             self.example = tuple(map(float, flattener(env.observation_space)(observation)))
         observation, info = self._step(observation, info, rng)
         with suppress(Exception):  # Real play will meet it too, and say more of where.
-            for _ in range(_TRIED_STEPS - 1):
+            for _ in range(_PROBED_STEPS - 1):
                 observation, info = self._step(observation, info, rng)
 
     def _step(self, observation: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
@@ -69,10 +69,10 @@ class Trial:
         return np.array([part.argmax() for part in np.split(ranks, columns.sizes.cumsum()[:-1])])
 
 
-def tried(env: gymnasium.Env[Any, Any], actions: Space, make: MakeGym) -> Trial:
-    trial = Trial(env, actions)
-    if Trial(env, actions).trace != trial.trace:
+def probed(env: gymnasium.Env[Any, Any], actions: Space, make: MakeGym) -> Probe:
+    probe = Probe(env, actions)
+    if Probe(env, actions).trace != probe.trace:
         with closing(made_alike(make)) as other:
-            in_order = Trial(other, actions).trace == trial.trace
-        trial.habits = trial.habits._replace(in_order=in_order)
-    return trial
+            in_order = Probe(other, actions).trace == probe.trace
+        probe.habits = probe.habits._replace(in_order=in_order)
+    return probe

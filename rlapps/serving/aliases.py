@@ -6,36 +6,38 @@ from contextlib import suppress
 
 from rlapps.errors import UserError
 from rlapps.loading import Reference, fetch, registry, version_of
-from rlapps.serving.shelf import Supplier
+from rlapps.serving.policy_cache import PolicyPublisher
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 
 
-def _catch_up(supplier: Supplier, reference: Reference) -> None:
+def _catch_up(publisher: PolicyPublisher, reference: Reference) -> None:
     from rlapps_registry import versions
 
-    entry = supplier.entries[reference.name]
+    entry = publisher.entries[reference.name]
     with registry() as store:
         holder = versions.aliases_of(store, reference.name).get(reference.alias or "")
         if f"{reference.name}:{holder}" != entry.policy:
             policy = fetch(store, version_of(store, reference))
-            supplier.put(reference.name, policy, reference.alias)
+            publisher.put(reference.name, policy, reference.alias)
             log.info("%s@%s is now %s", reference.name, reference.alias, policy.name)
         elif entry.problem:
             entry.problem = None
-            supplier.publish()
+            publisher.publish()
             log.info("%s@%s is up to date again", reference.name, reference.alias)
 
 
-def follow(supplier: Supplier, references: list[Reference], stop: threading.Event) -> None:
+def follow_aliases(
+    publisher: PolicyPublisher, references: list[Reference], stop: threading.Event
+) -> None:
     while not stop.wait(POLL_SECONDS):
         for reference in references:
             try:
-                _catch_up(supplier, reference)
+                _catch_up(publisher, reference)
             except Exception as error:
-                entry = supplier.entries[reference.name]
+                entry = publisher.entries[reference.name]
                 # Only our own messages are known to hold no password.
                 problem = (
                     str(error) if isinstance(error, UserError | OSError) else type(error).__name__
@@ -44,4 +46,4 @@ def follow(supplier: Supplier, references: list[Reference], stop: threading.Even
                     log.warning("Still serving %s. %s", entry.policy, problem)
                 entry.problem, entry.failures = problem, entry.failures + 1
                 with suppress(OSError):
-                    supplier.publish()
+                    publisher.publish()

@@ -34,7 +34,7 @@ class _Group:
                 waiter.set_result(stored)
 
 
-class Journal:
+class GroupCommit:
     def __init__(self, writer: Writer, check: Check) -> None:
         self.writer, self.check = writer, check
         self.down = False

@@ -18,7 +18,7 @@ from rlapps.training.plan import limits_in
 from rlapps.training.setup import Setup, describe_file, stored_options
 
 
-class Trial(Protocol):
+class Evidence(Protocol):
     options: dict[str, Any]
     data: tuple[DataFile, ...]
 

@@ -43,7 +43,7 @@ def history_of(store: Store, sweep: runs.RunRecord) -> History:
         raise UserError(f"The sweep {sweep.id} is damaged, or is from a newer rlapps.") from error
 
 
-class Ledger:
+class SweepRecorder:
     def __init__(self, store: Store, run: str, folder: RunFolder) -> None:
         self.store, self.run, self.folder = store, run, folder
         self.history = read_folder(folder)
