@@ -11,6 +11,8 @@ import sqlalchemy as sa
 import rlapps
 from rlapps.plugin.host import host
 from rlapps.policy import file
+from rlapps.serving import openapi
+from rlapps.serving.replies import reply_to
 from rlapps.spaces import plain
 from rlapps.spaces.features import leaves
 from rlapps.training.plan import Plan
@@ -82,3 +84,19 @@ def test_stored_tables_still_open_whole(path, tmp_path):
     assert rewards == [0.5] * path.read_text().count('INSERT INTO "rlapps_decisions"')
     assert (promotion.who, promotion.evidence["score"]["name"]) == ("sample", "return")
     assert evaluations == path.read_text().count('INSERT INTO "rlapps_evaluations"') > 0
+
+
+@pytest.mark.parametrize("name", ["1/lstm", "2/log-bandit", "2/mcts", "3/mappo", "3/pareto-q"])
+def test_each_kind_of_policy_asks_for_just_the_fields_that_it_needs(name):
+    policy = rlapps.load_policy(FORMATS / f"{name}.safetensors")
+    act = openapi.document({"p": policy}, False, False)["paths"]["/v1/policies/p/act"]["post"]
+    body = act["requestBody"]["content"]["application/json"]
+    single, example = body["schema"]["oneOf"][0], body["example"]
+    assert set(single["required"]) <= set(example) <= set(single["properties"])
+    reply_to(policy, dict(example))
+    for field in {"mask", "candidates"} - set(single["properties"]):
+        with pytest.raises(rlapps.UserError, match=f"{field} does not apply"):
+            reply_to(policy, example | {field: [1]})
+    for field in single["required"]:
+        with pytest.raises(rlapps.UserError, match=f"{field} is missing"):
+            reply_to(policy, {key: value for key, value in example.items() if key != field})

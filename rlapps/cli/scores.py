@@ -15,7 +15,7 @@ def print_scores(result: Result) -> None:
     evaluation = result.evaluation
     score, compared = evaluation.task.score, evaluation.task.compared
     front = evaluation.measured.front
-    if front and front.steerable and score.measure != "hypervolume":
+    if evaluation.measured.steerable and score.measure != "hypervolume":
         compared = (*compared, "hypervolume")
     rows = [(result.policy, evaluation.measured), *evaluation.rivals.items()]
     # A rival with a belief is simulated, even where the policy is scored exactly.

@@ -72,9 +72,8 @@ def across_front(task: Task, problem: Problem, policy: Policy, sample: Sample) -
     if measured.outcomes is None:
         return measured
     steerable = outcomes is not None
-    front = front_of(
-        problem, measured.outcomes[:, None] if outcomes is None else outcomes, steerable
-    )
+    outcomes = measured.outcomes[:, None] if outcomes is None else outcomes
+    front = front_of(problem, outcomes, steerable)
     volume = front.hypervolume
     measured = replace(
         measured,

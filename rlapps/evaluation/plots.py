@@ -68,14 +68,9 @@ def grid_picture(problem: EnvSpec, grid: Grid, policy: Policy, title: str) -> Fi
     if grid.states.size <= _MOST_ARROWS:
         rows, columns = np.nonzero(~np.isnan(values))
         moves = np.array(grid.moves)[chain.likeliest[grid.states[rows, columns]]]
-        style: dict[str, Any] = {
-            "angles": "xy",
-            "scale_units": "xy",
-            "scale": 1.9,
-            "units": "xy",
-            "width": 0.06,
-        }
-        axes.quiver(columns, rows, moves[:, 1], moves[:, 0], pivot="mid", **style)
+        style: dict[str, Any] = dict.fromkeys(("angles", "scale_units", "units"), "xy")
+        arrows = columns, rows, moves[:, 1], moves[:, 0]
+        axes.quiver(*arrows, pivot="mid", scale=1.9, width=0.06, **style)
         for row, column in np.argwhere(np.isin(grid.states, list(grid.marks))):
             mark, size = grid.marks[grid.states[row, column]], min(14, 330 / max(height, width))
             aside = 0 if over[row, column] else 0.28

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from rlapps.errors import DivergedError
-from rlapps.plugin.host import host
+from rlapps.policy.file import plugins_of
 from rlapps.policy.manifest import (
     ContinuousHead,
     DiscreteHead,
@@ -60,7 +60,6 @@ def assemble(
         tensors |= {"mask.offsets": model.pairs.offsets, "mask.actions": model.pairs.actions}
     elif problem.stored_mask is not None:
         mask, tensors["mask"] = "stored", problem.stored_mask
-    owners = {host().owner("operation", s.call.key) for s in stages}
     manifest = Manifest(
         **problem.manifest_fields,
         operations=tuple(part.call for part in scoring),
@@ -74,7 +73,7 @@ def assemble(
         head=head,
         mask=mask,
         explores=mixed,
-        plugins=tuple(sorted({owner.distribution for owner in owners})),
+        plugins=plugins_of(part.call for part in stages),
     )
     return build_policy(manifest, tensors)
 

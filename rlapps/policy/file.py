@@ -1,6 +1,7 @@
 """The policy file. Reading one parses JSON and arrays, and runs nothing that the file names."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,17 @@ from pydantic import ValidationError
 from rlapps.errors import UserError, shown
 from rlapps.plugin.host import host
 from rlapps.policy import sealed
-from rlapps.policy.manifest import FORMAT, Manifest
+from rlapps.policy.manifest import FORMAT, Manifest, OperationCall
 
 _KIND = "policy file"
 
 
 def damaged(path: Path, cause: str) -> UserError:
     return sealed.damaged(path, _KIND, cause)
+
+
+def plugins_of(calls: Iterable[OperationCall]) -> tuple[str, ...]:
+    return tuple(sorted({host().owner("operation", call.key).distribution for call in calls}))
 
 
 def to_bytes(manifest: Manifest, tensors: sealed.Tensors) -> bytes:

@@ -47,9 +47,7 @@ class Chooser:
 
     def _one(self, scores: Floats, legal: Booleans, explore: bool) -> Floats:
         masked = np.where(legal, scores, -np.inf)
-        weights: Floats = (np.arange(scores.shape[1]) == masked.argmax(1, keepdims=True)).astype(
-            float
-        )
+        weights: Floats = 1.0 * (np.arange(scores.shape[1]) == masked.argmax(1, keepdims=True))
         if not explore:
             return weights
         assert isinstance(self.head, DiscreteHead)

@@ -172,25 +172,15 @@ class Policy:
         rng: np.random.Generator | None = None,
     ) -> Decision:
         """Check one observation and decide. `explore=None` means the policy's own default."""
-        if options is not None:
-            act = self.with_options(options).act
-            return act(
-                observation,
-                mask,
-                state,
-                candidates=candidates,
-                explore=explore,
-                start=start,
-                rng=rng,
-            )
+        policy = self if options is None else self.with_options(options)
         explore = self.manifest.samples(explore)
         if explore or not self._plain or state is not None or candidates is not None:
-            request = self._checked(start, observation, mask, state, candidates)
-            return self._answer([request], explore, rng)[0]
+            request = policy._checked(start, observation, mask, state, candidates)
+            return policy._answer([request], explore, rng)[0]
         row = self._row(observation, start)
         legal = self.masking.checked(row, mask)
         try:
-            for operation in self.operations:
+            for operation in policy.operations:
                 row = operation(row)
             action = self.head.greedy(row, legal)
             if not math.isfinite(sum(action.tolist())):  # For a few, this is quicker than numpy.
@@ -272,16 +262,12 @@ class Policy:
         try:
             batch = self.decide(inputs, legal, memories, rng if explore else None)
             require_finite(*batch)
-            decisions = [
-                Decision(
-                    offer.ids[int(batch.actions[i, 0])]
-                    if offer
-                    else self.actions.decode(batch.actions[i]),
-                    None if batch.probabilities is None else float(batch.probabilities[i]),
-                    None if batch.states is None else batch.states[i].tolist(),
-                )
-                for i, offer in enumerate(offers)
-            ]
+            decisions = []
+            for i, (row, offer) in enumerate(zip(batch.actions, offers, strict=True)):
+                action = offer.ids[int(row[0])] if offer else self.actions.decode(row)
+                prob = None if batch.probabilities is None else float(batch.probabilities[i])
+                state = None if batch.states is None else batch.states[i].tolist()
+                decisions.append(Decision(action, prob, state))
             return [*map(self._with_info, decisions)] if self._informing else decisions
         except UserError:
             raise

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, unknown
-from rlapps.plugin.host import host
 from rlapps.policy.decisions import Decision, Decisions, faulty, located, map_batch, require_finite
+from rlapps.policy.file import plugins_of
 from rlapps.policy.manifest import Manifest, OperationCall, Role, TeamHead
 from rlapps.policy.options import options_of
 from rlapps.policy.runtime import Policy
@@ -20,11 +20,6 @@ from rlapps.policy.spec import PolicySpec
 from rlapps.spaces import Booleans, Floats, Integers, mask_columns
 from rlapps.spaces.nested import ACTS, Team, columns_at, layout_of, slices_of
 from rlapps.spaces.schemas import NULL, RequestField, object_schema
-
-
-def _needs_mask(member: Policy) -> bool:
-    """Whether a request to the team must bring a mask for this member."""
-    return member.manifest.mask == "required" and not mask_columns(member.observations)
 
 
 def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamPolicy":
@@ -51,17 +46,17 @@ def assemble_team(problem: PolicySpec, policies: Mapping[str, Policy]) -> "TeamP
         roles.append(Role(**kept | {"operations": own[:count], "finishing": own[count:]}))
     for place, guard in enumerate(problem.guards, len(calls)):
         tensors.update({f"{place}.{name}": array for name, array in guard.arrays.items()})
-    owners = [host().owner("operation", c.key) for c, _ in problem.guards]
-    plugins = {name for member in members for name in member.manifest.plugins}
+    finishing = tuple(guard.call for guard in problem.guards)
     sampling = {member.manifest.explores for member in members}
+    masked = (m.manifest.mask == "required" and not mask_columns(m.observations) for m in members)
     manifest = Manifest(
         **problem.manifest_fields,
         operations=tuple(calls),
-        finishing=tuple(guard.call for guard in problem.guards),
+        finishing=finishing,
         head=TeamHead(roles=tuple(roles)),
-        mask="required" if any(map(_needs_mask, members)) else "none",
+        mask="required" if any(masked) else "none",
         explores="always" if sampling == {"always"} else any(sampling),
-        plugins=tuple(sorted(plugins | {owner.distribution for owner in owners})),
+        plugins=plugins_of([*calls, *finishing]),
     )
     return TeamPolicy(manifest, tensors)
 
@@ -116,9 +111,8 @@ class TeamPolicy(Policy):
         self.slots = {i: slot for i, slot in enumerate(slots) if len(starts[i])}
         alike = defaultdict(list)
         for i, role in enumerate(head.roles):
-            alike[
-                role.model_dump_json(), layout_of(seen.parts[i]), layout_of(done.parts[i])
-            ].append(i)
+            key = role.model_dump_json(), layout_of(seen.parts[i]), layout_of(done.parts[i])
+            alike[key].append(i)
         places = seen.places, done.places, done.mask_places, slots
         self._groups = [
             _Group(
@@ -128,15 +122,12 @@ class TeamPolicy(Policy):
             )
             for them in alike.values()
         ]
-        self._blank = done.blank()
+        self._blank, self._reads = done.blank(), manifest.reads
         self.finishing = [*map(self._build, range(len(manifest.operations), len(manifest.calls)))]
 
     def guarded(self, actions: Floats, rows: Floats) -> Floats:
         """The members' actions, after the guards of the whole team."""
-        columns = self.actions.columns
-        for operation in self.finishing:
-            actions = operation(actions.astype(np.float64), rows, rows)
-        return np.clip(actions, columns.low, columns.high) if self.finishing else actions
+        return self.commit(actions, rows, rows, None)
 
     def _build_member(self, position: int, role: Role, explores: object) -> Policy:
         team = self.manifest
@@ -187,20 +178,13 @@ class TeamPolicy(Policy):
         return {name: p.initial_state() for name, p in self.members.items() if p.slots} or None
 
     def act(
-        self,
-        observation: Any = None,
-        mask: Any = None,
-        state: Any = None,
-        *,
-        candidates: Any = None,
-        options: Mapping[str, Any] | None = None,
-        explore: bool | None = None,
-        start: bool = False,
-        rng: np.random.Generator | None = None,
+        self, observation: Any = None, mask: Any = None, state: Any = None, **shared: Any
     ) -> Decision:
         """With `start`, the members that have no `state` begin, so that one can join late."""
-        self.options.changes({} if options is None else options)
-        self.actions.offer(candidates)
+        if (options := shared.pop("options", None)) is not None:
+            self.options.changes(options)  # It takes none, and says so.
+        self.actions.offer(shared.pop("candidates", None))
+        start = shared.pop("start", False)
         asked = self.observations.by_name(observation, "observation")
         if not asked:
             raise UserError(f"observation is empty, but must be {self.observations.describe()}.")
@@ -208,13 +192,10 @@ class TeamPolicy(Policy):
         states = {} if state is None else self.observations.by_name(state, "state")
         made = {}
         for key, own in observation.items():
-            member, legal, memory = (
-                self.members[str(key)],
-                *(given.get(str(key)) for given in (masks, states)),
-            )
+            member = self.members[name := str(key)]
+            legal, memory = masks.get(name), states.get(name)
             try:
-                begins = start and memory is None
-                made[key] = member.act(own, legal, memory, explore=explore, start=begins, rng=rng)
+                made[key] = member.act(own, legal, memory, start=start and memory is None, **shared)
             except UserError as error:
                 raise located(f"For {key}", error) from error.__cause__
         probs: dict[Any, Any] = {key: its.probability for key, its in made.items()}
@@ -230,8 +211,8 @@ class TeamPolicy(Policy):
             except Exception as error:
                 raise faulty(self.name, error) from error
             actions = {key: allowed[str(key)] for key in actions}
-            if self.manifest.samples(explore):  # Several choices may come to the same actions.
-                probs = dict.fromkeys(probs)
+            if self.manifest.samples(shared.get("explore")):
+                probs = dict.fromkeys(probs)  # Several choices may come to the same actions.
         joint = None if None in probs.values() else math.prod(probs.values())
         decision = Decision(actions, joint, memories if self.slots else None)
         return decision.with_info({"probabilities": probs})

@@ -28,13 +28,10 @@ log = logging.getLogger(__name__)
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            host, port, type=socket.SOCK_STREAM
-        )[0]
-        if (
-            not ipaddress.ip_address(address[0]).is_loopback
-            and not os.environ.get("RLAPPS_TOKEN", "").strip()
-        ):
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = found[0]
+        token = os.environ.get("RLAPPS_TOKEN", "").strip()
+        if not (token or ipaddress.ip_address(address[0]).is_loopback):
             raise UserError(
                 f"Other machines could reach a server on {host}, so it needs a bearer token. "
                 "Set RLAPPS_TOKEN to a long random text, or leave --host out."

@@ -10,12 +10,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from rlapps.errors import UserError, shown
 from rlapps.spaces.base import BaseSpace
-from rlapps.spaces.columns import (
-    LARGEST,
-    Columns,
-    Floats,
-    checked_width,
-)
+from rlapps.spaces.columns import LARGEST, Columns, Floats, checked_width
 from rlapps.spaces.schemas import (
     MOST_LISTED,
     Schema,

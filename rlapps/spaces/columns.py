@@ -50,12 +50,9 @@ class Columns:
 
 
 def joined(parts: list[Columns], prefixes: list[str]) -> Columns:
+    named = zip(prefixes, parts, strict=True)
     return Columns(
-        [
-            prefix + name
-            for prefix, part in zip(prefixes, parts, strict=True)
-            for name in part.names
-        ],
+        [prefix + name for prefix, part in named for name in part.names],
         np.concatenate([part.low for part in parts]),
         np.concatenate([part.high for part in parts]),
         np.concatenate([part.sizes for part in parts]),

@@ -86,7 +86,7 @@ class SweepRecorder:
     def add(self, trial: Trial) -> None:
         folder = self.folder_of(trial)
         folder.path.mkdir(exist_ok=True)
-        write_atomically(folder.plan, trial.plan(self.plan).model_dump_json(indent=2).encode())
+        folder.write_plan(trial.plan(self.plan))
         self._write(trial)
         self.history.trials.append(trial)
 

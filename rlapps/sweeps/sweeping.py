@@ -3,8 +3,6 @@
 import logging
 import os
 import secrets
-import socket
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -16,7 +14,6 @@ import cloudpickle
 from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_query, prune_snapshots
 from rlapps.errors import UserError, require_extra
 from rlapps.evaluation.across_seeds import Scored
-from rlapps.files import write_atomically
 from rlapps.loading import LOG_PREFIX, parse, registry
 from rlapps.plugin.descriptors import TaskFamily
 from rlapps.plugin.host import host
@@ -160,10 +157,7 @@ def sweep(
         cluster=cluster,
     )
     with _pools(cluster, workers) as make_pool, registry() as store:
-        folder, ids = (
-            folder_named(store, secrets.token_hex(16)),
-            [e.plan.recipe.agent for e in entries],
-        )
+        folder = folder_named(store, secrets.token_hex(16))
         # The pool comes first, so that a cluster that is unfit leaves no sweep behind.
         with folder.held(), catching_signals() as stop:
             if origin:
@@ -173,10 +167,9 @@ def sweep(
             except UserError:
                 folder.remove()
                 raise
-            write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
-            tags = {"agents": ",".join(ids), "name": plan.base.name, "folder": folder.path.name}
-            tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
-            stop.deferred = True
+            ids, stop.deferred = [entry.plan.recipe.agent for entry in entries], True
+            folder.write_plan(plan)
+            tags = {"agents": ",".join(ids), "name": plan.base.name} | folder.tags()
             run = runs.start(store, setup.task.id, f"sweep of {', '.join(ids)}", tags)
             return _run(setup, SweepRecorder(store, run, folder), pool, stop)
 
@@ -216,7 +209,7 @@ def resume(
             config = _worker_config(_pickled(task or setup.task.id), setup, plan, folder)
             with _pools(plan.cluster, plan.workers) as make_pool, catching_signals() as stop:
                 pool, stop.deferred = make_pool(config), True
-                write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
+                folder.write_plan(plan)
                 return _run(setup, SweepRecorder(store, record.id, folder), pool, stop)
 
 

@@ -84,13 +84,9 @@ class Trainer:
 
     def _train(self, request: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
         setup = self.whole if request.stage == "final" else self.to_tune
-        task, recipe = (
-            setup.task,
-            request.plan.recipe.model_copy(update={"versions": self.versions}),
-        )
-        with Runner(
-            setup, request.plan.model_copy(update={"recipe": recipe}), self.origin
-        ) as runner:
+        recipe = request.plan.recipe.model_copy(update={"versions": self.versions})
+        task, plan = setup.task, request.plan.model_copy(update={"recipe": recipe})
+        with Runner(setup, plan, self.origin) as runner:
             if checkpoint and checkpoint.exists():
                 runner.restore(checkpoint)
             standing = outcome.standing = runner.standing

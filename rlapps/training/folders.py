@@ -1,6 +1,7 @@
 """A run's folder. Its lock, which dies with the process, shows that the run is alive."""
 
 import shutil
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from rlapps.errors import UserError
+from rlapps.files import write_atomically
 from rlapps_registry import runs
 from rlapps_registry.store import Store
 
@@ -35,6 +38,14 @@ class RunFolder:
     @property
     def best(self) -> Path:
         return self.path / "best.safetensors"
+
+    def write_plan(self, plan: BaseModel) -> None:
+        write_atomically(self.plan, plan.model_dump_json(indent=2).encode())
+
+    def tags(self) -> dict[str, str]:
+        """By which its run is found again, and is seen to be alive."""
+        host = socket.gethostname()
+        return {"folder": self.path.name, "host": host, "heartbeat": str(time.time())}
 
     @contextmanager
     def held(self, wait_seconds: float = 2.0) -> Iterator[None]:

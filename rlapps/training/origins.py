@@ -25,18 +25,8 @@ from rlapps.tables.source import WORKBOOKS, file_of
 from rlapps.tables.text import COMPRESSED
 from rlapps.training.setup import Setup, describe_file, set_up
 
-_LOG_ENDINGS = {
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".dsjson",
-    ".parquet",
-    ".hdf5",
-}
-_LOG_ENDINGS |= {*WORKBOOKS, *COMPRESSED, ".zip"}
+_LOG_ENDINGS = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".dsjson", ".parquet"}
+_LOG_ENDINGS |= {".hdf5", ".zip", *WORKBOOKS, *COMPRESSED}
 _STEPS_KIND, _STEPS_FORMAT = "copy of a log", 1
 
 

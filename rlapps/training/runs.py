@@ -2,15 +2,12 @@
 
 import logging
 import secrets
-import socket
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from rlapps.data import Data, Frame, PathLike, frozen, prune_snapshots
 from rlapps.errors import DivergedError, UserError
-from rlapps.files import write_atomically
 from rlapps.loading import registry, registry_errors
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
@@ -70,9 +67,8 @@ def train(
         with folder.held(), catching_signals() as stop:
             if origin:
                 save_origin(origin, folder.origin)
-            write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
-            tags = {"agent": runner.agent.id, "name": plan.name, "folder": folder.path.name}
-            tags |= {"host": socket.gethostname(), "heartbeat": str(time.time())}
+            folder.write_plan(plan)
+            tags = {"agent": runner.agent.id, "name": plan.name} | folder.tags()
             stop.deferred = True
             run = runs.start(store, setup.task.id, f"{runner.agent.id}, seed {seed}", tags)
             return _run(runner, Recorder(store, run, folder, plan), stop, watch)
@@ -128,7 +124,7 @@ def resume(
             plan = Plan.model_validate_json(folder.plan.read_bytes())
             setup, origin = set_up_again(plan.recipe, folder, task, frozen(data) or plan.paths)
             plan = plan.model_copy(update={"paths": tuple(map(str, setup.paths))})
-            write_atomically(folder.plan, plan.model_dump_json(indent=2).encode())
+            folder.write_plan(plan)
             with Runner(setup, plan, origin) as runner:
                 if folder.checkpoint.exists():
                     runner.restore(folder.checkpoint)

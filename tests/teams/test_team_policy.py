@@ -128,3 +128,11 @@ def test_a_teams_graph_has_inputs_and_outputs_for_each_member(team):
     feed |= {"left/mask": [ALL], "right/mask": [ALL], "arm/state": np.float32([[1, 0.25]])}
     actions = session.run([f"{name}/action" for name in team.members], feed)
     assert [action.item() for action in actions] == [1, 2, 6.25]
+
+
+def test_one_policy_may_steer_a_whole_team(tmp_path):
+    problem = team_problem({"left": DOOR, "right": DOOR}, None, 5)
+    scores = stage("constant", values=np.array([0.0, 1, 0, 0, 0, 1]))
+    assemble(problem, [scores], DiscreteHead(scores="values")).save(tmp_path / "central")
+    central = read_policy(tmp_path / "central")
+    assert central.act({"left": [0], "right": [0]}, ALL * 2).action == {"left": 1, "right": 2}
