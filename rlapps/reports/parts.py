@@ -76,7 +76,7 @@ class Part:
         return Scale.around([*ends, *(test.score.mean for m in self.seeded for test in m.tests)])
 
     @cached_property
-    def probs(self) -> list[Improvement]:
+    def improvements(self) -> list[Improvement]:
         if not (self.own and self.lead.scores):
             return []
         higher = self.task.score.higher_is_better
@@ -117,8 +117,8 @@ class Part:
             "scores": {row.label: row.scored.score._asdict() for row in self.rows},
             "interquartile_means": {m.label: m.interquartile_mean._asdict() for m in self.seeded},
             "probabilities_of_improvement": [
-                {"of": prob.ours, "over": prob.theirs, **prob.estimate._asdict()}
-                for prob in self.probs
+                {"of": row.ours, "over": row.theirs, **row.estimate._asdict()}
+                for row in self.improvements
             ],
             "commands": [" ".join(command.pieces) for command in self.commands],
         }
