@@ -67,7 +67,7 @@ def mazes() -> None:
                 shares.append(np.maximum.accumulate(scores) / result.baselines["optimum"].mean)
                 runner = learners[result.run]
                 noisy = [s for s, mark in runner.setup.problem.grid.marks.items() if mark == "?"]
-                lingering.append(runner.learner.memory.visits[noisy].sum() / result.steps)
+                lingering.append(runner.learner.train_state.visits[noisy].sum() / result.steps)
             axes.plot(steps, np.mean(shares, axis=0), label=method)
             axes.set(title=f"{noise_cells} noise cells", xlabel="steps")
             cells.append(f"{np.mean(shares, axis=0)[-1]:.2f}")

@@ -201,7 +201,9 @@ def rlapps_agents() -> list[Agent]:
         ),
         _bandit("ucb", "Ucb", "The choice with the highest upper bound, ignoring features"),
         _bandit(
-            "thompson", "Thompson", "Each choice by its chance of being best, ignoring features"
+            "thompson",
+            "Thompson",
+            "Each choice by its probability of being best, ignoring features",
         ),
         _bandit("linucb", "LinUcb", "The highest upper bound under a linear model of the reward"),
         _bandit("linear-thompson", "LinearThompson", "Thompson sampling with that linear model"),
@@ -224,28 +226,24 @@ def rlapps_agents() -> list[Agent]:
         ),
         _offline(
             "fitted-q",
-            "q_fitting:FittedQ",
+            "fitted_q:FittedQ",
             "FittedQ",
             discrete,
             "Fitted Q iteration, for a log that tried everything",
         ),
         _offline(
             "cql",
-            "q_fitting:cql",
+            "cql:cql",
             "Cql",
             (),
             "Conservative Q-learning: it undervalues what the log did not do",
         ),
         _offline(
-            "iql",
-            "cloning:Iql",
-            "Iql",
-            (),
-            "Implicit Q-learning: it imitates the log's better actions",
+            "iql", "iql:Iql", "Iql", (), "Implicit Q-learning: it imitates the log's better actions"
         ),
         _deep(
             "ppo",
-            "ppo:OnPolicy",
+            "ppo:Ppo",
             "Ppo",
             500_000,
             (),
@@ -253,7 +251,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _deep(
             "a2c",
-            "ppo:OnPolicy",
+            "ppo:Ppo",
             "A2c",
             500_000,
             (),
@@ -261,7 +259,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _deep(
             "reinforce",
-            "ppo:OnPolicy",
+            "ppo:Ppo",
             "Reinforce",
             500_000,
             (),

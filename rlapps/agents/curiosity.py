@@ -1,6 +1,6 @@
 """A bonus for novel observations, by random network distillation (Burda et al., 2019).
 
-Its target is a fixed function of the observation, so chance in the transitions does not attract it.
+Its target is a fixed function of the observation, so random transitions do not attract it.
 """
 
 from dataclasses import replace
@@ -12,18 +12,16 @@ from rlapps.agents.learner import Job
 from rlapps.agents.settings import DeepSettings
 from rlapps.envs.state import State, nested, part
 from rlapps.nn.architecture import Architecture
-from rlapps.nn.network import new_network
+from rlapps.nn.backends import new_network
 from rlapps.spaces import Floats
 
-_RATE, _CEILING = 1e-3, 5.0
+_LEARNING_RATE, _CEILING = 1e-3, 5.0
 
 
 class Curiosity:
     def __init__(self, job: Job, settings: DeepSettings, like: Architecture, rows: int) -> None:
-        shape, rng = (
-            replace(like, hidden=(64,), outputs=16, relu=True, memory=0),
-            np.random.default_rng(job.rng(9)),
-        )
+        shape = replace(like, hidden=(64,), outputs=16, relu=True, lstm_size=0)
+        rng = np.random.default_rng(job.rng(9))
         self.target, self.predictor = (
             new_network(shape, rng, settings.update, job.device, rows) for _ in range(2)
         )
@@ -31,9 +29,9 @@ class Curiosity:
 
     def bonus(self, inputs: Any) -> Floats:
         """Reward each row for being harder to predict than is usual, and learn to predict it."""
-        misses = self.predictor.forward(inputs, learning=True) - self.target.forward(inputs)
-        self.predictor.learn(misses / len(misses), _RATE)
-        errors = np.square(misses, dtype=float).mean(axis=1)
+        gaps = self.predictor.forward(inputs, training=True) - self.target.forward(inputs)
+        self.predictor.learn(gaps / len(gaps), _LEARNING_RATE)
+        errors = np.square(gaps, dtype=float).mean(axis=1)
         self.usual += (errors.mean() - self.usual) * (0.1 if self.usual[0] else 1.0)
         # Centred, so that it is no reason to make an episode last or end.
         result: Floats = self.weight * np.minimum(errors / (self.usual + 1e-12) - 1, _CEILING)

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
-from rlapps.agents.settings import NetworkSettings, Widths
+from rlapps.agents.settings import SERVED_NOISE, NetworkSettings, Widths
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.envs.state import State, copy_into, nested
 from rlapps.nn import dense
+from rlapps.nn.optimisers import adam_step, new_adam
 from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
@@ -39,8 +40,10 @@ class GeneticSettings(EvolutionSettings):
     sigma: float = Field(0.2, gt=0, description="The deviation of a mutation")
     elites: int = Field(2, ge=1, description="The fittest, which pass on unchanged")
     tournament: int = Field(4, ge=1, le=1000, description="A parent is the fittest of so many")
-    crossover_rate: float = Field(0.7, ge=0, le=1, description="Chance of two parents, not one")
-    mutation_rate: float = Field(0.25, ge=0, le=1, description="Chance that a weight mutates")
+    crossover_rate: float = Field(
+        0.7, ge=0, le=1, description="Probability of two parents, not one"
+    )
+    mutation_rate: float = Field(0.25, ge=0, le=1, description="Probability that a weight mutates")
 
 
 @array_kernel
@@ -70,7 +73,7 @@ class Evolution:
     """`best` is the network to export."""
 
     def __init__(self, job: Job, settings: EvolutionSettings) -> None:
-        self.job, self.basics, actions = job, settings, job.problem.actions
+        self.job, self.settings, actions = job, settings, job.problem.actions
         n_envs, sizes = settings.population * settings.episodes, actions.columns.sizes
         self.inputs = Inputs(job.problem.observations, settings, "mlp", n_envs)
         self.shape = self.inputs.architecture(int(np.maximum(sizes, 1).sum()))
@@ -79,9 +82,9 @@ class Evolution:
         self.head: Chooser | Scaler = (
             Chooser(DiscreteHead(scores="values"), actions)
             if sizes.all()
-            else Scaler(ContinuousHead(noise=(0.1,) * len(sizes)), actions)
+            else Scaler(ContinuousHead(noise=(SERVED_NOISE,) * len(sizes)), actions)
         )
-        self.adam, self.steps = dense.new_adam(self.shape.size), np.zeros(1, np.int64)
+        self.adam, self.steps = new_adam(self.shape.size), np.zeros(1, np.int64)
         self.best = self.adam.parameters
         self.shape.initialise(self.best, np.random.default_rng(job.rng(1)), last_gain=0.01)
         self.env = job.env(n_envs)
@@ -95,7 +98,7 @@ class Evolution:
 
         The normaliser holds still meanwhile, so that all are judged alike.
         """
-        problem, episodes = self.job.problem, self.basics.episodes
+        problem, episodes = self.job.problem, self.settings.episodes
         starts = rng.integers(2**63, size=groups * episodes).astype(np.uint64)
         frame = self.env.reset(np.tile(starts, len(members) // groups))
         active, returns = np.ones(len(frame.rewards), bool), np.zeros(len(frame.rewards))
@@ -121,7 +124,7 @@ class Evolution:
         raise NotImplementedError
 
     def advance(self, steps: int) -> Progress:
-        settings, goal, metrics = self.basics, self.steps[0] + steps, {}
+        settings, goal, metrics = self.settings, self.steps[0] + steps, {}
         while self.steps[0] < goal:
             shrink = (settings.sigma_final or settings.sigma) / settings.sigma
             sigma = settings.sigma * shrink ** float(self.steps[0] / self.job.steps)
@@ -164,9 +167,7 @@ def pair_gaps(fitness: Floats) -> Floats:
 class EvolutionStrategy(Evolution):
     """Salimans et al. (2017): mirrored noise, ranks for fitness, and Adam on the estimate."""
 
-    def __init__(self, job: Job, settings: StrategySettings) -> None:
-        super().__init__(job, settings)
-        self.settings = settings
+    settings: StrategySettings
 
     def generation(self, sigma: float, rng: np.random.Generator) -> Floats:
         half = rng.standard_normal((self.settings.population // 2, len(self.best)), np.float32)
@@ -176,19 +177,18 @@ class EvolutionStrategy(Evolution):
         fitness = self.fitness(members, rng, len(half) if paired else 1)
         weights = pair_gaps(fitness) if paired else centred_ranks(fitness)
         self.adam.gradients[:] = -weights @ noise / len(noise)
-        compiled(dense.adam_step)(self.adam, self.settings.learning_rate * sigma, np.inf, 1e-8)
+        compiled(adam_step)(self.adam, self.settings.learning_rate * sigma, np.inf, 1e-8)
         return fitness
 
 
 class Genetic(Evolution):
     """Tournament selection, uniform crossover and Gaussian mutation, with elites."""
 
+    settings: GeneticSettings
+
     def __init__(self, job: Job, settings: GeneticSettings) -> None:
         super().__init__(job, settings)
-        self.settings, self.members = (
-            settings,
-            np.zeros((settings.population, len(self.best)), np.float32),
-        )
+        self.members = np.zeros((settings.population, len(self.best)), np.float32)
 
     def generation(self, sigma: float, rng: np.random.Generator) -> Floats:
         settings, members = self.settings, self.members

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.settings import NetworkSettings
+from rlapps.agents.learner import Job
+from rlapps.agents.settings import DeepSettings, NetworkSettings
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.state import State, copy_into
 from rlapps.errors import UserError
@@ -23,7 +24,7 @@ kernel(normalised)
 _CLIP = 10.0
 
 
-class Moments(NamedTuple):
+class RunningMoments(NamedTuple):
     """Running moments of some columns. One that is not `tracked` stays at mean 0 and scale 1."""
 
     tracked: Booleans
@@ -33,13 +34,13 @@ class Moments(NamedTuple):
     scale: Floats
 
 
-def new_moments(tracked: Booleans) -> Moments:
+def new_moments(tracked: Booleans) -> RunningMoments:
     zeros = np.zeros(len(tracked))
-    return Moments(tracked, np.zeros(1), zeros, zeros.copy(), zeros + 1)
+    return RunningMoments(tracked, np.zeros(1), zeros, zeros.copy(), zeros + 1)
 
 
 @kernel
-def observe(moments: Moments, rows: Floats) -> None:
+def update_moments(moments: RunningMoments, rows: Floats) -> None:
     """Welford's update (1962), which stays exact when the mean dwarfs the deviation."""
     seen = moments.seen[0]
     moments.seen[0] += len(rows)
@@ -58,7 +59,7 @@ def observe(moments: Moments, rows: Floats) -> None:
 
 
 @kernel
-def standardise(moments: Moments, clip: float, rows: Floats, out: Float32Array) -> None:
+def standardise(moments: RunningMoments, clip: float, rows: Floats, out: Float32Array) -> None:
     for row in range(len(rows)):
         for i in range(len(moments.mean)):
             out[row, i] = normalised(rows[row, i], moments.mean[i], moments.scale[i], -clip, clip)
@@ -114,7 +115,11 @@ class Inputs:
         )
         self._learning = self.moments
         self.clip = np.full(1, _CLIP if self.moments.tracked.any() else math.inf)
-        self._observe, self._standardise = compiled(observe), compiled(standardise)
+        self._update_moments, self._standardise = compiled(update_moments), compiled(standardise)
+
+    @classmethod
+    def of(cls, job: Job, settings: DeepSettings) -> "Inputs":
+        return cls(job.problem.observations, settings, settings.network, settings.n_envs)
 
     def architecture(self, outputs: int) -> Architecture:
         relu = self.settings.activation == "relu"
@@ -125,13 +130,18 @@ class Inputs:
             return stacked.astype(self.dtype, copy=False)
         features = self._one_hot(stacked) if self._one_hot else stacked
         if learn_from is not None:
-            self._observe(self._learning, features[learn_from])
+            self._update_moments(self._learning, features[learn_from])
         inputs = np.empty(features.shape, np.float32)
         self._standardise(self.moments, self.clip[0], features, inputs)
         return inputs
 
+    def fit(self, rows: Floats) -> None:
+        """Let the normaliser learn from logged observations."""
+        for first in range(0, len(rows) * bool(self.moments.tracked.any()), 4096):
+            self.encode(np.tile(rows[first : first + 4096], self.settings.frame_stack), slice(None))
+
     def see(self, rows: Floats, active: Booleans | None = None) -> Any:
-        """The inputs for each copy's next observation, which joins its stack and the statistics."""
+        """The inputs for the next observations, which join their stacks and the statistics."""
         if self.stack:
             rows, self.history[:] = self.stack.step(rows, self.history)
         return self.encode(rows, slice(None) if active is None else active)
@@ -146,7 +156,7 @@ class Inputs:
     @contextmanager
     def held(self) -> Iterator[None]:
         """What is seen inside changes the normaliser only afterwards."""
-        self._learning = Moments._make(array.copy() for array in self.moments)
+        self._learning = RunningMoments._make(array.copy() for array in self.moments)
         yield
         copy_into(self.moments._asdict(), self._learning._asdict())
         self._learning = self.moments

@@ -13,7 +13,7 @@ from rlapps.spaces import Floats
 _PROPORTIONAL, _INTEGRAL = 1.0, 0.1
 
 
-class Constraint:
+class Lagrangian:
     def __init__(self, limit: float, n_envs: int) -> None:
         self.limit, self.spent = limit, np.zeros(n_envs)
         self.integral, self.multiplier, self.episode_cost = np.zeros((3, 1))

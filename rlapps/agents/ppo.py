@@ -1,36 +1,40 @@
-"""PPO (Schulman et al., 2017), and the two agents that it contains.
+"""Proximal policy optimisation (Schulman et al., 2017), and the two agents that it contains.
 
-On fresh steps PPO's ratio is 1, so one gradient step on a whole rollout is A2C (Mnih et al., 2016).
+With ratio = pi(a | s) / pi_old(a | s), and advantages A by GAE (Schulman et al., 2016):
+
+    loss = mean(-min(ratio * A, clip(ratio, 1 - clip_range, 1 + clip_range) * A)
+                + vf_coef * (V(s) - return)^2 - ent_coef * entropy(pi(. | s)))
+
+On fresh steps the ratio is 1, so one gradient step on a whole rollout is A2C (Mnih et al., 2016).
 On whole episodes with lambda 1, that is REINFORCE with a learned baseline (Williams, 1992).
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from rlapps.agents import ppo_fused, rollouts, towers
-from rlapps.agents.collector import Collector
+from rlapps.agents import rollouts
 from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs, new_moments
-from rlapps.agents.lagrangian import Constraint
+from rlapps.agents.lagrangian import Lagrangian
 from rlapps.agents.learner import Job, Progress, require_memory
-from rlapps.agents.settings import DeepSettings, OnPolicySettings, PpoSettings
+from rlapps.agents.ppo_loss import STATISTICS, Objective, ppo_deltas
+from rlapps.agents.settings import OnPolicySettings, PpoSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
-from rlapps.nn import dense
 from rlapps.nn.architecture import Architecture
-from rlapps.nn.network import is_fused
-from rlapps.nn.representation import take_representation
+from rlapps.nn.backends import new_optimiser
+from rlapps.nn.network import Epochs
 from rlapps.policy.assembly import assemble
+from rlapps.policy.heads import ActionScale
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage
-from rlapps.spaces import Floats
+from rlapps.spaces import Floats, Integers
 
-_CURIOSITY_ROWS = 512
+_ADAM_EPSILON, _CURIOSITY_ROWS = 1e-5, 512
 
 
 def _as_ppo(job: Job, given: OnPolicySettings) -> PpoSettings:
@@ -38,211 +42,222 @@ def _as_ppo(job: Job, given: OnPolicySettings) -> PpoSettings:
     return PpoSettings.model_validate(once | given.model_dump())
 
 
-class OnPolicy:
-    def __init__(self, job: Job, given: OnPolicySettings) -> None:
-        self.job, self.whole_episodes = job, given.whole_episodes
+class Ppo:
+    def __init__(self, job: Job, given: OnPolicySettings, inputs: Inputs | None = None) -> None:
+        self.job, self.whole_episodes, problem = job, given.whole_episodes, job.problem
         self.settings = settings = _as_ppo(job, given)
-        self.gamma, n_envs, sizes = (
-            job.gamma(settings.gamma),
-            settings.n_envs,
-            job.problem.actions.columns.sizes,
-        )
-        if settings.cost_limit is not None and "cost" not in job.problem.measures:
+        n_envs, sizes, limit = settings.n_envs, problem.actions.columns.sizes, settings.cost_limit
+        if limit is not None and "cost" not in problem.measures:
             raise UserError(
                 'cost_limit needs a task with a cost, such as info["cost"] in Gymnasium.'
             )
-        self.constraint = (
-            None if settings.cost_limit is None else Constraint(settings.cost_limit, n_envs)
-        )
-        heads = 2 if self.constraint else 1
-
-        self.inputs = self._inputs(settings)
-        memory = settings.lstm_size if settings.network == "lstm" else 0
-        self.actor = replace(
-            self.inputs.architecture(int(np.maximum(sizes, 1).sum())), memory=memory
-        )
-        # Any inputs after the actor's are for the critic alone.
-        self.critic = replace(
-            self.actor, outputs=heads, extra=self.inputs.width - self.actor.inputs
-        )
+        self.lagrangian = None if limit is None else Lagrangian(limit, n_envs)
+        self.gamma, self.rng, heads = job.gamma(settings.gamma), job.rng(), 1 + (limit is not None)
+        self.choices = sizes[sizes > 0]
+        self.scale = None if sizes.all() else ActionScale(problem.actions)
+        self.inputs = inputs or Inputs.of(job, settings)
         # A rollout longer than the whole budget would overshoot it many times over.
-        length = (
-            settings.n_steps
-            if self.whole_episodes
-            else min(settings.n_steps, -(-job.steps // n_envs))
-        )
+        length = settings.n_steps
+        if not self.whole_episodes:
+            length = min(length, -(-job.steps // n_envs))
         self.batch_size = min(settings.batch_size, length * n_envs)
-        room, widest = max(self.batch_size, n_envs), max(self.actor.dense_sizes[1:])
-        per_row = self.inputs.bytes_per_row + 9 * self.actor.outputs + 90 + 8 * settings.n_epochs
+
+        lstm_size = settings.lstm_size if settings.network == "lstm" else 0
+        actor = replace(
+            self.inputs.architecture(int(np.maximum(sizes, 1).sum())), lstm_size=lstm_size
+        )
+        per_row = self.inputs.bytes_per_row + 9 * actor.outputs + 90 + 8 * settings.n_epochs
         require_memory(
-            length * n_envs * per_row
-            + 32 * self.actor.size
-            + 16 * room * widest * len(self.actor.dense_sizes),
+            length * n_envs * per_row + 2 * actor.training_bytes(max(self.batch_size, n_envs)),
             "The rollout and the networks",
             "Lower n_steps, n_envs or net_arch.",
         )
-        self.fused = is_fused(settings.update, job.device, self.actor, min(self.batch_size, 4096))
-        self.threads: Callable[[Architecture], AbstractContextManager[object]] = nullcontext
-        if not self.fused:
-            from rlapps.nn.torch_layers import threads_for, torch_device
-
-            self.threads = threads_for
-            self.device = torch_device(job.device)
-        self.adam, self.nets = self._networks(room if self.fused else n_envs)
-        self.frozen = 0  # How many of the actor's first weights never change.
-        self.objective = ppo_fused.Objective(
-            *(getattr(settings, n) for n in ppo_fused.Objective._fields)
+        # Any inputs after the actor's are for the critic alone.
+        self._networks(actor, replace(actor, outputs=heads, extra=self.inputs.width - actor.inputs))
+        # The actor's and the critic's: now, and when the rollout began.
+        self.lstm_states, self.first_lstm_states = np.zeros(
+            (2, 2, n_envs, 2 * lstm_size), np.float32
         )
         self.curiosity = (
-            Curiosity(job, settings, self.actor, _CURIOSITY_ROWS) if settings.curiosity else None
+            Curiosity(job, settings, actor, _CURIOSITY_ROWS) if settings.curiosity else None
         )
+
+        self.buffer = rollouts.RolloutBuffer(length, n_envs, self.inputs, sizes, heads)
         self.return_moments = [new_moments(np.ones(1, bool)) for _ in range(heads)]
         self.running_returns, self.steps = np.zeros((heads, n_envs, 1)), np.zeros(1, np.int64)
-        self.collector = Collector(job, self.inputs, length, n_envs, heads, memory)
+        self.env = job.env(n_envs)
 
-    def _inputs(self, settings: DeepSettings) -> Inputs:
-        return Inputs(self.job.problem.observations, settings, settings.network, settings.n_envs)
-
-    def _networks(self, room: int) -> tuple[dense.Adam, ppo_fused.Networks]:
-        sizes, middle = self.job.problem.actions.columns.sizes, self.actor.size
-        end = middle + self.critic.size
-        adam = dense.new_adam(end + int((sizes == 0).sum()))
-        weights, gradients = (
-            np.split(flat, [middle, end]) for flat in (adam.parameters, adam.gradients)
+    def _networks(self, actor: Architecture, critic: Architecture) -> None:
+        """One optimiser holds the actor, the critic, and then any `log_stds`."""
+        job, settings, end = self.job, self.settings, actor.size + critic.size
+        flat = np.zeros(end + (actor.outputs if self.scale else 0), np.float32)
+        rng = np.random.default_rng(job.rng(1))
+        actor.initialise(flat[: actor.size], rng, last_gain=0.01)
+        critic.initialise(flat[actor.size : end], rng, last_gain=1.0)
+        flat[end:], rows = settings.log_std_init, min(self.batch_size, 4096)
+        self.optimiser = new_optimiser(
+            flat, actor, settings.update, job.device, rows, _ADAM_EPSILON
         )
-        rng = np.random.default_rng(self.job.rng(1))
-        self.actor.initialise(weights[0], rng, last_gain=0.01)
-        self.critic.initialise(weights[1], rng, last_gain=1.0)
-        weights[2][:] = self.settings.log_std_init
-        actor = dense.new_dense(self.actor, weights[0], gradients[0], room)
-        critic = dense.new_dense(self.critic, weights[1], gradients[1], room)
-        return adam, ppo_fused.Networks(actor, critic, sizes[sizes > 0], weights[2], gradients[2])
-
-    def start_from(self, policy: Policy) -> None:
-        self.inputs.load(policy)
-        self.actor.load(self.nets.actor.parameters, policy)
-        head = policy.manifest.head
-        if isinstance(head, ContinuousHead) and all(head.noise):
-            self.nets.log_stds[:] = np.log(head.noise)
-
-    def build_on(self, policy: Policy) -> None:
-        self.inputs.load(policy)
-        self.frozen = take_representation(self.actor, self.nets.actor.parameters, policy)
-
-    def _collect(self) -> None:
-        for _ in self._collecting():
-            pass
-
-    def _collecting(self) -> Iterator[None]:
-        pairs = (self.actor, self.nets.actor), (self.critic, self.nets.critic)
-        actor, critic = (
-            towers.fused_tower(net)
-            if shape.is_plain
-            else towers.torch_tower(shape, net.parameters, self.job.device)
-            for shape, net in pairs
-        )
-        return self.collector.collect(actor, critic, self.nets.log_stds, self.whole_episodes)
-
-    def _real_rows(self) -> np.ndarray:
-        return np.flatnonzero(np.arange(self.collector.length)[:, None] < self.collector.lengths)
-
-    def _estimate(self) -> None:
-        collector, rollout = self.collector, self.collector.rollout
-        if self.constraint:
-            self.constraint.update(collector.outcomes(1))
-        advantages = np.zeros(collector.rewards.shape)
-        for head, moments in enumerate(self.return_moments):
-            outcomes = collector.outcomes(head)
-            if self.settings.normalize_rewards:
-                compiled(rollouts.scale_rewards)(
-                    outcomes, self.gamma, moments, self.running_returns[head]
-                )
-            if self.curiosity and head == 0:
-                self._add_curiosity(self.curiosity, outcomes.rewards.ravel())
-            compiled(rollouts.estimate_advantages)(
-                outcomes, self.gamma, self.settings.gae_lambda, advantages[head]
-            )
-            rollout.returns[:, head] = (advantages[head] + outcomes.values[:-1]).ravel()
-        combined = self.constraint.combine(*advantages) if self.constraint else advantages[0]
-        rollout.advantages[:] = combined.ravel()
-
-    def _add_curiosity(self, curiosity: Curiosity, rewards: Floats) -> None:
-        """A step earns the novelty of the observation that it led to."""
-        rollout, n_envs = self.collector.rollout, self.collector.n_envs
-        arrivals = self._real_rows()
-        arrivals = arrivals[(arrivals >= n_envs) & ~rollout.starts[arrivals]]
-        arrivals = np.random.default_rng(self.collector.rng).permutation(arrivals)
-        for first in range(0, len(arrivals), _CURIOSITY_ROWS):
-            rows = arrivals[first : first + _CURIOSITY_ROWS]
-            rewards[rows - n_envs] += curiosity.bonus(rollout.inputs[rows])
-
-    def _learn(self) -> dict[str, float]:
-        settings, collector, rows = self.settings, self.collector, self._real_rows()
-        rate, size = settings.rate_at(int(self.steps[0]) / self.job.steps), self.batch_size
-        if self.actor.memory:  # An LSTM learns from whole sequences, so copies are shuffled.
-            rows, size = np.arange(collector.n_envs), max(1, size // collector.length)
-        orders = np.random.default_rng(collector.rng).permuted(
-            np.tile(rows, (settings.n_epochs, 1)), axis=1
-        )
-        arguments = self.objective, collector.rollout, orders, size, rate
-        if self.fused:
-            free = [*(flat[self.frozen :] for flat in self.adam[:4]), self.adam.updates]
-            sums = compiled(ppo_fused.update)(self.nets, dense.Adam._make(free), *arguments)
-        else:
-            from rlapps.agents import ppo_torch
-
-            shapes, memories = (self.actor, self.critic), collector.first_memories
-            sums = ppo_torch.update(
-                self.device, shapes, memories, self.nets, self.adam, *arguments, self.frozen
-            )
-        if not (np.isfinite(sums).all() and np.isfinite(self.adam.parameters).all()):
-            raise DivergedError("the loss is no longer finite; try a lower learning_rate")
-        metrics = dict(zip(ppo_fused.STATISTICS, (sums / orders.size).tolist(), strict=True))
-        return (
-            metrics
-            | {"learning_rate": rate}
-            | (self.constraint.metrics() if self.constraint else {})
-        )
+        self.actor = self.optimiser.network(actor)
+        self.critic = self.optimiser.network(critic, start=actor.size)
+        self.log_stds = self.optimiser.adam.parameters[end:]
 
     def advance(self, steps: int) -> Progress:
         metrics, goal = {}, self.steps[0] + steps
         while self.steps[0] < goal:
-            with self.threads(self.actor):
-                self._collect()
-                self._estimate()
-                metrics = self._learn()
-            self.steps += self.collector.lengths.sum()
+            with self.actor.threads():
+                for _ in self.collect():
+                    pass
+            metrics = self.train()
         return Progress(int(self.steps[0]), metrics)
 
+    def collect(self) -> Iterator[None]:
+        """Fill the buffer, or else play exactly one episode in each environment.
+
+        It pauses between each action and its outcome, which may wait on a team's other members.
+        """
+        frame, inputs, buffer, states = self.env.frame, self.inputs, self.buffer, self.lstm_states
+        actor, critic = self.actor.for_acting().recur, self.critic.for_acting().recur
+        sample, log_stds = compiled(rollouts.sample), self.optimiser.numpy(self.log_stds)
+        n_envs, rollout, problem = self.settings.n_envs, buffer.rollout, self.env.problem
+        active = np.ones(n_envs, bool) if self.whole_episodes else None
+        self.first_lstm_states[:] = states
+        buffer.lengths[:] = 0 if self.whole_episodes else buffer.length
+        for step in range(buffer.length):
+            rows = slice(step * n_envs, (step + 1) * n_envs)
+            seen = buffer.inputs[rows] = inputs.see(frame.observations, active)
+            outputs, actor_state = actor(seen, states[0])
+            sample(outputs, frame.masks, self.choices, log_stds, self.rng, rollout, rows.start)
+            values, critic_state = critic(seen, states[1])
+            buffer.values[:, step], actions = values.T, rollout.actions[rows]
+            if self.scale and not np.isfinite(actions).all():
+                raise DivergedError("the policy's actions are no longer finite")
+            self.env.step(self.scale(actions) if self.scale else actions, active)
+            yield
+            buffer.rewards[0, step] = frame.rewards
+            buffer.durations[step] = problem.durations(frame.measures)
+            buffer.terminated[step], buffer.truncated[step] = frame.terminated, frame.truncated
+            if self.lagrangian:
+                buffer.rewards[1, step] = frame.measures[:, problem.measures.index("cost")]
+            if np.count_nonzero(frame.truncated):
+                finals = inputs.peek(frame.final_observations)
+                buffer.final_values[:, step] = critic(finals, critic_state)[0].T
+            if states.size or inputs.stack or active is not None:
+                ended = frame.terminated | frame.truncated
+                inputs.forget(ended)
+                states[:] = np.where(ended[:, None], 0, [actor_state, critic_state])
+                if active is not None:
+                    buffer.lengths += active
+                    active &= ~ended
+                    if not active.any():
+                        break
+        buffer.values[:, -1] = critic(inputs.peek(frame.observations), states[1])[0].T
+        buffer.episode_starts[n_envs:] = (buffer.terminated | buffer.truncated)[:-1].ravel()
+
+    def train(self) -> dict[str, float]:
+        rows = self._real_rows()
+        self.estimate_advantages(rows)
+        metrics = self.update(rows) if len(rows) else {}
+        self.steps += self.buffer.lengths.sum()
+        return metrics
+
+    def _real_rows(self) -> Integers:
+        return np.flatnonzero(np.arange(self.buffer.length)[:, None] < self.buffer.lengths)
+
+    def estimate_advantages(self, rows: Integers) -> None:
+        settings, buffer, lagrangian = self.settings, self.buffer, self.lagrangian
+        if lagrangian:
+            lagrangian.update(buffer.outcomes(1))
+        advantages = np.zeros(buffer.rewards.shape)
+        for head, moments in enumerate(self.return_moments):
+            outcomes, running = buffer.outcomes(head), self.running_returns[head]
+            if settings.normalize_rewards:
+                compiled(rollouts.scale_rewards)(outcomes, self.gamma, moments, running)
+            if self.curiosity and head == 0:
+                self._add_curiosity(self.curiosity, rows, outcomes.rewards.ravel())
+            compiled(rollouts.gae)(outcomes, self.gamma, settings.gae_lambda, advantages[head])
+            buffer.rollout.returns[:, head] = (advantages[head] + outcomes.values[:-1]).ravel()
+        combined = lagrangian.combine(*advantages) if lagrangian else advantages[0]
+        buffer.rollout.advantages[:] = combined.ravel()
+
+    def _add_curiosity(self, curiosity: Curiosity, rows: Integers, rewards: Floats) -> None:
+        """A step earns the novelty of the observation that it led to."""
+        buffer, n_envs = self.buffer, self.settings.n_envs
+        arrivals = rows[(rows >= n_envs) & ~buffer.episode_starts[rows]]
+        arrivals = np.random.default_rng(self.rng).permutation(arrivals)
+        for first in range(0, len(arrivals), _CURIOSITY_ROWS):
+            batch = arrivals[first : first + _CURIOSITY_ROWS]
+            rewards[batch - n_envs] += curiosity.bonus(buffer.inputs[batch])
+
+    def update(self, rows: Integers) -> dict[str, float]:
+        """`n_epochs` passes over those rows of the buffer, in shuffled minibatches."""
+        settings, buffer, batch_size = self.settings, self.buffer, self.batch_size
+        learning_rate = settings.learning_rate_at(int(self.steps[0]) / self.job.steps)
+        count = settings.n_epochs * len(rows)
+        if self.actor.shape.lstm_size:  # It learns from whole sequences, so those are shuffled.
+            rows, batch_size = np.arange(settings.n_envs), max(1, batch_size // buffer.length)
+            count = settings.n_epochs * len(buffer.inputs)
+        orders = np.random.default_rng(self.rng).permuted(
+            np.tile(rows, (settings.n_epochs, 1)), axis=1
+        )
+        objective = Objective(
+            buffer.rollout,
+            self.choices,
+            settings.clip_range,
+            settings.ent_coef,
+            settings.vf_coef,
+            settings.normalize_advantage,
+            sums=np.zeros(len(STATISTICS)),
+            scratch=np.empty((2, self.actor.shape.outputs)),
+        )
+        lstm = buffer.episode_starts, self.first_lstm_states
+        epochs = Epochs(
+            buffer.inputs, orders, batch_size, *lstm, learning_rate, settings.max_grad_norm
+        )
+        self.optimiser.minimise(ppo_deltas, objective, (self.actor, self.critic), epochs)
+        parameters = self.optimiser.numpy(self.optimiser.adam.parameters)
+        if not (np.isfinite(objective.sums).all() and np.isfinite(parameters).all()):
+            raise DivergedError("the loss is no longer finite; try a lower learning_rate")
+        metrics = dict(zip(STATISTICS, (objective.sums / count).tolist(), strict=True))
+        metrics["learning_rate"] = learning_rate
+        return metrics | (self.lagrangian.metrics() if self.lagrangian else {})
+
     def network_and_head(self) -> tuple[list[Stage], Head]:
-        head: Head = DiscreteHead(scores="logits")
-        if self.collector.scale:
-            head = ContinuousHead(noise=np.exp(self.nets.log_stds.clip(max=50)).tolist())
-        return self.actor.stages(self.nets.actor.parameters), head
+        noise = np.exp(self.optimiser.numpy(self.log_stds).clip(max=50)).tolist()
+        head = ContinuousHead(noise=noise) if self.scale else DiscreteHead(scores="logits")
+        return self.actor.stages(), head
 
     def policy(self) -> Policy:
         network, head = self.network_and_head()
         return assemble(self.job.problem, [*self.inputs.stages(), *network], head)
 
+    def start_from(self, policy: Policy) -> None:
+        self.inputs.load(policy)
+        self.actor.load(policy)
+        head = policy.manifest.head
+        if isinstance(head, ContinuousHead) and all(head.noise):
+            self.log_stds[:] = self.optimiser.asarray(np.log(head.noise))
+
+    def build_on(self, policy: Policy) -> None:
+        self.inputs.load(policy)
+        self.actor.freeze(policy)
+
     def _arrays(self) -> State:
-        state = {
-            "steps": self.steps,
-            "running_returns": self.running_returns,
-        } | self.collector.state()
-        state |= nested("adam", self.adam._asdict()) | nested("inputs", self.inputs.state())
+        state: State = {"steps": self.steps, "rng": self.rng, "memories": self.lstm_states}
+        state |= {"running_returns": self.running_returns} | nested("inputs", self.inputs.state())
         for head, moments in enumerate(self.return_moments):
             state |= nested(f"returns{head}", moments._asdict())
-        return state | (nested("constraint", self.constraint.state()) if self.constraint else {})
+        return state | (nested("constraint", self.lagrangian.state()) if self.lagrangian else {})
 
     def state(self) -> State:
-        return self._arrays() | (
-            nested("curiosity", self.curiosity.state()) if self.curiosity else {}
-        )
+        state = self._arrays() | nested("adam", self.optimiser.state())
+        return state | (nested("curiosity", self.curiosity.state()) if self.curiosity else {})
 
     def restore(self, state: State, restarted: bool) -> None:
         copy_into(self._arrays(), state)
+        self.optimiser.restore(part("adam", state))
         if self.curiosity:
             self.curiosity.restore(part("curiosity", state))
         if restarted:
-            self.running_returns[:] = self.collector.memories[:] = 0
-            self.inputs.forget(np.ones(self.collector.n_envs, bool))
+            self.running_returns[:] = self.lstm_states[:] = 0
+            self.inputs.forget(np.ones(self.settings.n_envs, bool))

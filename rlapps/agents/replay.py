@@ -1,8 +1,8 @@
 """Experience replay that stores each observation once, and an image as bytes.
 
-Each copy of the environment has a ring of slots. A slot holds an observation and, if it is `live`,
-the step taken from it, which led to the next slot. An episode's last observation has a slot of its
-own. Frame stacks and n-step returns are put together when a batch is drawn.
+Each environment has its own circular run of slots. A slot holds an observation and, if it is
+`live`, the step taken from it, which led to the next slot. An episode's last observation has a slot
+of its own. Frame stacks and n-step returns are put together when a batch is sampled.
 """
 
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class ReplayBuffer(NamedTuple):
     live: Booleans
     ages: NDArray[np.int32]  # Steps since the episode's start.
     steps_left: NDArray[np.int32]  # Until its end; 0 while it is open.
-    written: Integers  # How many slots each copy has ever filled.
+    written: Integers  # How many slots each environment has ever filled.
     tree: Floats  # Sums of priorities, with the slots as leaves; empty without priorities.
     top_priority: Floats
     duration_column: int  # Of the frame's measures.
@@ -57,7 +57,7 @@ def slot_bytes(width: int, dtype: type, sizes: Integers) -> int:
     return int(width * np.dtype(dtype).itemsize + sizes.sum() + 4 * len(sizes) + 18)
 
 
-def new_ring(
+def new_buffer(
     length: int,
     n_envs: int,
     frames: int,
@@ -87,138 +87,140 @@ def new_ring(
     )
 
 
-def new_batch(ring: ReplayBuffer, rows: int, hindsight: bool) -> ReplaySamples:
-    width, dtype = (
-        ring.observations.shape[1],
-        np.uint8 if ring.observations.dtype == np.uint8 else float,
-    )
+def new_samples(buffer: ReplayBuffer, rows: int, hindsight: bool) -> ReplaySamples:
+    width = buffer.observations.shape[1]
+    dtype = np.uint8 if buffer.observations.dtype == np.uint8 else float
     return ReplaySamples(
         slots=np.zeros(rows, np.int64),
-        observations=np.zeros((rows, ring.frames * width), dtype),
-        actions=np.zeros((rows, ring.actions.shape[1]), np.float32),
+        observations=np.zeros((rows, buffer.frames * width), dtype),
+        actions=np.zeros((rows, buffer.actions.shape[1]), np.float32),
         rewards=np.zeros(rows),
         discounts=np.zeros(rows),
-        next_observations=np.zeros((rows, ring.frames * width), dtype),
-        next_masks=np.zeros((rows, ring.masks.shape[1]), bool),
+        next_observations=np.zeros((rows, buffer.frames * width), dtype),
+        next_masks=np.zeros((rows, buffer.masks.shape[1]), bool),
         probs=np.ones(rows),
-        later_observations=np.zeros((rows * hindsight, ring.frames * width), dtype),
+        later_observations=np.zeros((rows * hindsight, buffer.frames * width), dtype),
     )
 
 
 @kernel
-def _shifted(ring: ReplayBuffer, slot: int, by: int) -> int:
-    return slot - slot % ring.length + (slot + by) % ring.length
+def _shifted(buffer: ReplayBuffer, slot: int, by: int) -> int:
+    return slot - slot % buffer.length + (slot + by) % buffer.length
 
 
 @kernel
-def _newest(ring: ReplayBuffer, env_id: int) -> int:
-    return int(env_id * ring.length + (ring.written[env_id] - 1) % ring.length)
+def _newest(buffer: ReplayBuffer, env_id: int) -> int:
+    return int(env_id * buffer.length + (buffer.written[env_id] - 1) % buffer.length)
 
 
 @kernel
-def _set_priority(ring: ReplayBuffer, slot: int, priority: float) -> None:
-    if len(ring.tree):
-        node = len(ring.tree) // 2 + slot
-        ring.tree[node] = priority
+def _set_priority(buffer: ReplayBuffer, slot: int, priority: float) -> None:
+    if len(buffer.tree):
+        node = len(buffer.tree) // 2 + slot
+        buffer.tree[node] = priority
         while node > 1:
             node //= 2
-            ring.tree[node] = ring.tree[2 * node] + ring.tree[2 * node + 1]
+            buffer.tree[node] = buffer.tree[2 * node] + buffer.tree[2 * node + 1]
 
 
 @kernel
-def _push(ring: ReplayBuffer, env_id: int, observation: Floats, mask: Booleans, age: int) -> None:
-    ring.written[env_id] += 1
-    slot = _newest(ring, env_id)
+def _push(buffer: ReplayBuffer, env_id: int, observation: Floats, mask: Booleans, age: int) -> None:
+    buffer.written[env_id] += 1
+    slot = _newest(buffer, env_id)
     # The oldest steps go too: their frame stacks reach back into this slot.
-    for ahead in range(ring.frames):
-        if ring.live[_shifted(ring, slot, ahead)]:
-            ring.live[_shifted(ring, slot, ahead)] = False
-            _set_priority(ring, _shifted(ring, slot, ahead), 0.0)
+    for ahead in range(buffer.frames):
+        if buffer.live[_shifted(buffer, slot, ahead)]:
+            buffer.live[_shifted(buffer, slot, ahead)] = False
+            _set_priority(buffer, _shifted(buffer, slot, ahead), 0.0)
     for column in range(len(observation)):
-        ring.observations[slot, column] = observation[column]
-    copy_row(mask, ring.masks[slot])
-    ring.ages[slot], ring.steps_left[slot] = age, 0
+        buffer.observations[slot, column] = observation[column]
+    copy_row(mask, buffer.masks[slot])
+    buffer.ages[slot], buffer.steps_left[slot] = age, 0
 
 
 @kernel
-def begin(ring: ReplayBuffer, frame: Frame) -> None:
-    """Start an episode in every copy. One that was open simply ends where it was."""
-    for env_id in range(len(ring.written)):
-        if ring.written[env_id]:
-            _close(ring, env_id)
-        _push(ring, env_id, frame.observations[env_id], frame.masks[env_id], 0)
+def begin(buffer: ReplayBuffer, frame: Frame) -> None:
+    """Start an episode in every environment. One that was open simply ends where it was."""
+    for env_id in range(len(buffer.written)):
+        if buffer.written[env_id]:
+            _close(buffer, env_id)
+        _push(buffer, env_id, frame.observations[env_id], frame.masks[env_id], 0)
 
 
 @kernel
-def _close(ring: ReplayBuffer, env_id: int) -> None:
-    last = _newest(ring, env_id)
-    for back in range(1, min(ring.ages[last], ring.length - 1) + 1):
-        ring.steps_left[_shifted(ring, last, -back)] = back
+def _close(buffer: ReplayBuffer, env_id: int) -> None:
+    last = _newest(buffer, env_id)
+    for back in range(1, min(buffer.ages[last], buffer.length - 1) + 1):
+        buffer.steps_left[_shifted(buffer, last, -back)] = back
 
 
 @kernel
-def _go_live(ring: ReplayBuffer, slot: int, reward: float, terminated: bool) -> None:
-    ring.rewards[slot], ring.terminated[slot], ring.live[slot] = reward, terminated, True
-    _set_priority(ring, slot, ring.top_priority[0])
+def _go_live(buffer: ReplayBuffer, slot: int, reward: float, terminated: bool) -> None:
+    buffer.rewards[slot], buffer.terminated[slot], buffer.live[slot] = reward, terminated, True
+    _set_priority(buffer, slot, buffer.top_priority[0])
 
 
 @kernel
-def fill(ring: ReplayBuffer, steps: Experience) -> None:
-    """Share a log's steps out among the copies. `begin` must follow."""
+def fill(buffer: ReplayBuffer, steps: Experience) -> None:
+    """Share a log's steps out among the environments. `begin` must follow."""
     last = -1
     for row in range(len(steps.rewards)):
-        env_id = row * len(ring.written) // len(steps.rewards)
+        env_id = row * len(buffer.written) // len(steps.rewards)
         if env_id != last or steps.breaks[row - 1]:
-            _close(ring, env_id)
-            _push(ring, env_id, steps.observations[row], steps.masks[row], 0)
-        slot, last = _newest(ring, env_id), env_id
-        for column in range(ring.actions.shape[1]):
-            ring.actions[slot, column] = steps.actions[row, column]
-        _go_live(ring, slot, steps.rewards[row], steps.terminated[row])
+            _close(buffer, env_id)
+            _push(buffer, env_id, steps.observations[row], steps.masks[row], 0)
+        slot, last = _newest(buffer, env_id), env_id
+        for column in range(buffer.actions.shape[1]):
+            buffer.actions[slot, column] = steps.actions[row, column]
+        _go_live(buffer, slot, steps.rewards[row], steps.terminated[row])
         _push(
-            ring, env_id, steps.next_observations[row], steps.next_masks[row], ring.ages[slot] + 1
+            buffer,
+            env_id,
+            steps.next_observations[row],
+            steps.next_masks[row],
+            buffer.ages[slot] + 1,
         )
 
 
 @kernel
-def add(ring: ReplayBuffer, frame: Frame, actions: NDArray[np.float32]) -> None:
-    """Store the step that every copy has just taken."""
-    for env_id in range(len(ring.written)):
-        slot = _newest(ring, env_id)
-        copy_row(actions[env_id], ring.actions[slot])
-        if len(ring.durations):
-            ring.durations[slot] = frame.measures[env_id, ring.duration_column]
-        _go_live(ring, slot, frame.rewards[env_id], frame.terminated[env_id])
+def add(buffer: ReplayBuffer, frame: Frame, actions: NDArray[np.float32], slots: Integers) -> None:
+    """Store the step that every environment has just taken, and write where to `slots`."""
+    for env_id in range(len(buffer.written)):
+        slots[env_id] = slot = _newest(buffer, env_id)
+        copy_row(actions[env_id], buffer.actions[slot])
+        if len(buffer.durations):
+            buffer.durations[slot] = frame.measures[env_id, buffer.duration_column]
+        _go_live(buffer, slot, frame.rewards[env_id], frame.terminated[env_id])
         observation, mask = arrival(frame, env_id)
-        _push(ring, env_id, observation, mask, ring.ages[slot] + 1)
+        _push(buffer, env_id, observation, mask, buffer.ages[slot] + 1)
         if frame.terminated[env_id] or frame.truncated[env_id]:
-            _close(ring, env_id)
-            _push(ring, env_id, frame.observations[env_id], frame.masks[env_id], 0)
+            _close(buffer, env_id)
+            _push(buffer, env_id, frame.observations[env_id], frame.masks[env_id], 0)
 
 
 @kernel
-def _draw(ring: ReplayBuffer, filled: int, rng: Rng) -> int:
+def _sample_slot(buffer: ReplayBuffer, filled: int, rng: Rng) -> int:
     while True:
-        if len(ring.tree):
-            node, left = 1, uniform(rng) * ring.tree[1]
-            while node < len(ring.tree) // 2:
+        if len(buffer.tree):
+            node, left = 1, uniform(rng) * buffer.tree[1]
+            while node < len(buffer.tree) // 2:
                 node *= 2
-                if left >= ring.tree[node]:
-                    left, node = left - ring.tree[node], node + 1
-            slot = min(node - len(ring.tree) // 2, len(ring.live) - 1)
+                if left >= buffer.tree[node]:
+                    left, node = left - buffer.tree[node], node + 1
+            slot = min(node - len(buffer.tree) // 2, len(buffer.live) - 1)
         else:
-            slot = integer(rng, len(ring.written)) * ring.length + integer(rng, filled)
-        if ring.live[slot]:
+            slot = integer(rng, len(buffer.written)) * buffer.length + integer(rng, filled)
+        if buffer.live[slot]:
             return slot
 
 
 @kernel
-def _stack(ring: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
+def _stack(buffer: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
     """Oldest first. Before an episode's start, its first observation repeats."""
-    width = ring.observations.shape[1]
-    for frame in range(ring.frames):
-        source = ring.observations[
-            _shifted(ring, slot, -min(ring.frames - 1 - frame, ring.ages[slot]))
+    width = buffer.observations.shape[1]
+    for frame in range(buffer.frames):
+        source = buffer.observations[
+            _shifted(buffer, slot, -min(buffer.frames - 1 - frame, buffer.ages[slot]))
         ]
         target = out[frame * width :]
         for column in range(width):
@@ -226,39 +228,45 @@ def _stack(ring: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
 
 
 @kernel
-def draw(ring: ReplayBuffer, batch: ReplaySamples, gamma: float, lookahead: int, rng: Rng) -> None:
+def sample(
+    buffer: ReplayBuffer, samples: ReplaySamples, gamma: float, n_steps: int, rng: Rng
+) -> None:
     filled = 0
-    for written in ring.written:
-        filled = max(filled, min(written, ring.length))
-    for row in range(len(batch.slots)):
-        batch.slots[row] = slot = _draw(ring, filled, rng)
+    for written in buffer.written:
+        filled = max(filled, min(written, buffer.length))
+    for row in range(len(samples.slots)):
+        samples.slots[row] = slot = _sample_slot(buffer, filled, rng)
         reached, reward, discount = slot, 0.0, 1.0
-        for _ in range(lookahead):
-            if ring.live[reached]:
-                reward += discount * ring.rewards[reached]
-                fading = gamma ** ring.durations[reached] if len(ring.durations) else gamma
+        for _ in range(n_steps):
+            if buffer.live[reached]:
+                reward += discount * buffer.rewards[reached]
+                step_discount = (
+                    gamma ** buffer.durations[reached] if len(buffer.durations) else gamma
+                )
                 # A time limit is not a death: keep bootstrapping.
-                discount *= 0.0 if ring.terminated[reached] else fading
-                reached = _shifted(ring, reached, 1)
-        batch.rewards[row], batch.discounts[row] = reward, discount
-        _stack(ring, slot, batch.observations[row])
-        _stack(ring, reached, batch.next_observations[row])
-        copy_row(ring.actions[slot], batch.actions[row])
-        copy_row(ring.masks[reached], batch.next_masks[row])
-        if len(ring.tree):
-            batch.probs[row] = ring.tree[len(ring.tree) // 2 + slot]
-        if len(batch.later_observations):
-            left = ring.steps_left[slot]
+                discount *= 0.0 if buffer.terminated[reached] else step_discount
+                reached = _shifted(buffer, reached, 1)
+        samples.rewards[row], samples.discounts[row] = reward, discount
+        _stack(buffer, slot, samples.observations[row])
+        _stack(buffer, reached, samples.next_observations[row])
+        copy_row(buffer.actions[slot], samples.actions[row])
+        copy_row(buffer.masks[reached], samples.next_masks[row])
+        if len(buffer.tree):
+            samples.probs[row] = buffer.tree[len(buffer.tree) // 2 + slot]
+        if len(samples.later_observations):
+            left = buffer.steps_left[slot]
             if left == 0:
-                left = ring.ages[_newest(ring, slot // ring.length)] - ring.ages[slot]
+                left = buffer.ages[_newest(buffer, slot // buffer.length)] - buffer.ages[slot]
             _stack(
-                ring, _shifted(ring, slot, 1 + integer(rng, left)), batch.later_observations[row]
+                buffer,
+                _shifted(buffer, slot, 1 + integer(rng, left)),
+                samples.later_observations[row],
             )
 
 
 @kernel
-def reprioritise(ring: ReplayBuffer, slots: Integers, errors: Floats) -> None:
+def reprioritise(buffer: ReplayBuffer, slots: Integers, errors: Floats) -> None:
     for row in range(len(slots)):
         priority = (abs(errors[row]) + 1e-6) ** PRIORITY_POWER
-        ring.top_priority[0] = max(ring.top_priority[0], priority)
-        _set_priority(ring, slots[row], priority)
+        buffer.top_priority[0] = max(buffer.top_priority[0], priority)
+        _set_priority(buffer, slots[row], priority)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlapps.agents.inputs import Moments, observe
+from rlapps.agents.inputs import Inputs, RunningMoments, update_moments
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.compiled.rng import Rng
 from rlapps.compiled.rows import copy_row
@@ -14,19 +14,17 @@ from rlapps.spaces import Booleans, Float32Array, Floats, Integers
 
 
 class Rollout(NamedTuple):
-    """Row `t * n_envs + env_id` is step t of a copy."""
+    """Row `t * n_envs + env_id` is step t of an environment."""
 
-    inputs: np.ndarray
     masks: Booleans
     actions: Floats
     log_probs: Floats
     advantages: Floats
     returns: Floats  # A column for the reward, and one for the cost if it is limited.
-    starts: Booleans  # Whether the row before belongs to another episode.
 
 
 class Outcomes(NamedTuple):
-    """Of one kind of reward, by step and copy. A copy's steps beyond its `length` are not real."""
+    """Of one kind of reward, by step and environment. Steps beyond the `lengths` are not real."""
 
     rewards: Floats
     values: Floats  # With one more step, for the observation that comes next.
@@ -37,16 +35,30 @@ class Outcomes(NamedTuple):
     durations: Floats  # Of each step, in the unit of time that `gamma` is for.
 
 
-def new_rollout(rows: int, inputs: int, dtype: type, sizes: Integers, heads: int) -> Rollout:
-    return Rollout(
-        inputs=np.zeros((rows, inputs), dtype),
-        masks=np.ones((rows, sizes.sum()), bool),
-        actions=np.zeros((rows, len(sizes))),
-        log_probs=np.zeros(rows),
-        advantages=np.zeros(rows),
-        returns=np.zeros((rows, heads)),
-        starts=np.zeros(rows, bool),
-    )
+class RolloutBuffer:
+    """`length` steps of each environment. `heads` is 2 if the cost is learned beside the reward."""
+
+    def __init__(
+        self, length: int, n_envs: int, inputs: Inputs, sizes: Integers, heads: int
+    ) -> None:
+        self.length, rows = length, length * n_envs
+        self.inputs: np.ndarray = np.zeros((rows, inputs.width), inputs.dtype)
+        self.episode_starts = np.zeros(rows, bool)
+        self.rollout = Rollout(
+            masks=np.ones((rows, sizes.sum()), bool),
+            actions=np.zeros((rows, len(sizes))),
+            log_probs=np.zeros(rows),
+            advantages=np.zeros(rows),
+            returns=np.zeros((rows, heads)),
+        )
+        self.rewards, self.final_values = np.zeros((2, heads, length, n_envs))
+        self.values = np.zeros((heads, length + 1, n_envs))
+        self.terminated, self.truncated = np.zeros((2, length, n_envs), bool)
+        self.lengths, self.durations = np.zeros(n_envs, np.int64), np.ones((length, n_envs))
+
+    def outcomes(self, head: int) -> Outcomes:
+        arrays = self.rewards[head], self.values[head], self.final_values[head]
+        return Outcomes(*arrays, self.terminated, self.truncated, self.lengths, self.durations)
 
 
 @array_kernel
@@ -59,7 +71,7 @@ def sample(
     rollout: Rollout,
     first: int,
 ) -> None:
-    """Sample an action for each copy, into the rollout's rows from `first` on."""
+    """Sample an action for each environment, into the rollout's rows from `first` on."""
     probs = np.empty(outputs.shape[1])
     for env_id in range(len(outputs)):
         row, action = first + env_id, rollout.actions[first + env_id]
@@ -72,13 +84,15 @@ def sample(
 
 
 @kernel
-def scale_rewards(outcomes: Outcomes, gamma: float, moments: Moments, running: Floats) -> None:
+def scale_rewards(
+    outcomes: Outcomes, gamma: float, moments: RunningMoments, running: Floats
+) -> None:
     """Divide by the deviation of the discounted return. Nothing is clipped."""
     for env_id in range(len(outcomes.lengths)):
         for step in range(outcomes.lengths[env_id]):
             discount = gamma ** outcomes.durations[step, env_id]
             running[env_id, 0] = discount * running[env_id, 0] + outcomes.rewards[step, env_id]
-            observe(moments, running[env_id : env_id + 1])
+            update_moments(moments, running[env_id : env_id + 1])
             if outcomes.terminated[step, env_id] or outcomes.truncated[step, env_id]:
                 running[env_id, 0] = 0.0
     # A return that never varies has no deviation, so its size sets a floor.
@@ -90,8 +104,8 @@ def scale_rewards(outcomes: Outcomes, gamma: float, moments: Moments, running: F
 
 
 @kernel
-def estimate_advantages(outcomes: Outcomes, gamma: float, decay: float, out: Floats) -> None:
-    """Generalised advantage estimation (Schulman et al., 2016), by step and copy."""
+def gae(outcomes: Outcomes, gamma: float, gae_lambda: float, out: Floats) -> None:
+    """Generalised advantage estimation (Schulman et al., 2016), by step and environment."""
     for env_id in range(len(outcomes.lengths)):
         advantage = 0.0
         for step in range(outcomes.lengths[env_id] - 1, -1, -1):
@@ -104,4 +118,4 @@ def estimate_advantages(outcomes: Outcomes, gamma: float, decay: float, out: Flo
             discount = gamma ** outcomes.durations[step, env_id]
             target = outcomes.rewards[step, env_id] + discount * next_value
             error = target - outcomes.values[step, env_id]
-            out[step, env_id] = advantage = error + discount * decay * advantage
+            out[step, env_id] = advantage = error + discount * gae_lambda * advantage

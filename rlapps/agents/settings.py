@@ -4,8 +4,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from rlapps.agents.schedules import linear_schedule
 from rlapps.plugin.descriptors import Limit
 from rlapps.plugin.settings import Settings
+
+SERVED_NOISE = 0.1  # For a request that asks to explore, where an agent learned no noise.
 
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=16_384)], ...],
@@ -14,14 +17,19 @@ Widths = Annotated[
 ]
 Activation = Annotated[Literal["tanh", "relu"], Field(description="Between the layers")]
 EnvCount = Annotated[int, Field(ge=1, le=65_536, description="Environments stepped side by side")]
-Rate = Annotated[float, Field(gt=0, description="Adam's step size")]
-FinalRate = Annotated[float | None, Field(ge=0, description="Anneal it linearly to this, or none")]
+LearningRate = Annotated[float, Field(gt=0, description="Adam's step size")]
+FinalLearningRate = Annotated[
+    float | None, Field(ge=0, description="Anneal it linearly to this, or none")
+]
 Steps = Annotated[int, Field(ge=1, description="Steps of each environment, between updates")]
-Batch = Annotated[int, Field(ge=2, le=2**24, description="Steps in a minibatch")]
+BatchSize = Annotated[int, Field(ge=2, le=2**24, description="Steps in a minibatch")]
+Gamma = Annotated[
+    float | None, Field(ge=0, le=1, description="Discount; by default the score's, or else 0.99")
+]
 Lambda = Annotated[float, Field(ge=0, le=1, description="Lambda of the advantage estimate")]
-Lookahead = Annotated[int, Field(ge=1, le=1000, description="Rewards in each target")]
-Gradients = Annotated[int, Field(ge=1, le=100_000, description="Minibatches at each update")]
-Share = Annotated[float, Field(gt=0, le=1, description="How far targets move to their networks")]
+ReturnSteps = Annotated[int, Field(ge=1, le=1000, description="Rewards in each target")]
+GradientSteps = Annotated[int, Field(ge=1, le=100_000, description="Minibatches at each update")]
+Tau = Annotated[float, Field(gt=0, le=1, description="How far targets move to their networks")]
 
 
 class NetworkSettings(Settings):
@@ -39,11 +47,9 @@ class NetworkSettings(Settings):
 class DeepSettings(NetworkSettings):
     network: Literal["auto", "mlp", "cnn"] = Field("auto", description="auto is cnn for images")
     n_envs: EnvCount = 16
-    learning_rate: Rate = 1e-3
-    learning_rate_final: FinalRate = 0.0
-    gamma: float | None = Field(
-        None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
-    )
+    learning_rate: LearningRate = 1e-3
+    learning_rate_final: FinalLearningRate = 0.0
+    gamma: Gamma = None
     curiosity: float = Field(
         0.0, ge=0, description="Reward for novel observations, in typical rewards"
     )
@@ -51,9 +57,8 @@ class DeepSettings(NetworkSettings):
         "auto", description="auto is fused for small MLPs on a CPU"
     )
 
-    def rate_at(self, progress: float) -> float:
-        final = self.learning_rate if self.learning_rate_final is None else self.learning_rate_final
-        return self.learning_rate + (final - self.learning_rate) * min(progress, 1)
+    def learning_rate_at(self, progress: float) -> float:
+        return linear_schedule(self.learning_rate, self.learning_rate_final, progress)
 
 
 class OnPolicySettings(DeepSettings):
@@ -73,7 +78,7 @@ class ReinforceSettings(OnPolicySettings):
     whole_episodes = True
 
     n_envs: Annotated[EnvCount, Field(description="Episodes in each update")] = 8
-    learning_rate: Rate = 5e-3
+    learning_rate: LearningRate = 5e-3
 
 
 class A2cSettings(OnPolicySettings):
@@ -87,7 +92,7 @@ class PpoSettings(OnPolicySettings):
     )
     lstm_size: int = Field(64, ge=1, le=4096, description="Cells in the LSTM")
     n_steps: Steps = 128
-    batch_size: Batch = 256
+    batch_size: BatchSize = 256
     n_epochs: int = Field(10, ge=1, le=1000, description="Passes over each rollout")
     gae_lambda: Lambda = 0.95
     clip_range: float = Field(0.2, gt=0, description="How far the probability ratio may pay")
@@ -102,14 +107,14 @@ class PpoSettings(OnPolicySettings):
 class OffPolicySettings(DeepSettings):
     activation: Activation = "relu"
     n_envs: EnvCount = 1
-    batch_size: Batch = 128
+    batch_size: BatchSize = 128
     buffer_size: int | None = Field(
         None, ge=1, description="Steps kept for replay; by default a million, or what fits in 1 GB"
     )
     learning_starts: int = Field(1000, ge=0, description="Steps of random actions before learning")
     train_freq: Steps = 1
-    gradient_steps: Gradients = 1
-    n_steps: Lookahead = 1
+    gradient_steps: GradientSteps = 1
+    n_steps: ReturnSteps = 1
     prioritized: bool = Field(False, description="Replay surprising steps more often")
     hindsight: bool | None = Field(
         None,
@@ -120,35 +125,35 @@ class OffPolicySettings(DeepSettings):
 
 class DqnSettings(OffPolicySettings):
     n_envs: EnvCount = 4
-    learning_rate: Rate = 2e-3
-    n_steps: Lookahead = 3
+    learning_rate: LearningRate = 2e-3
+    n_steps: ReturnSteps = 3
     double: bool = Field(True, description="The online network picks the target's action")
     dueling: bool = Field(False, description="Learn a state value and advantages")
     distributional: bool = Field(False, description="Learn quantiles of the return")
     n_quantiles: int = Field(25, ge=2, le=512, description="How many")
     noisy: bool = Field(False, description="Explore by learned weight noise, in place of epsilon")
-    exploration_initial_eps: float = Field(1.0, ge=0, le=1, description="Chance of a random action")
+    exploration_initial_eps: float = Field(
+        1.0, ge=0, le=1, description="Probability of a random action"
+    )
     exploration_final_eps: float = Field(0.05, ge=0, le=1, description="Anneal it to this")
     exploration_fraction: float = Field(
         0.2, gt=0, le=1, description="Over this share of the budget"
     )
     target_update_interval: int = Field(256, ge=1, description="Steps between target updates")
-    tau: Share = 1.0
+    tau: Tau = 1.0
     max_grad_norm: float = Field(10.0, gt=0, description="Gradients are clipped to this norm")
 
 
 class RainbowSettings(DqnSettings):
-    prioritized: bool = Field(True, description=DqnSettings.model_fields["prioritized"].description)
-    dueling: bool = Field(True, description=DqnSettings.model_fields["dueling"].description)
-    distributional: bool = Field(
-        True, description=DqnSettings.model_fields["distributional"].description
-    )
-    noisy: bool = Field(True, description=DqnSettings.model_fields["noisy"].description)
+    prioritized: Annotated[bool, DqnSettings.model_fields["prioritized"]] = True
+    dueling: Annotated[bool, DqnSettings.model_fields["dueling"]] = True
+    distributional: Annotated[bool, DqnSettings.model_fields["distributional"]] = True
+    noisy: Annotated[bool, DqnSettings.model_fields["noisy"]] = True
 
 
 class TwinCriticSettings(OffPolicySettings):
-    learning_rate: Rate = 2e-3
-    tau: Share = 0.01
+    learning_rate: LearningRate = 2e-3
+    tau: Tau = 0.01
 
 
 class SacSettings(TwinCriticSettings):

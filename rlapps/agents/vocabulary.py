@@ -86,10 +86,8 @@ class Vocabulary(NamedTuple):
     def map_from(self, old: "Vocabulary") -> Floats:
         """The matrix from the outputs of an earlier one to these, each after a 1."""
         count = len(old.sources)
-        matrix, numbers = (
-            np.eye(1 + len(self.sources), 1 + count),
-            np.flatnonzero(old.kinds == NUMBER),
-        )
+        matrix = np.eye(1 + len(self.sources), 1 + count)
+        numbers = np.flatnonzero(old.kinds == NUMBER)
         matrix[1 + numbers, 1 + numbers] = self.scales[numbers] / old.scales[numbers]
         shifts = (old.centres - self.centres[:count]) * self.scales[:count]
         matrix[1 + numbers, 0] = shifts[numbers] * (old.moments[old.sources[numbers], 0] > 0)

@@ -69,15 +69,13 @@ class Architecture:
     outputs: int
     relu: bool
     image: Image | None = None
-    memory: int = 0  # The LSTM's width.
-    extra: int = (
-        0  # Further inputs, such as a critic's action, that go straight to the dense layers.
-    )
+    lstm_size: int = 0
+    extra: int = 0  # Further inputs, such as a critic's action, for the dense layers alone.
     tower: Tower | None = None
 
     @property
     def is_plain(self) -> bool:
-        return self.image is None and self.tower is None and not self.memory
+        return self.image is None and self.tower is None and not self.lstm_size
 
     @property
     def convolutions(self) -> tuple[tuple[int, int, int], ...]:
@@ -105,14 +103,14 @@ class Architecture:
             for i, layer in enumerate(tower.layers):
                 shapes["residual-tower"] |= {f"weight{i}": layer, f"bias{i}": layer[:1]}
             width += tower.height * tower.width * (_TOWER_OUTPUTS - tower.planes)
-        if self.memory:
-            gates = 4 * self.memory
+        if self.lstm_size:
+            gates = 4 * self.lstm_size
             shapes["lstm"] = {
                 "weight": (gates, width),
-                "recurrent": (gates, self.memory),
+                "recurrent": (gates, self.lstm_size),
                 "bias": (gates,),
             }
-            width = self.memory
+            width = self.lstm_size
         shapes["mlp"] = {}
         for i, pair in enumerate(pairwise([width + self.extra, *self.hidden, self.outputs])):
             shapes["mlp"] |= {f"weight{i}": pair, f"bias{i}": pair[1:]}
@@ -130,6 +128,10 @@ class Architecture:
     def size(self) -> int:
         return sum(self.lengths)
 
+    def training_bytes(self, rows: int) -> int:
+        """About what its weights, Adam's arrays and a batch of so many rows take."""
+        return 16 * self.size + 8 * rows * max(self.dense_sizes[1:]) * len(self.dense_sizes)
+
     def named(self, pieces: Any) -> dict[str, dict[str, Any]]:
         """The pieces of a flat array or tensor, split by `lengths`, in their shapes."""
         rest = iter(pieces)
@@ -138,14 +140,14 @@ class Architecture:
             for operation, arrays in self.shapes.items()
         }
 
-    def views(self, flat: Float32Array) -> dict[str, dict[str, Float32Array]]:
+    def unflatten(self, flat: Float32Array) -> dict[str, dict[str, Float32Array]]:
         return self.named(np.split(flat, np.cumsum(self.lengths)))
 
     def initialise(
         self, flat: Float32Array, rng: np.random.Generator, last_gain: float | None
     ) -> None:
         """Orthogonal (Saxe et al., 2014) with that gain at the end, or else as torch does it."""
-        for operation, arrays in self.views(flat).items():
+        for operation, arrays in self.unflatten(flat).items():
             fan_in = 1
             for name, array in arrays.items():
                 if array.ndim > 1:
@@ -161,7 +163,7 @@ class Architecture:
             if operation == "lstm":
                 # Cells start out remembering for 2 to 100 steps (Tallec and Ollivier, 2018).
                 entry, forget = arrays["bias"].reshape(4, -1)[:2]
-                forget[:] = np.log(rng.uniform(1, 100, self.memory))
+                forget[:] = np.log(rng.uniform(1, 100, self.lstm_size))
                 entry[:] = -forget / 2
 
     def stages(self, flat: Float32Array) -> list[Stage]:
@@ -171,12 +173,12 @@ class Architecture:
             config["cnn"] |= {"scale": image.scale, "strides": [c[2] for c in self.convolutions]}
         if self.tower:
             config["residual-tower"] = {"shape": self.tower.shape}
-        views = self.views(flat)
-        return [stage(id, **config.get(id, {}), **arrays) for id, arrays in views.items()]
+        layers = self.unflatten(flat)
+        return [stage(id, **config.get(id, {}), **arrays) for id, arrays in layers.items()]
 
     def load(self, flat: Float32Array, policy: Policy) -> None:
         """Take the weights of a policy that has this same network."""
-        for operation, arrays in self.views(flat).items():
+        for operation, arrays in self.unflatten(flat).items():
             theirs = policy.arrays_of(operation)
             shapes = {name: array.shape for name, array in theirs.items()}
             if shapes != self.shapes[operation]:

@@ -3,7 +3,6 @@
 On networks this small, torch spends most of an update on dispatch and on its graph.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +10,10 @@ import numpy as np
 from rlapps.compiled.jit import array_kernel, vector_kernel
 from rlapps.compiled.rows import copy_row
 from rlapps.nn.architecture import Architecture
-from rlapps.nn.matmul import multiply
+from rlapps.nn.matmul import matmul
 from rlapps.spaces import Float32Array, Integers
 
 f32 = np.float32
-
-ADAM_BETAS = (0.9, 0.999)
 
 
 class Dense(NamedTuple):
@@ -28,20 +25,6 @@ class Dense(NamedTuple):
     gradients: Float32Array
     outputs: Float32Array  # By layer; each row holds a batch, flattened.
     deltas: Float32Array
-
-
-class Adam(NamedTuple):
-    parameters: Float32Array
-    gradients: Float32Array
-    first_moments: Float32Array
-    second_moments: Float32Array
-    updates: Integers
-
-
-def new_adam(size: int) -> Adam:
-    """Flat parameters, gradients and Adam's moments, all zero."""
-    parameters, gradients, first, second = (np.zeros(size, f32) for _ in range(4))
-    return Adam(parameters, gradients, first, second, np.zeros(1, np.int64))
 
 
 def new_dense(
@@ -109,7 +92,7 @@ def forward(net: Dense, inputs: Float32Array) -> Float32Array:
         fan_in, fan_out = net.sizes[layer], net.sizes[layer + 1]
         middle = start + fan_in * fan_out
         outputs = _batch(net.outputs, net.sizes, layer, len(inputs))
-        multiply(inputs, net.parameters[start:middle].reshape(fan_in, fan_out), outputs)
+        matmul(inputs, net.parameters[start:middle].reshape(fan_in, fan_out), outputs)
         _add_bias(outputs, net.parameters[middle : middle + fan_out])
         if layer < last:
             activate(outputs.ravel(), net.relu)
@@ -139,14 +122,14 @@ def backward(net: Dense, inputs: Float32Array, wanted: int) -> Float32Array:
         deltas = _batch(net.deltas, net.sizes, layer, rows)
         below = _batch(net.outputs, net.sizes, layer - 1, rows) if layer else inputs
         if not wanted:
-            multiply(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
+            matmul(below.T, deltas, net.gradients[start:middle].reshape(fan_in, fan_out))
             _column_sums(deltas, net.gradients[middle:end])
         if layer:
             earlier = _batch(net.deltas, net.sizes, layer - 1, rows)
-            multiply(deltas, weights.T, earlier)
+            matmul(deltas, weights.T, earlier)
             _through_activation(earlier.ravel(), below.ravel(), net.relu)
         elif wanted:
-            multiply(deltas, weights[fan_in - wanted :].T, at_inputs)
+            matmul(deltas, weights[fan_in - wanted :].T, at_inputs)
         end = start
     return at_inputs
 
@@ -158,31 +141,3 @@ def backward_from(
     """Backpropagate the loss's gradient at the outputs, after `forward` on the same inputs."""
     copy_row(deltas.ravel(), output_deltas(net, len(inputs)).ravel())
     return backward(net, inputs, wanted)
-
-
-@vector_kernel
-def blend(target: Float32Array, source: Float32Array, share: float) -> None:
-    kept, taken = f32(1 - share), f32(share)
-    for i in range(len(target)):
-        target[i] = kept * target[i] + taken * source[i]
-
-
-@vector_kernel
-def adam_step(adam: Adam, rate: float, max_norm: float, epsilon: float) -> None:
-    """Clip the gradient's norm, then take a step of Adam (Kingma and Ba, 2015), as torch does."""
-    parameters, gradients, first, second, updates = adam
-    squares = f32(0)
-    for i in range(len(gradients)):
-        squares += gradients[i] * gradients[i]
-    shrink = f32(min(1.0, max_norm / (math.sqrt(squares) + 1e-6)))
-    updates[0] += 1
-    size = f32(rate / (1 - ADAM_BETAS[0] ** updates[0]))
-    unbias = f32(1 / math.sqrt(1 - ADAM_BETAS[1] ** updates[0]))
-    for i in range(len(gradients)):
-        gradient = gradients[i] * shrink
-        mean = first[i] + f32(1 - ADAM_BETAS[0]) * (gradient - first[i])
-        square = second[i] + f32(1 - ADAM_BETAS[1]) * (gradient * gradient - second[i])
-        # A dead unit's moments would decay into subnormal numbers, which CPUs are slow on.
-        first[i] = f32(0) if abs(mean) < f32(1e-30) else mean
-        second[i] = f32(0) if square < f32(1e-30) else square
-        parameters[i] -= size * mean / (np.sqrt(square) * unbias + f32(epsilon))

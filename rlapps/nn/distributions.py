@@ -11,7 +11,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 @kernel
 def softmax(logits: Float32Array, mask: Booleans, start: int, size: int, probs: Floats) -> float:
-    """Write the chances of one element's choices, and return the log of their normaliser."""
+    """Write the probabilities of one element's choices, and return the log of their normaliser."""
     top, total = -math.inf, 0.0
     for i in range(start, start + size):
         if mask[i]:

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from rlapps.compiled.jit import array_kernel, vector_kernel
 from rlapps.spaces import Float32Array
@@ -128,8 +129,15 @@ def _by_rows(left: Float32Array, right_transposed: Float32Array, out: Float32Arr
             out[row, column] = total
 
 
+@vector_kernel
+def axpy(target: NDArray[Any], factor: Any, source: NDArray[Any]) -> None:
+    """target += factor * source."""
+    for i in range(len(target)):
+        target[i] += factor * source[i]
+
+
 @array_kernel
-def multiply(left: Float32Array, right: Float32Array, out: Float32Array) -> None:
+def matmul(left: Float32Array, right: Float32Array, out: Float32Array) -> None:
     """out = left @ right. Either factor may be transposed; `out` must be contiguous."""
     rows, columns = out.shape
     if columns > 4:

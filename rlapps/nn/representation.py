@@ -5,7 +5,7 @@ from rlapps.nn.architecture import Architecture
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Float32Array
 
-_FRONTS = ("cnn", "lstm")  # What may come before the dense layers.
+_ENCODERS = ("cnn", "lstm")  # What may come before the dense layers.
 
 
 def take_representation(shape: Architecture, flat: Float32Array, policy: Policy) -> int:
@@ -13,20 +13,20 @@ def take_representation(shape: Architecture, flat: Float32Array, policy: Policy)
 
     They are any convolutions and LSTM, and as many hidden layers as both networks have.
     """
-    views, dense = shape.views(flat), policy.arrays_of("mlp")
+    ours, dense = shape.unflatten(flat), policy.arrays_of("mlp")
     layers = min(len(shape.hidden), len(dense) // 2 - 1)
-    fronts = [front for front in _FRONTS if policy.arrays_of(front)]
+    encoders = [encoder for encoder in _ENCODERS if policy.arrays_of(encoder)]
     refusal = f"Cannot freeze the representation of {policy.name}"
-    if layers <= 0 and not fronts:
+    if layers <= 0 and not encoders:
         raise UserError(
             f"{refusal}: it must be a network with a hidden layer, and so must this agent's. "
             "Leave --freeze out to take all of its weights."
         )
-    shared = {front: list(shape.shapes.get(front, ())) for front in fronts}
+    shared = {encoder: list(shape.shapes.get(encoder, ())) for encoder in encoders}
     shared["mlp"] = [f"{kind}{i}" for i in range(layers) for kind in ("weight", "bias")]
     call = next(call for call in policy.manifest.operations if call.id == "mlp")
-    alike = set(shared) == set(views) and all(
-        views[operation][name].shape == getattr(policy.arrays_of(operation).get(name), "shape", ())
+    alike = set(shared) == set(ours) and all(
+        ours[operation][name].shape == getattr(policy.arrays_of(operation).get(name), "shape", ())
         for operation, names in shared.items()
         for name in names
     )
@@ -34,11 +34,11 @@ def take_representation(shape: Architecture, flat: Float32Array, policy: Policy)
         widths = ",".join(str(len(dense[f"bias{i}"])) for i in range(len(dense) // 2 - 1))
         raise UserError(
             f"{refusal}: this agent's network does not begin as that one does, with "
-            f"{' and '.join([*fronts, call.config['activation']])} layers and a net_arch of "
+            f"{' and '.join([*encoders, call.config['activation']])} layers and a net_arch of "
             f"{widths or 'none'}. Leave network, frame_stack and activation unset, and let "
             "net_arch start with the same widths."
         )
     for operation, names in shared.items():
         for name in names:
-            views[operation][name][:] = policy.arrays_of(operation)[name]
+            ours[operation][name][:] = policy.arrays_of(operation)[name]
     return sum(shape.lengths[: sum(map(len, shared.values()))])

@@ -1,37 +1,11 @@
 """An Architecture in torch: for images, for memory, for large networks and for GPUs."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
-from rlapps.errors import UserError
 from rlapps.nn.architecture import Architecture, Tower
-from rlapps.nn.dense import ADAM_BETAS
-
-
-def torch_device(name: str) -> torch.device:
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"torch {torch.__version__} finds no GPU for --device {name}. "
-            "Install a CUDA build of torch, or leave --device out."
-        )
-    return device
-
-
-@contextmanager
-def threads_for(shape: Architecture) -> Iterator[None]:
-    """A small LSTM is many tiny operations, on which threads only wait for each other."""
-    usual = torch.get_num_threads()
-    torch.set_num_threads(1 if shape.image is None and shape.size < 200_000 else usual)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(usual)
 
 
 def run(
@@ -41,7 +15,7 @@ def run(
     state: Tensor | None = None,
     starts: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None]:
-    """Outputs, and the LSTM's last state. For an LSTM, rows go by step and then by copy.
+    """Outputs, and the LSTM's last state. For an LSTM, rows go by step and then by environment.
 
     `starts` marks the rows at which an episode begins, so that no memory leaks into it.
     """
@@ -57,7 +31,7 @@ def run(
         values = values.flatten(1)
     if shape.tower:
         values = _residual(shape.tower, weights["residual-tower"], values)
-    if shape.memory:
+    if shape.lstm_size:
         assert state is not None
         values, state = _lstm(weights["lstm"], values, state, starts)
     if shape.extra:
@@ -97,22 +71,3 @@ def _lstm(
         )
         outputs.append(hidden)
     return torch.cat(outputs), torch.cat([hidden, cell], dim=1)
-
-
-@torch.no_grad()
-def adam_step(
-    parameters: Tensor,
-    gradients: Tensor,
-    moments: tuple[Tensor, Tensor],
-    done: int,
-    rate: float,
-    max_norm: float,
-    epsilon: float,
-) -> None:
-    """As `dense.adam_step`, after `done` earlier steps."""
-    clipped = gradients * (max_norm / (gradients.norm() + 1e-6)).clamp(max=1.0)
-    adam(
-        [parameters], [clipped], [moments[0]], [moments[1]], [], [torch.tensor(float(done))],
-        amsgrad=False, beta1=ADAM_BETAS[0], beta2=ADAM_BETAS[1], lr=rate,
-        weight_decay=0.0, eps=epsilon, maximize=False,
-    )  # fmt: skip

@@ -92,6 +92,10 @@ class ActionScale:
         result: Floats = actions.round() if self.whole else actions
         return result
 
+    def inverse(self, actions: Floats) -> Floats:
+        result: Floats = (actions - self.centre) / np.maximum(self.radius, 1e-30)
+        return result
+
 
 class Scaler:
     """Gives a continuous action in the environment's own units."""

@@ -7,7 +7,7 @@ import pytest
 
 from rlapps.agents import evolution
 from rlapps.agents.dqn import Dqn
-from rlapps.agents.ppo import OnPolicy
+from rlapps.agents.ppo import Ppo
 from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.settings import DqnSettings, PpoSettings
 from rlapps.api import Box, Discrete, Dynamics, Job, Problem, UserError, kernel, play, seeds
@@ -54,22 +54,21 @@ def test_a_score_is_discounted_by_the_time_that_has_passed():
 
 def test_ppo_aims_its_critic_at_the_values():
     settings = PpoSettings(n_envs=1, n_steps=3, gae_lambda=1, normalize_rewards=False)
-    learner = OnPolicy(Job(JOURNEY, 3, 0), settings)
-    learner._collect()
-    learner._estimate()
-    assert learner.collector.rollout.returns[:, 0] == pytest.approx(VALUES)
+    learner = Ppo(Job(JOURNEY, 3, 0), settings)
+    learner.advance(3)
+    assert learner.buffer.rollout.returns[:, 0] == pytest.approx(VALUES)
 
 
 @pytest.mark.parametrize(
-    ("lookahead", "rewards", "discounts"),
+    ("n_steps", "rewards", "discounts"),
     [(1, [1, 8, 16], [1 / 16, 1 / 2, 0]), (2, [1.5, 16, 16], [1 / 32, 0, 0]), (3, VALUES, [0] * 3)],
 )
-def test_replayed_steps_keep_their_durations(lookahead, rewards, discounts):
-    learner = Dqn(Job(JOURNEY, 30, 0), DqnSettings(n_envs=1, n_steps=lookahead))
+def test_replayed_steps_keep_their_durations(n_steps, rewards, discounts):
+    learner = Dqn(Job(JOURNEY, 30, 0), DqnSettings(n_envs=1, n_steps=n_steps))
     learner.advance(30)
-    lesson, legs = learner.lesson(), learner.batch.observations[:, 0].astype(int)
-    assert lesson.rewards * learner.unit[SIZE] == pytest.approx(np.array(rewards)[legs])
-    assert lesson.discounts == pytest.approx(np.array(discounts)[legs])
+    batch, legs = learner.sample(), learner.samples.observations[:, 0].astype(int)
+    assert batch.rewards * learner.unit[SIZE] == pytest.approx(np.array(rewards)[legs])
+    assert batch.discounts == pytest.approx(np.array(discounts)[legs])
 
 
 def test_fitness_is_the_discounted_score():

@@ -35,92 +35,92 @@ def corridor():
     return Job(with_subtasks(problem, [Subtask("all", ["door", RIGHT]), door]), 100, 0)
 
 
-def put(memory, table, entries):
+def put(ts, table, entries):
     for (here, call), value in entries.items():
-        getattr(memory, table)[memory.links.cells[here, call]] = value
+        getattr(ts, table)[ts.links.cells[here, call]] = value
 
 
-def at(memory, table, *places):
-    return [getattr(memory, table)[memory.links.cells[place]] for place in places]
+def at(ts, table, *places):
+    return [getattr(ts, table)[ts.links.cells[place]] for place in places]
 
 
-def on_the_way_to_the_door(memory):
+def on_the_way_to_the_door(ts):
     """It has gone from cell 0 through cell 1, for rewards of -1 and -2."""
-    memory.stack[:], memory.began[:] = (GO, INNER_RIGHT), (0, 1)
-    memory.trail[:2], memory.earned[:2] = (0, 1), (-1, -2)
-    memory.now.depth, memory.now.length, memory.now.here = 2, 2, 1
-    return memory
+    ts.stack[:], ts.began[:] = (GO, INNER_RIGHT), (0, 1)
+    ts.trail[:2], ts.earned[:2] = (0, 1), (-1, -2)
+    ts.now.depth, ts.now.length, ts.now.here = 2, 2, 1
+    return ts
 
 
-def option_memory():
-    return options.Options(corridor(), OptionsSettings(primitives=False, **HALVES)).memory
+def option_state():
+    return options.Options(corridor(), OptionsSettings(primitives=False, **HALVES)).train_state
 
 
 def test_smdp_q_learning_discounts_by_the_options_length():
-    memory = on_the_way_to_the_door(option_memory())
-    put(memory, "values", {(0, GO): 1, (2, STEP): 12})
-    options.smdp(memory, 1, False)
-    assert at(memory, "values", (0, GO)) == [1]  # It has not ended in cell 1.
-    options.smdp(memory, 2, False)
+    ts = on_the_way_to_the_door(option_state())
+    put(ts, "values", {(0, GO): 1, (2, STEP): 12})
+    options.smdp(ts, 1, False)
+    assert at(ts, "values", (0, GO)) == [1]  # It has not ended in cell 1.
+    options.smdp(ts, 2, False)
     # The target is -1 - 2 / 2 + 12 / 4 = 1, and then -2 where the episode ends.
-    assert at(memory, "values", (0, GO), (1, GO)) == [1, 0]
-    options.smdp(memory, 2, True)
-    assert at(memory, "values", (0, GO)) == [-0.5]
+    assert at(ts, "values", (0, GO), (1, GO)) == [1, 0]
+    options.smdp(ts, 2, True)
+    assert at(ts, "values", (0, GO)) == [-0.5]
 
 
 def test_intra_option_learning_teaches_each_option_that_agrees_with_the_step():
-    memory = option_memory()
-    put(memory, "values", {(0, INNER_RIGHT): 1, (1, GO): 4, (1, STEP): 10})
-    options.intra_option(memory, 0, RIGHT, -1.0, 1, False)
+    ts = option_state()
+    put(ts, "values", {(0, INNER_RIGHT): 1, (1, GO): 4, (1, STEP): 10})
+    options.intra_option(ts, 0, RIGHT, -1.0, 1, False)
     # The option goes on: -1 + 4 / 2. The action ends, and the best follows: -1 + 10 / 2.
-    assert at(memory, "values", (0, GO), (0, STEP)) == [0.5, 2]
-    put(memory, "values", {(0, INNER_LEFT): 2})
-    options.intra_option(memory, 0, RIGHT, -1.0, 1, False)
-    assert at(memory, "values", (0, GO), (0, STEP)) == [0.5, 3]
+    assert at(ts, "values", (0, GO), (0, STEP)) == [0.5, 2]
+    put(ts, "values", {(0, INNER_LEFT): 2})
+    options.intra_option(ts, 0, RIGHT, -1.0, 1, False)
+    assert at(ts, "values", (0, GO), (0, STEP)) == [0.5, 3]
 
 
 def test_an_option_learns_its_policy_from_its_pseudo_reward():
-    memory = option_memory()
-    put(memory, "values", {(2, STEP): 100})
-    options.teach_options(memory, 1, RIGHT, -1.0, 2, False)  # -1 + 8 / 2
-    options.teach_options(memory, 0, RIGHT, -1.0, 1, False)  # -1 + 1.5 / 2
-    assert at(memory, "values", (1, INNER_RIGHT), (0, INNER_RIGHT)) == [1.5, -0.125]
+    ts = option_state()
+    put(ts, "values", {(2, STEP): 100})
+    options.learn_options(ts, 1, RIGHT, -1.0, 2, False)  # -1 + 8 / 2
+    options.learn_options(ts, 0, RIGHT, -1.0, 1, False)  # -1 + 1.5 / 2
+    assert at(ts, "values", (1, INNER_RIGHT), (0, INNER_RIGHT)) == [1.5, -0.125]
 
 
 @pytest.mark.parametrize(("all_states", "passed"), [(True, 2.5), (False, 0)])
 def test_maxq_keeps_pseudo_rewards_from_the_caller(all_states, passed):
     learner = maxq.Maxq(corridor(), MaxqSettings(all_states=all_states, **HALVES))
-    memory = on_the_way_to_the_door(learner.memory)
-    memory.rewards[memory.links.reward_cells[2, RIGHT]] = 4
-    put(memory, "values", {(2, STEP): 6})
-    put(memory, "completions", {(2, STEP): 2})
-    maxq.learn(memory, RIGHT, -2.0, 2, False)
-    assert memory.rewards[memory.links.reward_cells[1, RIGHT]] == -1
-    assert at(memory, "values", (1, INNER_RIGHT)) == [2]  # Half way to 8 / 2.
-    assert at(memory, "completions", (1, INNER_RIGHT)) == [0]
+    ts = on_the_way_to_the_door(learner.train_state)
+    ts.rewards[ts.links.reward_cells[2, RIGHT]] = 4
+    put(ts, "values", {(2, STEP): 6})
+    put(ts, "completions", {(2, STEP): 2})
+    maxq.learn(ts, RIGHT, -2.0, 2, False)
+    assert ts.rewards[ts.links.reward_cells[1, RIGHT]] == -1
+    assert at(ts, "values", (1, INNER_RIGHT)) == [2]  # Half way to 8 / 2.
+    assert at(ts, "completions", (1, INNER_RIGHT)) == [0]
     # What follows is worth 4 + 6 inside the root, and 4 + 2 outside: after two steps, or one.
-    assert at(memory, "values", (0, GO), (1, GO)) == [1.25, passed]
-    assert at(memory, "completions", (0, GO), (1, GO)) == [0.75, passed * 0.6]
+    assert at(ts, "values", (0, GO), (1, GO)) == [1.25, passed]
+    assert at(ts, "completions", (0, GO), (1, GO)) == [0.75, passed * 0.6]
 
 
 def test_maxq_chooses_by_the_inner_completion_and_reports_the_outer():
-    memory = maxq.Maxq(corridor(), MaxqSettings(**HALVES)).memory
-    memory.rewards[memory.links.reward_cells[0]] = -1, -3
-    put(memory, "values", {(0, INNER_LEFT): 1, (0, INNER_RIGHT): 5})
-    put(memory, "completions", {(0, INNER_LEFT): 9, (0, INNER_RIGHT): -4})
-    maxq.appraise(memory, 0, 1)
-    assert memory.worth[3] == -3 - 4
+    ts = maxq.Maxq(corridor(), MaxqSettings(**HALVES)).train_state
+    ts.rewards[ts.links.reward_cells[0]] = -1, -3
+    put(ts, "values", {(0, INNER_LEFT): 1, (0, INNER_RIGHT): 5})
+    put(ts, "completions", {(0, INNER_LEFT): 9, (0, INNER_RIGHT): -4})
+    maxq.evaluate(ts, 0, 1)
+    assert ts.node_values[3] == -3 - 4
 
 
 @pytest.fixture
 def trial():
     """Subagent 0 takes one step, 1 takes two, and 2 takes the last."""
     settings = HqSettings(subagents=3, trace_decay=0.5, subgoal_learning_rate=0.5, **HALVES)
-    memory = hq.Hq(replace(corridor(), steps=9), settings).memory
-    memory.subagents[:5], memory.observations[:5] = (0, 1, 1, 2, 2), (0, 1, 0, 2, 3)
-    memory.actions[:4], memory.rewards[:4] = (RIGHT, LEFT, RIGHT, RIGHT), (1, 2, 4, 16)
-    memory.subgoals[:], memory.masks[:] = (1, 2, 0), True
-    return memory
+    ts = hq.Hq(replace(corridor(), steps=9), settings).train_state
+    ts.subagents[:5], ts.observations[:5] = (0, 1, 1, 2, 2), (0, 1, 0, 2, 3)
+    ts.actions[:4], ts.rewards[:4] = (RIGHT, LEFT, RIGHT, RIGHT), (1, 2, 4, 16)
+    ts.subgoals[:], ts.masks[:] = (1, 2, 0), True
+    return ts
 
 
 @pytest.mark.parametrize(
@@ -146,5 +146,5 @@ def test_options_take_an_action_only_where_some_subtask_may():
     job, low = corridor(), np.arange(4) < 2
     subtasks = [Subtask("all", ["back", RIGHT]), Subtask("back", [Call(LEFT, where=low)])]
     job = replace(job, problem=with_subtasks(job.problem, subtasks))
-    allowed = options.Options(job, OptionsSettings()).memory.links.allowed
+    allowed = options.Options(job, OptionsSettings()).train_state.links.allowed
     assert allowed[:, :3].T.tolist() == [low.tolist(), low.tolist(), [True] * 4]

@@ -13,7 +13,7 @@ from tests import envs
 from tests.harness import learn, runner_for
 
 
-def torch_modules(shape, views, frames):
+def torch_modules(shape, layers, frames):
     """The network from torch.nn, on images that are already channels-first, one episode at a time."""
 
     def loaded(module, **arrays):
@@ -23,12 +23,12 @@ def torch_modules(shape, views, frames):
     values = frames
     for i, (filters, size, stride) in enumerate(shape.convolutions):
         layer = torch.nn.Conv2d(values.shape[1], filters, size, stride)
-        values = loaded(layer, weight=views["cnn"][f"weight{i}"], bias=views["cnn"][f"bias{i}"])(
+        values = loaded(layer, weight=layers["cnn"][f"weight{i}"], bias=layers["cnn"][f"bias{i}"])(
             values
         ).relu()
     values = values.flatten(1)
-    if lstm := views.get("lstm"):
-        layer = torch.nn.LSTM(values.shape[1], shape.memory)
+    if lstm := layers.get("lstm"):
+        layer = torch.nn.LSTM(values.shape[1], shape.lstm_size)
         arrays = {
             "weight_ih_l0": lstm["weight"],
             "weight_hh_l0": lstm["recurrent"],
@@ -36,7 +36,7 @@ def torch_modules(shape, views, frames):
         }
         values = loaded(layer, **arrays, bias_hh_l0=0 * lstm["bias"])(values)[0]
     for i in range(len(shape.hidden) + 1):
-        weight, bias = views["mlp"][f"weight{i}"], views["mlp"][f"bias{i}"]
+        weight, bias = layers["mlp"][f"weight{i}"], layers["mlp"][f"bias{i}"]
         values = loaded(torch.nn.Linear(*weight.shape), weight=weight.T, bias=bias)(
             values.tanh() if i else values
         )
@@ -60,7 +60,7 @@ def test_torch_numpy_and_onnx_agree_over_an_episode(image, network, stack):
         make, "ppo", network=network, frame_stack=stack, n_envs=1, normalize_observations=False
     ) as runner:
         ppo, rng = runner.learner, np.random.default_rng(0)
-    shape, flat = ppo.actor, ppo.nets.actor.parameters
+    shape, flat = ppo.actor.shape, ppo.actor.numpy_means()
     flat += rng.normal(0, 0.03, len(flat))
     episode = rng.integers(0, 4 if network == "mlp" else 256, (5, *image), np.uint8)
     stacks = torch.tensor(
@@ -70,15 +70,15 @@ def test_torch_numpy_and_onnx_agree_over_an_episode(image, network, stack):
         stacks = (stacks.permute(0, 1, 4, 2, 3) if image[-1] == 3 else stacks).reshape(
             5, -1, *(image[:2] if image[-1] == 3 else image[-2:])
         ) / 255
-    expected = torch_modules(shape, shape.views(flat), stacks)
+    expected = torch_modules(shape, shape.unflatten(flat), stacks)
     assert np.ptp(expected, axis=0).min() > 1e-3
 
     inputs = torch.tensor(
         np.concatenate([ppo.inputs.see(frame.reshape(1, -1) * 1.0) for frame in episode])
     )
-    trained = torch_layers.run(shape, torch.tensor(flat), inputs, torch.zeros(1, 2 * shape.memory))[
-        0
-    ]
+    trained = torch_layers.run(
+        shape, torch.tensor(flat), inputs, torch.zeros(1, 2 * shape.lstm_size)
+    )[0]
     assert trained.numpy() == pytest.approx(expected, abs=2e-4)
 
     policy = ppo.policy()
@@ -99,7 +99,7 @@ def test_rainbows_and_sacs_exports_are_what_their_networks_choose():
     rainbow.online.noise[:] = 0
     rainbow.online._add_noise()
     rows, policy = np.random.default_rng(0).normal(0, 0.1, (9, 4)), rainbow.policy()
-    values = rainbow.returns(rainbow.online.forward(rainbow.inputs.encode(rows))).mean(axis=2)
+    values = rainbow.q_values(rainbow.online, rainbow.inputs.encode(rows)).mean(axis=2)
     assert policy.scores(rows)[0] == pytest.approx(values, abs=1e-4)
     assert to_onnx(policy)  # It checks itself against the policy.
     sac = learn("robotics/pendulum", "sac", 1100).learner

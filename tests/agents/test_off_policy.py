@@ -19,12 +19,12 @@ def warmed_up(task, agent, **settings):
         task, agent, 1000, learning_starts=100, batch_size=33, net_arch=(20, 9), **settings
     ) as runner:
         runner.learner.advance(160)
-        return runner.learner, runner.learner.lesson()
+        return runner.learner, runner.learner.sample()
 
 
 def leaf(network, array=None):
     return torch.tensor(
-        network.numpy(network.weights if array is None else array), requires_grad=True
+        network.optimiser.numpy(network.weights if array is None else array), requires_grad=True
     )
 
 
@@ -38,16 +38,14 @@ def assert_gradient(network, deltas, loss, flat):
     network.backward(deltas)
     expected = torch.autograd.grad(loss, flat)[0].numpy()
     assert abs(expected).max() > 1e-3
-    assert network.numpy(network.adam.gradients)[: len(expected)] == pytest.approx(
-        expected, rel=1e-3, abs=1e-5
-    )
+    assert network.optimiser.numpy(network.gradients) == pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize("update", ["fused", "torch"])
 @pytest.mark.parametrize(("agent", "double"), [("dqn", False), ("dqn", True), ("rainbow", True)])
 def test_the_gradient_of_dqn_and_rainbow(agent, double, update):
-    dqn, lesson = warmed_up("gym:Taxi-v4", agent, double=double, update=update, learning_rate=0.02)
-    assert not lesson.next_masks.all()
+    dqn, batch = warmed_up("gym:Taxi-v4", agent, double=double, update=update, learning_rate=0.02)
+    assert not batch.next_masks.all()
     flat, rows, rainbow = leaf(dqn.online), torch.arange(33), agent == "rainbow"
 
     def returns(network, weights, inputs):
@@ -58,62 +56,63 @@ def test_the_gradient_of_dqn_and_rainbow(agent, double, update):
             else spread
         )
 
-    ahead = returns(dqn.target, leaf(dqn.target), lesson.next_inputs)
-    judge = returns(dqn.online, flat, lesson.next_inputs) if double else ahead
-    best = judge.mean(2).masked_fill(~torch.tensor(lesson.next_masks), -torch.inf).argmax(1)
+    ahead = returns(dqn.target, leaf(dqn.target), batch.next_inputs)
+    ranking = returns(dqn.online, flat, batch.next_inputs) if double else ahead
+    best = ranking.mean(2).masked_fill(~torch.tensor(batch.next_masks), -torch.inf).argmax(1)
     targets = (
-        torch.tensor(lesson.rewards)[:, None]
-        + torch.tensor(lesson.discounts)[:, None] * ahead[rows, best]
+        torch.tensor(batch.rewards)[:, None]
+        + torch.tensor(batch.discounts)[:, None] * ahead[rows, best]
     ).detach()
-    estimates = returns(dqn.online, flat, lesson.inputs)[
-        rows, torch.tensor(lesson.actions[:, 0]).long()
+    estimates = returns(dqn.online, flat, batch.inputs)[
+        rows, torch.tensor(batch.actions[:, 0]).long()
     ]
     gaps = targets[:, None, :] - estimates[:, :, None]
     losses = huber_loss(gaps, torch.zeros_like(gaps), reduction="none")
     if rainbow:
         losses = losses * ((torch.arange(25)[:, None] + 0.5) / 25 - (gaps < 0).double()).abs()
-    loss = (losses.mean(2).sum(1) * torch.tensor(lesson.weights)).sum()
-    assert_gradient(dqn.online, dqn.deltas(lesson)[0], loss, flat)
+    loss = (losses.mean(2).sum(1) * torch.tensor(batch.weights)).sum()
+    assert_gradient(dqn.online, dqn.deltas(batch)[0], loss, flat)
 
 
 def test_noise_scales_get_their_gradient_and_the_export_has_no_noise():
-    dqn, lesson = warmed_up("classic/cartpole", "dqn", noisy=True)
-    network, both = dqn.online, leaf(dqn.online, dqn.online.adam.parameters)
+    dqn, batch = warmed_up("classic/cartpole", "dqn", noisy=True)
+    network, both = dqn.online, leaf(dqn.online, dqn.online.optimiser.adam.parameters)
     means, scales = both.chunk(2)
     assert dqn.policy().arrays_of("mlp")["weight0"].ravel().tolist() == means[:80].tolist()
     expected = torch.autograd.grad(
-        run(network, means + scales * torch.tensor(network.noise), lesson.inputs).sum(), both
+        run(network, means + scales * torch.tensor(network.noise), batch.inputs).sum(), both
     )[0]
-    network.learn(np.ones_like(network.forward(lesson.inputs)), 0.0)
+    network.learn(np.ones_like(network.forward(batch.inputs)), 0.0)
     assert network.noise.std() > 0.3
-    assert network.adam.gradients == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-4)
+    assert network.optimiser.adam.gradients == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-4)
 
 
 @pytest.mark.parametrize("update", ["fused", "torch"])
 def test_the_gradient_of_sacs_actor(update):
-    sac, lesson = warmed_up(envs.dose, "sac", update=update)
+    sac, batch = warmed_up(envs.dose, "sac", update=update)
     flat, noise = leaf(sac.actor), sac.noise(33)
-    means, log_stds = run(sac.actor, flat, lesson.inputs).chunk(2, dim=1)
+    means, log_stds = run(sac.actor, flat, batch.inputs).chunk(2, dim=1)
     squash = TanhTransform(cache_size=1)
     actions = squash(means + log_stds.exp() * torch.tensor(noise))
-    log_densities = (
+    log_probs = (
         TransformedDistribution(Normal(means, log_stds.exp()), squash).log_prob(actions).sum(1)
     )
     lower = torch.min(
-        *(run(critic, leaf(critic), lesson.inputs, actions)[:, 0] for critic in sac.critics)
+        *(run(critic, leaf(critic), batch.inputs, actions)[:, 0] for critic in sac.critics.online)
     )
-    deltas, drawn = sac.actor_deltas(lesson.inputs, noise)
-    assert drawn.log_densities == pytest.approx(log_densities.detach().numpy(), abs=1e-4)
-    assert_gradient(sac.actor, deltas, (sac.temperature * log_densities - lower).mean(), flat)
+    deltas, drawn = sac.actor_deltas(batch.inputs, noise)
+    assert drawn.log_probs == pytest.approx(log_probs.detach().numpy(), abs=1e-4)
+    assert_gradient(sac.actor, deltas, (sac.alpha * log_probs - lower).mean(), flat)
 
 
 def test_the_gradient_of_td3s_actor():
-    td3, lesson = warmed_up(envs.dose, "td3")
-    flat, critic = leaf(td3.actor), td3.critics[0]
+    td3, batch = warmed_up(envs.dose, "td3")
+    flat, critic = leaf(td3.actor), td3.critics.online[0]
     loss = -run(
-        critic, leaf(critic), lesson.inputs, run(td3.actor, flat, lesson.inputs).tanh()
+        critic, leaf(critic), batch.inputs, run(td3.actor, flat, batch.inputs).tanh()
     ).mean()
-    assert_gradient(td3.actor, td3.actor_deltas(lesson.inputs), loss, flat)
+    actions = np.tanh(td3.actor.forward(batch.inputs, training=True))
+    assert_gradient(td3.actor, td3.critics.actor_deltas(batch.inputs, actions), loss, flat)
 
 
 @pytest.mark.parametrize("agent", ["dqn", "td3", "sac"])
@@ -133,7 +132,7 @@ def test_a_time_limit_is_not_an_ending(agent, ends, value):
     learner = learn(
         Loop, agent, 800, gamma=0.5, learning_starts=50, batch_size=16, learning_rate=0.01, **own
     ).learner
-    network = learner.online if agent == "dqn" else learner.critics[0]
+    network = learner.online if agent == "dqn" else learner.critics.online[0]
     assert network.forward(np.zeros((1, network.shape.dense_sizes[0]))) == pytest.approx(
         value, abs=0.05
     )

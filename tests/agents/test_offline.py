@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rlapps
-from rlapps.agents.offline.cloning import cross_entropy_slopes, expectile_slopes
+from rlapps.agents.losses import cross_entropy_gradients, expectile_gradients
 from rlapps.errors import UserError
 from tests.harness import learn
 from tests.logs.worlds import corridor, read, saved
@@ -23,10 +23,12 @@ def test_the_gradients_are_autograds():
         torch.nn.functional.cross_entropy(p, torch.tensor(a), reduction="sum")
         for p, a in zip(parts, actions.T, strict=True)
     ).backward()
-    assert cross_entropy_slopes(scores, masks, actions, np.array([3, 2])) == pytest.approx(
+    assert cross_entropy_gradients(scores, masks, actions, np.array([3, 2])) == pytest.approx(
         given.grad.numpy()
     )
-    assert expectile_slopes(np.zeros(2), np.array([2.0, -2.0]), 0.9) == pytest.approx([-1.8, 0.2])
+    assert expectile_gradients(np.zeros(2), np.array([2.0, -2.0]), 0.9) == pytest.approx(
+        [-1.8, 0.2]
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from torch.distributions import Categorical, Normal
 
-from rlapps.agents import ppo_fused, ppo_torch, rollouts
-from rlapps.compiled.jit import compiled
+from rlapps.agents import rollouts
+from rlapps.agents.ppo_loss import STATISTICS
 from rlapps.errors import UserError
+from rlapps.nn import torch_layers
 from tests import envs
 from tests.harness import learn, runner_for
 
@@ -17,7 +19,7 @@ def advantages(rewards, values, last=0.0, terminated=(), truncated=(), final=0.0
     outcomes = rollouts.Outcomes(
         np.c_[rewards], np.c_[[*values, last]], finals, *flags, [len(steps)], np.ones(steps.shape)
     )
-    rollouts.estimate_advantages(outcomes, 0.9, decay, out)
+    rollouts.gae(outcomes, 0.9, decay, out)
     return out.ravel().tolist()
 
 
@@ -50,49 +52,72 @@ def test_the_critic_learns_the_value_of_going_on_past_a_time_limit():
     run = learn(
         Endless, "ppo", 12_000, gamma=0.5, normalize_rewards=False, n_steps=16, learning_rate=0.01
     )
-    assert run.learner.collector.values == pytest.approx(2, abs=0.05)
+    assert run.learner.buffer.values == pytest.approx(2, abs=0.05)
+
+
+def papers_loss(ppo, flat, rows):
+    """Equation 9 of Schulman et al. (2017) in torch's own terms, and the STATISTICS."""
+    shapes, settings = (ppo.actor.shape, ppo.critic.shape), ppo.settings
+    masks, actions, old_log_probs, advantages, returns = (
+        torch.tensor(array[rows]) for array in ppo.buffer.rollout
+    )
+    *weights, log_stds = flat.split([shapes[0].size, shapes[1].size, len(ppo.log_stds)])
+    inputs = torch.tensor(ppo.buffer.inputs[rows])
+    outputs, values = (
+        torch_layers.run(*pair, inputs)[0] for pair in zip(shapes, weights, strict=True)
+    )
+    if len(ppo.choices):
+        logits = outputs.masked_fill(~masks, torch.finfo(outputs.dtype).min)
+        parts = [Categorical(logits=part) for part in logits.split(ppo.choices.tolist(), dim=1)]
+        log_probs = sum(part.log_prob(actions[:, i]) for i, part in enumerate(parts))
+        entropy = sum(part.entropy() for part in parts).mean()
+    else:
+        gaussian = Normal(outputs, log_stds.exp())
+        log_probs, entropy = gaussian.log_prob(actions).sum(1), gaussian.entropy().sum(1).mean()
+    advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    ratio, clip = (log_probs - old_log_probs).exp(), settings.clip_range
+    policy_loss = -torch.min(
+        ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages
+    ).mean()
+    value_loss = (values - returns).square().sum(1).mean()
+    total = policy_loss + settings.vf_coef * value_loss - settings.ent_coef * entropy
+    divergence, clipped = (
+        (ratio - 1 - ratio.log()).mean(),
+        ((ratio - 1).abs() > clip).double().mean(),
+    )
+    return total, torch.stack([policy_loss, value_loss, entropy, divergence, clipped]).tolist()
 
 
 @pytest.mark.parametrize("make", [envs.offset, envs.masked, envs.nested, envs.dose, envs.Speeding])
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-def test_the_fused_gradient_is_torchs(make, activation):
-    settings = {
-        "n_envs": 4,
-        "n_steps": 25,
-        "ent_coef": 0.1,
-        "net_arch": (20, 7),
-        "activation": activation,
-    }
+@pytest.mark.parametrize(
+    ("activation", "update"), [("tanh", "fused"), ("relu", "fused"), ("tanh", "torch")]
+)
+def test_the_gradient_is_autograds_on_the_papers_loss(make, activation, update):
+    settings = {"n_envs": 4, "n_steps": 25, "n_epochs": 1, "ent_coef": 0.1, "net_arch": (20, 7)}
+    settings |= {"activation": activation, "update": update}
     limit = 1.0 if make is envs.Speeding else None
     with runner_for(make, "ppo", cost_limit=limit, **settings) as runner:
         ppo, rng = runner.learner, np.random.default_rng(0)
-        ppo._collect()
-        ppo._estimate()
-    ppo.adam.parameters[:] += rng.normal(
-        0, 0.15, len(ppo.adam.parameters)
-    )  # So that some ratios clip.
-    rows, sums = rng.permutation(100)[:77], np.zeros(5)
-    compiled(ppo_fused.gradients)(ppo.nets, ppo.objective, ppo.collector.rollout, rows, sums)
-
-    flat = torch.tensor(ppo.adam.parameters, requires_grad=True)
-    batch = [
-        tensor[rows] for tensor in ppo_torch.tensors(ppo.collector.rollout, torch.device("cpu"))
-    ]
-    total, statistics = ppo_torch.loss(
-        (ppo.actor, ppo.critic), ppo.nets, flat, ppo.objective, batch, torch.zeros(2, 0)
-    )
+        list(ppo.collect())
+        ppo.estimate_advantages(np.arange(100))
+    parameters, gradients = map(ppo.optimiser.numpy, ppo.optimiser.adam[:2])
+    parameters += rng.normal(0, 0.15, len(parameters))  # So that some ratios clip.
+    rows, flat = rng.permutation(100)[:77], torch.tensor(parameters, requires_grad=True)
+    total, statistics = papers_loss(ppo, flat, rows)
     total.backward()
-    assert 0 < statistics[-1] < 1
-    assert ppo.adam.gradients == pytest.approx(flat.grad.numpy(), rel=1e-3, abs=1e-5)
-    assert sums / len(rows) == pytest.approx(statistics.numpy(), rel=1e-3, abs=1e-5)
+    metrics = ppo.update(rows)
+    assert 0 < metrics["clip_fraction"] < 1
+    assert gradients == pytest.approx(flat.grad.numpy(), rel=1e-3, abs=1e-5)
+    assert [metrics[name] for name in STATISTICS] == pytest.approx(statistics, rel=1e-3, abs=1e-5)
 
 
 def test_whole_updates_agree_between_torch_and_the_fused_path():
     fused, by_torch = (
-        learn("classic/cartpole", steps=1024, update=u).learner.adam for u in ("fused", "torch")
+        learn("classic/cartpole", steps=1024, update=u).learner.optimiser.state()
+        for u in ("fused", "torch")
     )
-    assert fused.updates == by_torch.updates == 32
-    assert fused.parameters == pytest.approx(by_torch.parameters, abs=2e-4)
+    assert fused["updates"] == by_torch["updates"] == 32
+    assert fused["parameters"] == pytest.approx(by_torch["parameters"], abs=2e-4)
 
 
 def test_it_balances_the_cartpole_by_default():
@@ -161,7 +186,7 @@ def test_reinforce_learns_from_whole_returns_alone():
         envs.Counter, "reinforce", gamma=0.5, normalize_rewards=False, n_envs=2
     ) as runner:
         assert runner.learner.advance(1).steps == 6
-        assert runner.learner.collector.rollout.returns[:6:2, 0] == pytest.approx([1.75, 1.5, 1])
+        assert runner.learner.buffer.rollout.returns[:6:2, 0] == pytest.approx([1.75, 1.5, 1])
 
 
 @pytest.mark.slow
@@ -172,15 +197,13 @@ def test_an_lstm_solves_the_t_maze_where_an_mlp_stays_at_chance():
 
 
 def test_an_lstm_learns_from_the_states_that_it_acted_on_across_resets():
-    with runner_for(envs.Cue, "ppo", network="lstm", n_envs=3, n_steps=5) as runner:
+    settings = {"n_envs": 3, "n_steps": 5, "n_epochs": 1, "batch_size": 10, "learning_rate": 1e-12}
+    with runner_for(envs.Cue, "ppo", network="lstm", **settings) as runner:
         ppo = runner.learner
-        ppo.adam.parameters[:] += np.random.default_rng(0).normal(0, 0.3, len(ppo.adam.parameters))
+        parameters = ppo.optimiser.numpy(ppo.optimiser.adam.parameters)
+        parameters += np.random.default_rng(0).normal(0, 0.3, len(parameters))
         for _ in range(2):  # The second rollout begins in the middle of an episode.
-            ppo._collect()
-    batch = ppo_torch.tensors(ppo.collector.rollout, torch.device("cpu"))
-    arguments = ppo.nets, torch.tensor(ppo.adam.parameters), ppo.objective, batch
-    divergence = ppo_fused.STATISTICS.index("approx_kl")
-    memories = torch.tensor(ppo.collector.first_memories)
-    assert ppo_torch.loss((ppo.actor, ppo.critic), *arguments, memories)[1][divergence] < 1e-6
-    batch[-1][:] = False
-    assert ppo_torch.loss((ppo.actor, ppo.critic), *arguments, memories)[1][divergence] > 1e-3
+            list(ppo.collect())
+    assert ppo.train()["approx_kl"] < 1e-6
+    ppo.buffer.episode_starts[:] = False
+    assert ppo.train()["approx_kl"] > 1e-3

@@ -16,15 +16,15 @@ SIZES = np.array([2])
 
 
 def filled(length, n_envs, frames, endings, prioritized=False):
-    """A ring, and for each copy a plain list of its episodes. Every observation is unique."""
-    ring, frame = (
-        replay.new_ring(length, n_envs, frames, 1, float, SIZES, prioritized),
+    """A buffer, and for each environment a plain list of its episodes. Every observation is unique."""
+    buffer, frame = (
+        replay.new_buffer(length, n_envs, frames, 1, float, SIZES, prioritized),
         new_frame(n_envs, 1, SIZES, 0),
     )
     names = iter(range(1, 10**6))
     episodes = [[{"seen": [next(names)], "ending": 0}] for _ in range(n_envs)]
     frame.observations[:, 0] = [own[0]["seen"][0] for own in episodes]
-    compiled(replay.begin)(ring, frame)
+    compiled(replay.begin)(buffer, frame)
     for step in range(len(endings) // n_envs):
         for env_id, own in enumerate(episodes):
             own[-1]["ending"] = ending = endings[step * n_envs + env_id]
@@ -34,8 +34,10 @@ def filled(length, n_envs, frames, endings, prioritized=False):
             if ending:
                 own.append({"seen": [next(names)], "ending": 0})
             frame.observations[env_id] = own[-1]["seen"][-1]
-        compiled(replay.add)(ring, frame, np.zeros((n_envs, 1), np.float32))
-    return ring, [episode for own in episodes for episode in own]
+        compiled(replay.add)(
+            buffer, frame, np.zeros((n_envs, 1), np.float32), np.zeros(n_envs, int)
+        )
+    return buffer, [episode for own in episodes for episode in own]
 
 
 @given(
@@ -46,14 +48,14 @@ def filled(length, n_envs, frames, endings, prioritized=False):
     st.booleans(),
     st.lists(st.sampled_from([0, 0, 0, 1, 2]), min_size=3, max_size=150),
 )
-def test_every_drawn_step_really_happened(length, n_envs, frames, lookahead, prioritized, endings):
-    ring, episodes = filled(length + frames, n_envs, frames, endings, prioritized)
-    batch = replay.new_batch(ring, 60, hindsight=True)
-    compiled(replay.draw)(ring, batch, 0.5, lookahead, seeds(1, 0))
+def test_every_drawn_step_really_happened(length, n_envs, frames, n_steps, prioritized, endings):
+    buffer, episodes = filled(length + frames, n_envs, frames, endings, prioritized)
+    batch = replay.new_samples(buffer, 60, hindsight=True)
+    compiled(replay.sample)(buffer, batch, 0.5, n_steps, seeds(1, 0))
     for row, stack in enumerate(batch.observations.tolist()):
         episode = next(episode for episode in episodes if stack[-1] in episode["seen"])
         seen, at = episode["seen"], episode["seen"].index(stack[-1])
-        reached = min(at + lookahead, len(seen) - 1)
+        reached = min(at + n_steps, len(seen) - 1)
         assert reached > at
         for index, stacked in ((at, stack), (reached, batch.next_observations[row].tolist())):
             assert stacked == [seen[max(i, 0)] for i in range(index - frames + 1, index + 1)]
@@ -66,17 +68,17 @@ def test_every_drawn_step_really_happened(length, n_envs, frames, lookahead, pri
 
 
 def test_two_episodes_of_three_steps_are_six_transitions():
-    ring, _ = filled(20, 1, 1, [0, 0, 1, 0, 0, 2])
-    assert ring.live.sum() == 6
+    buffer, _ = filled(20, 1, 1, [0, 0, 1, 0, 0, 2])
+    assert buffer.live.sum() == 6
 
 
 def test_steps_are_drawn_in_proportion_to_their_priority():
-    ring, _ = filled(9, 1, 1, [0, 0, 0], prioritized=True)
+    buffer, _ = filled(9, 1, 1, [0, 0, 0], prioritized=True)
     compiled(replay.reprioritise)(
-        ring, np.arange(3), np.array([1, -2, 7.0]) * [1, 2, 7.0] ** np.array(1 / 0.6 - 1)
+        buffer, np.arange(3), np.array([1, -2, 7.0]) * [1, 2, 7.0] ** np.array(1 / 0.6 - 1)
     )
-    batch = replay.new_batch(ring, 20_000, hindsight=False)
-    compiled(replay.draw)(ring, batch, 1.0, 1, seeds(1, 0))
+    batch = replay.new_samples(buffer, 20_000, hindsight=False)
+    compiled(replay.sample)(buffer, batch, 1.0, 1, seeds(1, 0))
     shares = {slot: count / 20_000 for slot, count in Counter(batch.slots.tolist()).items()}
     assert shares == pytest.approx({0: 0.1, 1: 0.2, 2: 0.7}, abs=0.01)
 
@@ -90,6 +92,6 @@ def test_a_hundred_thousand_stacked_atari_steps_fit_in_a_gigabyte():
         buffer_size=100_000,
         prioritized=True,
     ) as runner:
-        ring = runner.learner.ring
-    assert len(ring.live) >= 100_000
-    assert sum(array.nbytes for array in ring if isinstance(array, np.ndarray)) < 0.75e9
+        buffer = runner.learner.buffer
+    assert len(buffer.live) >= 100_000
+    assert sum(array.nbytes for array in buffer if isinstance(array, np.ndarray)) < 0.75e9

@@ -6,9 +6,9 @@ import torch
 
 from rlapps.agents.self_play import outcomes
 from rlapps.agents.self_play.alphazero import loss_gradient
-from rlapps.agents.self_play.experience import Batch, Experience, revise
-from rlapps.agents.self_play.lookahead import Judge
+from rlapps.agents.self_play.lookahead import Expectiminimax
 from rlapps.agents.self_play.n_tuples import new_n_tuples
+from rlapps.agents.self_play.replay import PositionBuffer, Positions, revise
 from rlapps.agents.self_play.residual import ResidualTower
 from rlapps.agents.self_play.search import distinct_moves, halving_schedule
 from rlapps.agents.self_play.td import lambda_returns
@@ -51,7 +51,7 @@ def test_a_gammon_for_one_side_is_a_lost_gammon_for_the_other():
 
 def test_value_targets_stop_at_the_game_before():
     values, returns = np.array([[0.4], [0.3], [0.8]]), np.full((3, 1), 9.0)
-    ended = np.array([[True], [True], [False]])  # The ring has wrapped: row 0 is the newest.
+    ended = np.array([[True], [True], [False]])  # The buffer has wrapped: row 0 is the newest.
     revise(values, ended, returns, 4, np.array([-1.0]), 0.5)
     assert returns[:, 0] == pytest.approx([-0.3, 9.0, 0.25])
 
@@ -108,18 +108,21 @@ def test_weights_that_do_not_fit_are_refused_before_compiled_code_reads_them(rng
 def test_a_full_lookahead_is_minimax(rng):
     """After a corner, only the centre holds the draw."""
     game = TicTacToe()
-    judge = Judge(game, dense_network(game, rng))
-    moves, _, judged = judge.options(np.array([game.read(["a3"])]), 7)
-    assert outcomes.points(judged.probs).tolist() == [float(code != 4) for code in moves.codes]
-    assert game.status(judged.leaves).outcomes.tolist() == outcomes.points(judged.probs).tolist()
+    evaluator = Expectiminimax(game, dense_network(game, rng))
+    moves, _, evaluation = evaluator.options(np.array([game.read(["a3"])]), 7)
+    assert outcomes.points(evaluation.probs).tolist() == [float(code != 4) for code in moves.codes]
+    assert (
+        game.status(evaluation.leaves).outcomes.tolist()
+        == outcomes.points(evaluation.probs).tolist()
+    )
 
 
 def test_lookahead_averages_over_the_dice(rng):
     """A last checker on the six-point comes off with 27 rolls of 36. If not, we win."""
     game, state = Backgammon(), np.zeros((1, 56), np.int8)
     state[0, [0, 1, 26, 32, 53, 54]] = 12, 3, 14, 1, 2, 1
-    _, _, judged = Judge(game, dense_network(game, rng)).options(state, 2)
-    assert judged.probs[0] == pytest.approx([9 / 36, 0, 0, 0, 0])
+    _, _, evaluation = Expectiminimax(game, dense_network(game, rng)).options(state, 2)
+    assert evaluation.probs[0] == pytest.approx([9 / 36, 0, 0, 0, 0])
 
 
 def test_sequential_halving_follows_the_paper():
@@ -140,30 +143,30 @@ def test_the_alphazero_gradient_is_torchs(rng):
     legal = rng.random((6, 5)) < 0.6
     legal[:, 0] = True
     policies = rng.random((6, 5)) * legal
-    lesson = Batch(None, legal, policies / policies.sum(1, keepdims=True), rng.uniform(-1, 1, 6))
+    batch = Positions(None, legal, policies / policies.sum(1, keepdims=True), rng.uniform(-1, 1, 6))
     outputs = torch.tensor(rng.standard_normal((6, 6)), requires_grad=True)
     logits = outputs[:, :-1].masked_fill(torch.tensor(~legal), -1e9)
-    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(lesson.policies))
-    wins = torch.tensor(1 + lesson.values) / 2
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(batch.policies))
+    wins = torch.tensor(1 + batch.values) / 2
     (
         loss + torch.nn.functional.binary_cross_entropy_with_logits(2 * outputs[:, -1], wins)
     ).backward()
-    assert loss_gradient(outputs.detach().numpy(), lesson)[0] == pytest.approx(outputs.grad.numpy())
+    assert loss_gradient(outputs.detach().numpy(), batch)[0] == pytest.approx(outputs.grad.numpy())
 
 
 def test_replayed_targets_are_mirrored_with_their_boards(rng):
     game = TicTacToe()
-    experience, states = Experience(game, 50, 100), random_starts(game, np.full(50, 3), rng)
+    buffer, states = PositionBuffer(game, 50, 100), random_starts(game, np.full(50, 3), rng)
     for _ in range(3):
         moves = game.legal(states)
         policy = moves.shares(np.where(moves.codes == 4, 1e6, 1.0))
         given = game.encode(states), -1, moves, policy, np.full(50, 0.5), game.status(states)
-        experience.add(*given, 0.8)
-    lesson = experience.draw(200, rng)
-    assert (lesson.legal == ~lesson.features[:, :18].reshape(-1, 9, 2).any(axis=2)).all()
-    assert not lesson.policies[~lesson.legal].any()
-    assert (lesson.policies[lesson.legal[:, 4], 4] > 0.99).all()
-    assert lesson.values == pytest.approx(-0.5)
+        buffer.add(*given, 0.8)
+    batch = buffer.sample(200, rng)
+    assert (batch.legal == ~batch.features[:, :18].reshape(-1, 9, 2).any(axis=2)).all()
+    assert not batch.policies[~batch.legal].any()
+    assert (batch.policies[batch.legal[:, 4], 4] > 0.99).all()
+    assert batch.values == pytest.approx(-0.5)
 
 
 def test_the_residual_tower_is_the_same_in_training_and_in_the_policy(rng):

@@ -37,7 +37,7 @@ def test_a_time_limit_is_not_an_ending(agent, ends, value):
             return 0, 1.0, ends, not ends, {}
 
     # A reward of 1 and a final observation worth 10: the target is 10 if cut, and 1 if ended.
-    weights = learn(Loop, agent, 3000, gamma=0.9, initial_value=10).learner.memory.weights
+    weights = learn(Loop, agent, 3000, gamma=0.9, initial_value=10).learner.train_state.weights
     assert weights[0, -1] == pytest.approx(value, abs=0.01)
 
 
@@ -56,7 +56,7 @@ def test_the_compiled_loop_and_the_python_loop_give_the_same_table():
     for problem in (setup_of("classic/cliff").problem, gym_problem(wrapped)):
         learner = TabularLearner(Job(problem, 5000, seed=3), Sarsa(trace_decay=0.7))
         learner.advance(5000)
-        tables.append(learner.memory.weights)
+        tables.append(learner.train_state.weights)
     assert tables[0].any()
     assert np.array_equal(*tables)
 
@@ -99,7 +99,7 @@ def test_noise_traps_error_based_exploration_and_not_curiosity(tmp_path):
             exploration=method,
             epsilon=0.05,
         )
-        shares[method] = run.learner.memory.visits[0].sum() / 400_000
+        shares[method] = run.learner.train_state.visits[0].sum() / 400_000
     assert shares["error-based"] > 0.3
     assert shares["curiosity"] < shares["error-based"] / 10
     assert run.score > 70  # The shortest path has 29 steps, worth 75.5.
@@ -122,7 +122,7 @@ def test_replay_and_models_need_fewer_steps_than_q_learning(agent, settings):
 @slow
 def test_sweeping_finds_the_values_of_a_stochastic_model():
     run = learn("gym:FrozenLake-v1", "prioritized-sweeping", 2_000_000, epsilon=0.5, threshold=1e-6)
-    assert run.learner.memory.weights[0].max() == pytest.approx(0.542026, abs=0.02)
+    assert run.learner.train_state.weights[0].max() == pytest.approx(0.542026, abs=0.02)
 
 
 @slow
@@ -135,12 +135,12 @@ def test_sarsa_with_traces_and_features_climbs_the_mountain(features, least):
 def test_training_and_serving_compute_the_same_features(features):
     with runner_for("classic/mountain-car", "sarsa", features=features) as runner:
         learner = runner.learner
-        learner.memory.weights[:] = np.random.default_rng(0).normal(
-            size=learner.memory.weights.shape
+        learner.train_state.weights[:] = np.random.default_rng(0).normal(
+            size=learner.train_state.weights.shape
         )
         learner._begin()
         served, _ = learner.policy().scores(learner.env.frame.observations)
-        assert served[0] == pytest.approx(learner.memory.views.values[0])
+        assert served[0] == pytest.approx(learner.train_state.encoded.values[0])
 
 
 @slow
@@ -150,7 +150,7 @@ def test_unbounded_axes_take_their_range_from_a_random_walk():
 
 def test_an_action_that_was_never_tried_is_not_exported_as_the_best():
     learner = TabularLearner(Job(setup_of("classic/cliff").problem, 1, 0), Sarsa())
-    learner.memory.weights[5], learner.memory.visits[5] = [0, -7, -3, 0], [0, 4, 4, 0]
+    learner.train_state.weights[5], learner.train_state.visits[5] = [0, -7, -3, 0], [0, 4, 4, 0]
     assert learner.policy().act(5).action == 2
 
 

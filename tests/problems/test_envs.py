@@ -93,7 +93,7 @@ def test_workers_change_no_result_and_leave_no_process(monkeypatch, caplog):
     def weights(workers):
         monkeypatch.setenv("RLAPPS_WORKERS", str(workers))
         run = learn(lambda: gymnasium.make("Pendulum-v1"), "ppo", 1500, n_envs=5, n_steps=100)
-        return run.learner.adam.parameters.tobytes()
+        return run.learner.optimiser.adam.parameters.tobytes()
 
     assert weights(1) == weights(3)
     env = gym_problem(lambda: Counter(nan_at=15)).env(3, steps=1)

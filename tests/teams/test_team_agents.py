@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
+from rlapps.agents.teams.per_agent_env import PerAgentEnv, groups_of, step_team
 from rlapps.api import Box, Discrete, Operation, UserError, random_policy, stage
 from rlapps.api.teams import Member, team_problem
 from rlapps.compiled.rng import seeds
@@ -31,16 +31,16 @@ def test_each_member_has_its_own_start_and_its_own_kind_of_ending():
     problem = setup_of(SHIFTS).problem
     env = problem.env(1)
     env.reset(seeds(1, 0))
-    seats, story = PerAgentEnv(env, [0, 1, 2, 3]), []
-    seats.look()
+    members, story = PerAgentEnv(env, [0, 1, 2, 3]), []
+    members.observe()
     for _ in range(6):
-        cues = seats.frame.observations.copy()
-        seats.step(cues)  # The right answer for all but weary.
-        step_team(env, [seats])
-        frame = seats.frame
-        marks = np.select([~seats.acted, frame.terminated, frame.truncated], list(".DT"), "a")
+        cues = members.frame.observations.copy()
+        members.step(cues)  # The right answer for all but weary.
+        step_team(env, [members])
+        frame = members.frame
+        marks = np.select([~members.acted, frame.terminated, frame.truncated], list(".DT"), "a")
         story.append("".join(marks))
-        assert frame.rewards.tolist() == (seats.acted * [1, 0, 1, 1]).tolist()
+        assert frame.rewards.tolist() == (members.acted * [1, 0, 1, 1]).tolist()
     assert story == ["aa.a", "Da.a", ".Taa", "..Da", "...T", "aa.a"]
 
 
@@ -64,18 +64,18 @@ def test_a_members_guard_holds_in_training_as_it_does_in_its_policy(monkeypatch)
     problem = replace(plain, members=plain.members | {"steady": guarded})
     env = problem.env(8)
     env.reset(seeds(8, 0))
-    seats = PerAgentEnv(env, [0, 3])
-    seats.look()
-    seats.step((seats.frame.observations + 1) % 3)  # Wrong, unless the guard puts the cue back.
-    step_team(env, [seats])
-    assert seats.frame.rewards.tolist() == [0, 1] * 8
+    members = PerAgentEnv(env, [0, 3])
+    members.observe()
+    members.step((members.frame.observations + 1) % 3)  # Wrong, unless the guard puts the cue back.
+    step_team(env, [members])
+    assert members.frame.rewards.tolist() == [0, 1] * 8
     assert (play(problem, random_policy(problem), seeds(8, 0)).measures["return/steady"] == 5).all()
 
 
 def test_a_shared_table_is_one_table():
     runner = learn(SHIFTS, "independent-q", 300, shared=True)
     assert len(runner.policy.manifest.operations) == 1
-    visits = runner.learner.learners[0].memory.visits
+    visits = runner.learner.learners[0].train_state.visits
     assert visits.sum() == 300 / 5 * sum(BEST.values())
 
 
@@ -110,9 +110,9 @@ def test_only_a_central_critic_foresees_what_the_state_alone_tells():
 def test_the_fused_central_update_is_autograds():
     def weights(update):
         with runner_for(SHIFTS, "mappo", 40, update=update, **PPO) as runner:
-            before = runner.learner.learners[0].adam.parameters.copy()
+            before = runner.learner.state()["0/adam/parameters"].copy()
             runner.learner.advance(40)
-            return runner.learner.learners[0].adam.parameters - before
+            return runner.learner.state()["0/adam/parameters"] - before
 
     fused = weights("fused")
     assert abs(fused).max() > 0.01

@@ -75,7 +75,7 @@ def test_the_seed_decides_the_weights():
     def weights(seed):
         with runner_for("classic/cartpole", steps=2000, seed=seed) as runner:
             finish(runner)
-            return runner.learner.adam.parameters.tobytes()
+            return runner.learner.optimiser.adam.parameters.tobytes()
 
     assert weights(1) == weights(1) != weights(2)
 

@@ -139,7 +139,7 @@ def test_an_environment_that_returns_nan_fails_the_run_and_registers_nothing(cli
 def test_divergence_stops_the_run_with_the_cause_and_keeps_the_best_policy(cli):
     def poison(run, runner):
         if runner.standing.steps > 30_000:
-            runner.learner.adam.first_moments[0] = np.inf
+            runner.learner.optimiser.adam.first_moments[0] = np.inf
 
     with pytest.raises(
         rlapps.UserError, match=r"diverged after 3\d,\d+ steps: .*\n.*kept as classic-cartpole:1"

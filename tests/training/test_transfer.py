@@ -136,8 +136,8 @@ def test_logged_torques_reach_the_replay_on_its_own_scale(tmp_path):
     steps = [{"episode": 0, "observation": [1, 0, 0], "action": [a], "reward": 0} for a in (-2, 1)]
     path.write_text("".join(json.dumps(step) + "\n" for step in steps))
     with runner_for("gym:Pendulum-v1", "td3", 10, origin=path) as runner:
-        ring = runner.learner.ring
-    assert ring.actions[ring.live, 0].tolist() == [-1, 0.5]
+        buffer = runner.learner.buffer
+    assert buffer.actions[buffer.live, 0].tolist() == [-1, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -158,13 +158,13 @@ def test_a_users_table_is_read_by_its_own_headings(tmp_path, caplog):
     columns = {"columns": {"episode": "Walk", "action": "Step taken"}}
     given = {"origin": path, "options": columns, "gamma": 0.9}
     with runner_for("classic/cliff", "q-learning", 5, **given) as runner:
-        store = runner.learner.memory.store
+        store = runner.learner.train_state.store
     assert store.observations[:3, 0].tolist() == [36, 24, 35]
     assert store.actions[:3].tolist() == [0, 1, 2]
     assert store.discounts[:3].tolist() == [0.9, 0.9, 0]  # A time limit is no ending.
     assert store.next_observations[:2, 0].tolist() == [24, 25]
     with runner_for("classic/cliff", "q-learning", 5, buffer_size=2, **given) as runner:
-        assert runner.learner.memory.store.observations[:, 0].tolist() == [24, 35]
+        assert runner.learner.train_state.store.observations[:, 0].tolist() == [24, 35]
     assert "latest 2 of the log's 3 steps" in caplog.text
 
 

@@ -166,11 +166,9 @@ class OnlineBandit(Bandit):
         self.room = int(
             min(_LARGEST_BATCH, 2**22 // width + 1, (settings.half_life or np.inf) / 4 + 1)
         )
-        self.rounds, self.tallies, self.rng = (
-            np.zeros((self.room + 1, width)),
-            np.zeros(3),
-            job.rng(),
-        )
+        self.rounds = np.zeros((self.room + 1, width))
+        self.tallies = np.zeros(3)
+        self.rng = job.rng()
         self.env, self.unchosen, self.warned = job.env(1), True, False
         self._take(self.model)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rlapps.compiled.jit import kernel, vector_kernel
 from rlapps.compiled.rng import Rng, normal, uniform
 from rlapps.envs.frame import Frame
+from rlapps.nn.matmul import axpy
 from rlapps.policy.encoding import ABSENT, CATEGORY, CLIP
 from rlapps.policy.hybrid import Posterior
 from rlapps.spaces import Booleans, Floats, Integers
@@ -55,12 +56,6 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @vector_kernel
-def _add(target: Floats, times: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += times * source[i]
-
-
-@vector_kernel
 def _form(matrix: Floats, vector: Floats) -> float:
     """v' M v for a symmetric M, from half of it."""
     total = 0.0
@@ -98,7 +93,7 @@ def _unexplained(live: Live, id: float, candidate: Floats, left: Floats) -> int:
         left[p] = live.z[live.pairs[0, p]] * x[live.pairs[1, p]]
     for i in range(len(pull)):
         if x[i]:
-            _add(left, -x[i], pull[i])
+            axpy(left, -x[i], pull[i])
     return place
 
 
@@ -116,10 +111,10 @@ def predict(live: Live, row: Floats, mask: Booleans) -> int:
             place = _unexplained(live, id, candidate, live.left[slot])
             scores[slot, 0] = _dot(fit.base[place], live.x) + _dot(live.left[slot], fit.beta)
             scores[slot, 2], count = place, count + 1
-            _add(common, 1.0, live.left[slot])
+            axpy(common, 1.0, live.left[slot])
     for slot in range(len(scores)):
         if (live.rule == _UPPER_BOUND or live.rule == _THOMPSON) and scores[slot, 0] > -math.inf:
-            _add(live.left[slot], -1 / count, common)
+            axpy(live.left[slot], -1 / count, common)
             own = _form(fit.own_covariance[int(scores[slot, 2])], live.x)
             variance = own + _form(fit.covariance, live.left[slot])
             scores[slot, 1] = math.sqrt(max(variance, 0.0) * fit.noise)
@@ -170,16 +165,16 @@ def absorb(live: Live, noted: Floats) -> None:
         lean[i] = _dot(own[i], x)
     for i in range(len(gain)):
         gain[i] = _dot(fit.covariance[i], left)
-    noise, surprise = 1 + _dot(lean, x), noted[-1] - _dot(base, x)
+    noise, innovation = 1 + _dot(lean, x), noted[-1] - _dot(base, x)
     total = noise + _dot(left, gain)
-    _add(fit.beta, (surprise - _dot(left, fit.beta)) / total, gain)
+    axpy(fit.beta, (innovation - _dot(left, fit.beta)) / total, gain)
     for i in range(len(gain)):
-        _add(fit.covariance[i], -gain[i] / total, gain)
+        axpy(fit.covariance[i], -gain[i] / total, gain)
     if place < len(live.ids):  # The last entry stands for every id that has none.
-        _add(base, surprise / noise, lean)
+        axpy(base, innovation / noise, lean)
         for i in range(len(lean)):
-            _add(fit.pull[place, i], lean[i] / noise, left)
-            _add(own[i], -lean[i] / noise, lean)
+            axpy(fit.pull[place, i], lean[i] / noise, left)
+            axpy(own[i], -lean[i] / noise, lean)
 
 
 @kernel

@@ -3,7 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from rlapps.agents.hierarchy.stepping import Pace, row_of
+from rlapps.agents.hierarchy.stepping import Schedules
+from rlapps.agents.tabular.train_state import row_of
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import Rng, integer, uniform
 from rlapps.envs.frame import Frame
@@ -11,11 +12,11 @@ from rlapps.spaces import Booleans, Floats, Integers
 from rlapps.tasks.subtasks import Links
 
 
-class Memory(NamedTuple):
-    """A subtask ranks a call by its entry in `values`, plus the `worth` of the child."""
+class TrainState(NamedTuple):
+    """A subtask ranks a call by its entry in `values`, plus the `node_values` of the child."""
 
     links: Links
-    pace: Pace
+    schedules: Schedules
     thorough: bool  # Intra-option learning, or MAXQ's all-states updating.
     now: Any
     rng: Rng
@@ -24,7 +25,7 @@ class Memory(NamedTuple):
     tried: Booleans  # By cell.
     completions: Floats  # By cell, without pseudo-rewards. MAXQ alone has these and the next two.
     rewards: Floats  # By reward cell.
-    worth: Floats  # By node, at the observation that was last appraised.
+    node_values: Floats  # By node, at the observation that was last evaluated.
     fixed: Integers  # By observation and subtask: a frozen subtask's call, or else -1.
     stack: Integers  # The first `now.depth` are the calls under way. The last is of an action.
     began: Integers  # For each of them, the episode's length when it was made.
@@ -33,84 +34,84 @@ class Memory(NamedTuple):
 
 
 @kernel
-def rank(memory: Memory, here: int, call: int) -> float:
-    links = memory.links
-    return float(memory.values[links.cells[here, call]] + memory.worth[links.children[call]])
+def rank(ts: TrainState, here: int, call: int) -> float:
+    links = ts.links
+    return float(ts.values[links.cells[here, call]] + ts.node_values[links.children[call]])
 
 
 @kernel
-def best_call(memory: Memory, here: int, subtask: int) -> int:
+def best_call(ts: TrainState, here: int, subtask: int) -> int:
     """Its first call, where it has none to make."""
-    links = memory.links
-    if memory.fixed[here, subtask] >= 0:
-        return int(memory.fixed[here, subtask])
+    links = ts.links
+    if ts.fixed[here, subtask] >= 0:
+        return int(ts.fixed[here, subtask])
     best, top = links.first_calls[subtask], -math.inf
     for call in range(links.first_calls[subtask], links.first_calls[subtask + 1]):
-        if links.allowed[here, call] and rank(memory, here, call) > top:
-            best, top = call, rank(memory, here, call)
+        if links.allowed[here, call] and rank(ts, here, call) > top:
+            best, top = call, rank(ts, here, call)
     return int(best)
 
 
 @kernel
-def is_greedy(memory: Memory, here: int, call: int, best: int) -> bool:
-    if memory.fixed[here, memory.links.parents[call]] >= 0:
+def is_greedy(ts: TrainState, here: int, call: int, best: int) -> bool:
+    if ts.fixed[here, ts.links.parents[call]] >= 0:
         return call == best
-    return bool(rank(memory, here, call) >= rank(memory, here, best))
+    return bool(rank(ts, here, call) >= rank(ts, here, best))
 
 
 @kernel
-def _choose(memory: Memory, here: int, subtask: int) -> int:
+def _choose(ts: TrainState, here: int, subtask: int) -> int:
     """Epsilon-greedy, with an even draw among those that tie."""
-    links, best = memory.links, best_call(memory, here, subtask)
-    exploring, chosen, count = uniform(memory.rng) < memory.now.epsilon, best, 0
+    links, best = ts.links, best_call(ts, here, subtask)
+    exploring, chosen, count = uniform(ts.rng) < ts.now.epsilon, best, 0
     for call in range(links.first_calls[subtask], links.first_calls[subtask + 1]):
-        if links.allowed[here, call] and (exploring or is_greedy(memory, here, call, best)):
+        if links.allowed[here, call] and (exploring or is_greedy(ts, here, call, best)):
             count += 1
-            if count == 1 or integer(memory.rng, count) == 0:
+            if count == 1 or integer(ts.rng, count) == 0:
                 chosen = call
     return chosen
 
 
 @kernel
-def descend(memory: Memory, frame: Frame) -> None:
+def descend(ts: TrainState, frame: Frame) -> None:
     """Make calls from the deepest subtask that is under way, down to an action."""
-    links, now = memory.links, memory.now
-    node = links.children[memory.stack[now.depth - 1]] if now.depth else links.actions
+    links, now = ts.links, ts.now
+    node = links.children[ts.stack[now.depth - 1]] if now.depth else links.actions
     while node >= links.actions:
-        call = _choose(memory, now.here, node - links.actions)
-        memory.stack[now.depth], memory.began[now.depth] = call, now.length
+        call = _choose(ts, now.here, node - links.actions)
+        ts.stack[now.depth], ts.began[now.depth] = call, now.length
         node, now.depth = links.children[call], now.depth + 1
     frame.actions[0, 0] = node
 
 
 @kernel
-def note(memory: Memory, frame: Frame) -> None:
+def note(ts: TrainState, frame: Frame) -> None:
     """Add the step that was just taken to the episode."""
-    place = memory.now.length % len(memory.trail)
-    memory.trail[place], memory.earned[place] = memory.now.here, frame.rewards[0]
+    place = ts.now.length % len(ts.trail)
+    ts.trail[place], ts.earned[place] = ts.now.here, frame.rewards[0]
 
 
 @kernel
-def calls_left(memory: Memory, there: int) -> int:
+def calls_left(ts: TrainState, there: int) -> int:
     """How many calls stay under way on arriving. One that ends takes those below it along."""
-    links, level = memory.links, 0
-    while not links.ends[there, links.children[memory.stack[level]]]:
+    links, level = ts.links, 0
+    while not links.ends[there, links.children[ts.stack[level]]]:
         level += 1
     return level
 
 
 @kernel
-def move_on(memory: Memory, frame: Frame, fresh: bool) -> None:
+def move_on(ts: TrainState, frame: Frame, fresh: bool) -> None:
     """Go to the frame's observation, which is an episode's first if `fresh`."""
-    now = memory.now
-    now.here = row_of(memory.sizes, frame.observations[0])
+    now = ts.now
+    now.here = row_of(ts.sizes, frame.observations[0])
     if fresh:
         now.depth = now.length = 0
     else:
-        now.depth = calls_left(memory, now.here)
+        now.depth = calls_left(ts, now.here)
 
 
 @kernel
-def nudge(memory: Memory, cell: int, target: float) -> None:
-    memory.values[cell] += memory.now.rate * (target - memory.values[cell])
-    memory.tried[cell] = True
+def td_update(ts: TrainState, cell: int, target: float) -> None:
+    ts.values[cell] += ts.now.rate * (target - ts.values[cell])
+    ts.tried[cell] = True

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rlapps.agents.hierarchy.calls import Memory
+from rlapps.agents.hierarchy.calls import TrainState
 from rlapps.agents.hierarchy.machine import MACHINE
 from rlapps.agents.hierarchy.settings import SubtaskSettings
-from rlapps.agents.hierarchy.stepping import Stepping, pace_of
+from rlapps.agents.hierarchy.stepping import Stepping, schedules_of
 from rlapps.agents.learner import Job, require_memory
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
@@ -49,8 +49,8 @@ def _machine_of(policy: Policy) -> dict[str, Any]:
 
 
 class SubtaskLearner(Stepping):
-    memory: Memory
-    LEARNED: ClassVar[tuple[str, ...]]  # The fields of its memory that a policy keeps.
+    train_state: TrainState
+    LEARNED: ClassVar[tuple[str, ...]]  # The fields of its train state that a policy keeps.
 
     def __init__(
         self,
@@ -67,14 +67,14 @@ class SubtaskLearner(Stepping):
         self.frozen: dict[int, Floats] = {}  # By subtask, the scores that it came with.
         super().__init__(job, settings, begin, act)
 
-    def new_memory(self, now: Any) -> Memory:
+    def new_train_state(self, now: Any) -> TrainState:
         job, links, start = self.job, self.hierarchy.links, self.settings.initial_value
         cells, length = links.cells.max() + 1, min(job.problem.max_steps, job.steps)
         require_memory(16 * length, "An episode's steps", "Lower the time limit.")
         split = "completions" in self.LEARNED
-        return Memory(
+        return TrainState(
             links=links,
-            pace=pace_of(job, self.settings),
+            schedules=schedules_of(job, self.settings),
             thorough=self.thorough,
             now=now,
             rng=job.rng(),
@@ -83,7 +83,7 @@ class SubtaskLearner(Stepping):
             tried=np.zeros(cells, bool),
             completions=np.full(cells, start * split),
             rewards=np.zeros(links.reward_cells.max() + 1),
-            worth=np.zeros(links.ends.shape[1]),
+            node_values=np.zeros(links.ends.shape[1]),
             fixed=np.full(links.pseudo_rewards.shape, -1),
             stack=np.zeros(len(self.names), np.int64),
             began=np.zeros(len(self.names), np.int64),
@@ -96,17 +96,17 @@ class SubtaskLearner(Stepping):
 
     def _greedy(self) -> tuple[Integers, Floats]:
         """Each subtask's call at each observation, and its scores for the actions."""
-        memory, links = self.memory, self.hierarchy.links
+        ts, links = self.train_state, self.hierarchy.links
         rows, actions = np.arange(len(links.cells)), links.actions
-        worth, chosen = np.zeros(links.ends.shape), memory.fixed.copy()
-        worth[:, :actions] = memory.rewards[links.reward_cells]
+        node_values, chosen = np.zeros(links.ends.shape), ts.fixed.copy()
+        node_values[:, :actions] = ts.rewards[links.reward_cells]
         scores = np.zeros((len(self.names), len(rows), actions))
         for subtask in reversed(range(len(self.names))):
             calls = self._calls(subtask)
             cells, children, allowed = (
                 t[..., calls] for t in (links.cells, links.children, links.allowed)
             )
-            ranks, known = memory.values[cells] + worth[:, children], memory.tried[cells] & allowed
+            ranks, known = ts.values[cells] + node_values[:, children], ts.tried[cells] & allowed
             # A start value is no evidence: rank a call that was never tried below the rest.
             known |= ~known.any(axis=1, keepdims=True)
             ranks = np.where(known, ranks, _below(ranks, known))
@@ -118,8 +118,8 @@ class SubtaskLearner(Stepping):
             else:
                 chosen[:, subtask] = calls[ranks.argmax(axis=1)]
             best = chosen[:, subtask]
-            rest = memory.completions[links.cells[rows, best]]
-            worth[:, actions + subtask] = worth[rows, links.children[best]] + rest
+            rest = ts.completions[links.cells[rows, best]]
+            node_values[:, actions + subtask] = node_values[rows, links.children[best]] + rest
         return chosen, scores
 
     def policy(self) -> Policy:
@@ -127,12 +127,12 @@ class SubtaskLearner(Stepping):
         machine = stage(
             MACHINE,
             names=["/".join(self.names[subtask] for subtask in path) for path in paths],
-            sizes=self.memory.sizes,
+            sizes=self.train_state.sizes,
             successors=successors_of(self.hierarchy, chosen).astype(np.int16),
             tables=np.array([path[-1] for path in paths]),
             scores=scores.astype(np.float32),
             subtasks=self.names,
-            **{name: getattr(self.memory, name) for name in self.LEARNED},
+            **{name: getattr(self.train_state, name) for name in self.LEARNED},
         )
         return assemble(self.job.problem, [machine], DiscreteHead(scores="values"))
 
@@ -146,12 +146,12 @@ class SubtaskLearner(Stepping):
                 "subtasks. Add --freeze to keep only its lowest subtasks, or leave --from out."
             )
         for name in self.LEARNED:
-            getattr(self.memory, name)[:] = theirs[name]
+            getattr(self.train_state, name)[:] = theirs[name]
         self.begin()
 
     def build_on(self, policy: Policy) -> None:
         """Keep the policies of the lowest subtasks that have the same names."""
-        memory, links, theirs = self.memory, self.hierarchy.links, _machine_of(policy)
+        ts, links, theirs = self.train_state, self.hierarchy.links, _machine_of(policy)
         same_actions = same_meaning(policy.actions, self.job.problem.actions)
         skills = theirs.get("subtasks", [])[1:] if same_actions else []
         for place, subtask in list(enumerate(self.hierarchy.subtasks))[1:]:
@@ -159,9 +159,9 @@ class SubtaskLearner(Stepping):
                 scores = self.frozen[place] = theirs["scores"][1 + skills.index(subtask.name)]
                 calls = self._calls(place)
                 ranks, allowed = scores[:, links.children[calls]], links.allowed[:, calls]
-                memory.fixed[:, place] = calls[np.where(allowed, ranks, -np.inf).argmax(axis=1)]
+                ts.fixed[:, place] = calls[np.where(allowed, ranks, -np.inf).argmax(axis=1)]
                 cells = links.cells[:, calls][allowed]
-                memory.values[cells], memory.tried[cells] = ranks[allowed], True
+                ts.values[cells], ts.tried[cells] = ranks[allowed], True
         if not self.frozen:
             raise UserError(
                 f"Cannot freeze the subtasks of {policy.name}: it has none of this task's lowest "

@@ -10,11 +10,12 @@ from functools import reduce
 import numpy as np
 
 from rlapps.agents.hierarchy import calls
-from rlapps.agents.hierarchy.calls import Memory, best_call, is_greedy, nudge, rank
+from rlapps.agents.hierarchy.calls import TrainState, best_call, is_greedy, rank, td_update
 from rlapps.agents.hierarchy.learner import SubtaskLearner
 from rlapps.agents.hierarchy.settings import OptionsSettings
-from rlapps.agents.hierarchy.stepping import row_of, tick
+from rlapps.agents.hierarchy.stepping import tick
 from rlapps.agents.learner import Job
+from rlapps.agents.tabular.train_state import row_of
 from rlapps.compiled.jit import kernel
 from rlapps.envs.env import arrival
 from rlapps.envs.frame import Frame
@@ -22,81 +23,81 @@ from rlapps.tasks.subtasks import SUBTASKS, Call, Outline, Subtask
 
 
 @kernel
-def _best_value(memory: Memory, there: int, subtask: int) -> float:
-    return rank(memory, there, best_call(memory, there, subtask))
+def _best_value(ts: TrainState, there: int, subtask: int) -> float:
+    return rank(ts, there, best_call(ts, there, subtask))
 
 
 @kernel
-def teach_options(
-    memory: Memory, here: int, action: int, reward: float, there: int, terminated: bool
+def learn_options(
+    ts: TrainState, here: int, action: int, reward: float, there: int, terminated: bool
 ) -> None:
     """Q-learning inside each option, whose pseudo-reward stands for all that follows its end."""
-    links = memory.links
+    links = ts.links
     for call in range(links.first_calls[1], len(links.children)):
         option = links.parents[call]
         usable = links.runs[here, links.actions + option] and links.allowed[here, call]
         if usable and links.children[call] == action:
-            ahead = links.pseudo_rewards[there, option]
+            next_value = links.pseudo_rewards[there, option]
             if not (terminated or links.ends[there, links.actions + option]):
-                ahead = _best_value(memory, there, option)
-            nudge(memory, links.cells[here, call], reward + memory.pace.gamma * ahead)
+                next_value = _best_value(ts, there, option)
+            td_update(ts, links.cells[here, call], reward + ts.schedules.gamma * next_value)
 
 
 @kernel
-def _would_take(memory: Memory, here: int, node: int, action: int) -> bool:
-    links, option = memory.links, node - memory.links.actions
+def _would_take(ts: TrainState, here: int, node: int, action: int) -> bool:
+    links, option = ts.links, node - ts.links.actions
     if option < 0 or not links.runs[here, node]:
         return node == action
     for call in range(links.first_calls[option], links.first_calls[option + 1]):
         if links.children[call] == action and links.allowed[here, call]:
-            return is_greedy(memory, here, call, best_call(memory, here, option))
+            return is_greedy(ts, here, call, best_call(ts, here, option))
     return False
 
 
 @kernel
 def intra_option(
-    memory: Memory, here: int, action: int, reward: float, there: int, terminated: bool
+    ts: TrainState, here: int, action: int, reward: float, there: int, terminated: bool
 ) -> None:
     """Section 6: a step teaches the value of every option that would have taken it."""
-    links, afresh = memory.links, _best_value(memory, there, 0)
+    links, afresh = ts.links, _best_value(ts, there, 0)
     for call in range(links.first_calls[1]):
         node = links.children[call]
-        if _would_take(memory, here, node, action):
-            ahead = afresh if links.ends[there, node] else rank(memory, there, call)
-            target = reward + (0.0 if terminated else memory.pace.gamma * ahead)
-            nudge(memory, links.cells[here, call], target)
+        if _would_take(ts, here, node, action):
+            next_value = afresh if links.ends[there, node] else rank(ts, there, call)
+            target = reward + (0.0 if terminated else ts.schedules.gamma * next_value)
+            td_update(ts, links.cells[here, call], target)
 
 
 @kernel
-def smdp(memory: Memory, there: int, terminated: bool) -> None:
+def smdp(ts: TrainState, there: int, terminated: bool) -> None:
     """Section 3: an option that has ended teaches its own value, where it began."""
-    links, call = memory.links, memory.stack[0]
+    links, call = ts.links, ts.stack[0]
     if terminated or links.ends[there, links.children[call]]:
-        target = 0.0 if terminated else _best_value(memory, there, 0)
-        for step in range(memory.now.length - 1, memory.began[0] - 1, -1):
-            target = memory.earned[step % len(memory.earned)] + memory.pace.gamma * target
-        nudge(memory, links.cells[memory.trail[memory.began[0] % len(memory.trail)], call], target)
+        target = 0.0 if terminated else _best_value(ts, there, 0)
+        for step in range(ts.now.length - 1, ts.began[0] - 1, -1):
+            target = ts.earned[step % len(ts.earned)] + ts.schedules.gamma * target
+        td_update(ts, links.cells[ts.trail[ts.began[0] % len(ts.trail)], call], target)
 
 
 @kernel
-def begin(memory: Memory, frame: Frame) -> None:
-    calls.move_on(memory, frame, True)
-    calls.descend(memory, frame)
+def begin(ts: TrainState, frame: Frame) -> None:
+    calls.move_on(ts, frame, True)
+    calls.descend(ts, frame)
 
 
 @kernel
-def act(memory: Memory, frame: Frame) -> None:
-    here, action, reward = memory.now.here, int(frame.actions[0, 0]), frame.rewards[0]
-    there, terminated = row_of(memory.sizes, arrival(frame, 0)[0]), frame.terminated[0]
-    calls.note(memory, frame)
-    tick(memory.pace, memory.now)
-    if memory.thorough:
-        intra_option(memory, here, action, reward, there, terminated)
+def act(ts: TrainState, frame: Frame) -> None:
+    here, action, reward = ts.now.here, int(frame.actions[0, 0]), frame.rewards[0]
+    there, terminated = row_of(ts.sizes, arrival(frame, 0)[0]), frame.terminated[0]
+    calls.note(ts, frame)
+    tick(ts.schedules, ts.now)
+    if ts.thorough:
+        intra_option(ts, here, action, reward, there, terminated)
     else:
-        smdp(memory, there, terminated)
-    teach_options(memory, here, action, reward, there, terminated)
-    calls.move_on(memory, frame, terminated or frame.truncated[0])
-    calls.descend(memory, frame)
+        smdp(ts, there, terminated)
+    learn_options(ts, here, action, reward, there, terminated)
+    calls.move_on(ts, frame, terminated or frame.truncated[0])
+    calls.descend(ts, frame)
 
 
 def flattened(outline: Outline, actions: int, primitives: bool) -> Outline:

@@ -28,16 +28,16 @@ class RestartingHq(Hq):
         self.origin = policy
 
     def _restart(self) -> None:
-        memory = self.memory
-        self.earlier += memory.now.step
-        memory.now.step = memory.values[:] = memory.subgoal_values[:] = 0
+        ts = self.train_state
+        self.earlier += ts.now.step
+        ts.now.step = ts.values[:] = ts.subgoal_values[:] = 0
         if self.origin:
             self.start_from(self.origin)
         else:
             self.begin()
 
     def advance(self, steps: int) -> Progress:
-        now, length = self.memory.now, self.job.steps
+        now, length = self.train_state.now, self.job.steps
         while steps:
             if now.step == length:  # Only now, in case a validation fell on the last step.
                 self._restart()

@@ -4,17 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from rlapps.agents.settings import Gamma
 from rlapps.plugin.settings import Settings
 
 Rate = Annotated[float, Field(gt=0, le=1, description="Step size")]
-Epsilon = Annotated[float, Field(ge=0, le=1, description="Chance of an exploring choice")]
+Epsilon = Annotated[float, Field(ge=0, le=1, description="Probability of an exploring choice")]
 FinalEpsilon = Annotated[float | None, Field(ge=0, le=1, description="Anneal epsilon to this")]
 
 
-class Paced(Settings):
-    gamma: float | None = Field(
-        None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
-    )
+class HierarchySettings(Settings):
+    gamma: Gamma = None
     learning_rate: Rate = 0.25
     learning_rate_final: float | None = Field(
         None, ge=0, le=1, description="Anneal it linearly to this, over the budget"
@@ -26,7 +25,7 @@ class Paced(Settings):
     )
 
 
-class SubtaskSettings(Paced):
+class SubtaskSettings(HierarchySettings):
     initial_value: float = Field(0.0, description="Start values. High ones make it explore")
 
 
@@ -49,7 +48,7 @@ class MaxqSettings(SubtaskSettings):
     )
 
 
-class HqSettings(Paced):
+class HqSettings(HierarchySettings):
     inherited = ("subagents",)
 
     subagents: int = Field(8, ge=1, le=64, description="Memoryless policies in the chain")
@@ -58,13 +57,14 @@ class HqSettings(Paced):
     epsilon: Epsilon = 0.8
     epsilon_final: FinalEpsilon = 0.3
     temperature: float = Field(
-        0.3,
-        gt=0,
-        description="Of the softmax that exploring actions are come from, in typical rewards",
+        0.3, gt=0, description="Of the softmax that exploring actions come from, in typical rewards"
     )
     subgoal_learning_rate: float = Field(0.04, gt=0, le=1, description="Step size of the subgoals")
     subgoal_epsilon: float = Field(
-        0.05, ge=0, le=1, description="Chance that a subagent takes a random subgoal for an episode"
+        0.05,
+        ge=0,
+        le=1,
+        description="Probability that a subagent takes a random subgoal for an episode",
     )
     restart_steps: int | None = Field(
         None, ge=1, description="Start afresh after so many steps; the run keeps its best policy"

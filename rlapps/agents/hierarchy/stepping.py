@@ -6,20 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.agents.hierarchy.settings import Paced
+from rlapps.agents.hierarchy.settings import HierarchySettings
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.reward_unit import with_unit
+from rlapps.agents.schedules import linear_schedule
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.state import State, copy_into
-from rlapps.spaces import Floats, Integers
+
+kernel(linear_schedule)
 
 # `length` counts the episode's steps, and `depth` the calls or subagents that are under way.
 NOW = np.dtype(
     [("rate", "f8"), ("epsilon", "f8"), *((n, "i8") for n in ("step", "length", "here", "depth"))]
 )
+_STORED_AS = {"node_values": "worth"}  # In checkpoints.
 
 
-class Pace(NamedTuple):
+class Schedules(NamedTuple):
     gamma: float
     steps: int
     rate: float
@@ -29,10 +32,10 @@ class Pace(NamedTuple):
     final_epsilon: float
 
 
-def pace_of(job: Job, settings: Paced) -> Pace:
+def schedules_of(job: Job, settings: HierarchySettings) -> Schedules:
     rate, final_rate = settings.learning_rate, settings.learning_rate_final
     epsilon, final_epsilon = settings.epsilon, settings.epsilon_final
-    return Pace(
+    return Schedules(
         job.gamma(settings.gamma),
         job.steps,
         rate,
@@ -44,51 +47,45 @@ def pace_of(job: Job, settings: Paced) -> Pace:
 
 
 @kernel
-def tick(pace: Pace, now: Any) -> None:
+def tick(schedules: Schedules, now: Any) -> None:
     now.step, now.length = now.step + 1, now.length + 1
-    now.rate = pace.rate + (pace.final_rate - pace.rate) * min(now.step / pace.steps, 1.0)
-    explored = min(now.step / pace.exploring_steps, 1.0)
-    now.epsilon = pace.epsilon + (pace.final_epsilon - pace.epsilon) * explored
-
-
-@kernel
-def row_of(sizes: Integers, observation: Floats) -> int:
-    row = 0
-    for axis in range(len(sizes)):
-        row = row * sizes[axis] + int(observation[axis])
-    return row
+    now.rate = linear_schedule(schedules.rate, schedules.final_rate, now.step / schedules.steps)
+    explored = now.step / schedules.exploring_steps
+    now.epsilon = linear_schedule(schedules.epsilon, schedules.final_epsilon, explored)
 
 
 class Stepping(ABC):
-    """`memory` is a named tuple with a field `now`. Both kernels take it, and the frame."""
+    """`train_state` is a named tuple with a field `now`. Both kernels take it, and the frame."""
 
     def __init__(
         self,
         job: Job,
-        settings: Paced,
+        settings: HierarchySettings,
         begin: Callable[..., None],
         act: Callable[..., None],
     ) -> None:
         self.job, self._begin, self._act = job, begin, act
         self._now = np.zeros(1, NOW)
         self._now["rate"], self._now["epsilon"] = settings.learning_rate, settings.epsilon
-        self.memory = self.new_memory(self._now.view(np.recarray)[0])
+        self.train_state = self.new_train_state(self._now.view(np.recarray)[0])
         self.env = job.env(1)
         self.begin()
 
     @abstractmethod
-    def new_memory(self, now: Any) -> Any: ...
+    def new_train_state(self, now: Any) -> Any: ...
 
     def begin(self) -> None:
-        compiled(self._begin)(self.memory, self.env.frame)
+        compiled(self._begin)(self.train_state, self.env.frame)
 
     def advance(self, steps: int) -> Progress:
-        self.env.run(self._act, self.memory, steps)
-        return Progress(int(self.memory.now.step), {})
+        self.env.run(self._act, self.train_state, steps)
+        return Progress(int(self.train_state.now.step), {})
 
     def state(self) -> State:
-        arrays = {k: v for k, v in self.memory._asdict().items() if isinstance(v, np.ndarray)}
-        return arrays | {"now": self._now.view(np.uint8)}
+        arrays = {k: v for k, v in self.train_state._asdict().items() if isinstance(v, np.ndarray)}
+        return {_STORED_AS.get(k, k): v for k, v in arrays.items()} | {
+            "now": self._now.view(np.uint8)
+        }
 
     def restore(self, state: State, restarted: bool) -> None:
         copy_into(self.state(), with_unit(state))

@@ -13,12 +13,12 @@ import numpy as np
 from rlapps.agents.learner import Job
 from rlapps.agents.objectives.settings import ConditionedSettings
 from rlapps.agents.objectives.weighted_env import WeightedEnv, weighted
-from rlapps.agents.ppo import OnPolicy
+from rlapps.agents.ppo import Ppo
 from rlapps.agents.settings import PpoSettings
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy
-from rlapps.policy.spec import Stage, stage
+from rlapps.policy.spec import stage
 from rlapps.policy.trade_offs import TradeOff
 from rlapps.spaces import Floats
 
@@ -32,14 +32,14 @@ def even_shares(objectives: int, most: int) -> Floats:
     return np.array([np.bincount(pick, minlength=objectives) for pick in picks]) / steps
 
 
-class ConditionedPpo(OnPolicy):
+class ConditionedPpo(Ppo):
+    env: WeightedEnv
+
     def __init__(self, job: Job, settings: ConditionedSettings) -> None:
         own = settings.model_dump(exclude={"points", "concentration"})
         inner = replace(job, problem=weighted(job.problem, settings.concentration))
         super().__init__(inner, PpoSettings.model_validate(own))
-        env = self.collector.env
-        assert isinstance(env, WeightedEnv)
-        self.problem, self.env, count = job.problem, env, len(job.problem.objectives)
+        self.problem, count = job.problem, len(job.problem.objectives)
         self.shares = even_shares(count, settings.points or (11 if count == 2 else 21))
 
     def _take_scales(self, policy: Policy) -> None:
@@ -57,15 +57,12 @@ class ConditionedPpo(OnPolicy):
         super().build_on(policy)
 
     def policy(self) -> Policy:
-        problem, inner, scales = self.problem, super().policy(), self.env.scales
-        stages = [
-            Stage(call, inner.arrays_at(i)) for i, call in enumerate(inner.manifest.operations)
-        ]
+        problem, (network, head), scales = self.problem, self.network_and_head(), self.env.scales
         weights = np.vstack([self.shares / scales, problem.own_weights])
         aims = weights / weights.sum(axis=1, keepdims=True)
         return assemble(
             problem,
-            [stage("with-weights", scales=scales), *stages],
-            inner.manifest.head,
+            [stage("with-weights", scales=scales), *self.inputs.stages(), *network],
+            head,
             trade_off=TradeOff.untried(problem.objectives, problem.own_weights, "weights", aims),
         )

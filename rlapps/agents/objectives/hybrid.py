@@ -11,10 +11,11 @@ import numpy as np
 
 from rlapps.agents.dqn import Dqn
 from rlapps.agents.learner import Job, Learner, Progress, require_memory
+from rlapps.agents.losses import Batch, huber_gradients, masked
 from rlapps.agents.objectives.operations import PartTables
 from rlapps.agents.objectives.settings import HybridSettings
-from rlapps.agents.off_policy import Batch
 from rlapps.agents.reward_unit import SIZE
+from rlapps.agents.schedules import linear_schedule
 from rlapps.agents.settings import DqnSettings
 from rlapps.agents.transfer import Experience
 from rlapps.envs.spec import MAX_TABLE_CELLS
@@ -25,7 +26,7 @@ from rlapps.policy.linear import strides_of
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import stage
-from rlapps.spaces import Booleans, Float32Array, Floats
+from rlapps.spaces import Booleans, Floats
 from rlapps.tasks.problem import Problem
 
 _MOST_ROWS_BY_DEFAULT = 100_000  # A table shares nothing between rows, so each needs many visits.
@@ -47,16 +48,16 @@ class Parts:
         return result
 
 
-def next_values(target: str, values: Any, masks: Booleans, judge: Any) -> Any:
+def next_values(target: str, values: Any, masks: Booleans, ranking: Any) -> Any:
     """From values by row, action and head to each head's value of the next state.
 
-    `judge` has the same form, and picks the action for the targets that need one.
+    `ranking` has the same form, and picks the action for the targets that need one.
     """
     if target == "mean":
         return np.einsum("rah,ra->rh", values, masks / masks.sum(axis=1, keepdims=True))
     if target == "shared":
-        judge = judge.sum(axis=2, keepdims=True)
-    best = np.where(masks[..., None], judge, -np.inf).argmax(axis=1, keepdims=True)
+        ranking = ranking.sum(axis=2, keepdims=True)
+    best = masked(ranking, masks[..., None]).argmax(axis=1, keepdims=True)
     return np.take_along_axis(values, best, axis=1)[:, 0]
 
 
@@ -74,26 +75,26 @@ class TableHeads:
 
     def _step(self) -> None:
         settings, frame, values = self.settings, self.env.frame, self.tables.values
-        annealed = min(self.steps[0] / self.job.steps / settings.exploration_fraction, 1)
-        epsilon = 1 + (settings.exploration_final_eps - 1) * annealed
+        progress = self.steps[0] / self.job.steps / settings.exploration_fraction
+        epsilon = linear_schedule(1.0, settings.exploration_final_eps, progress)
         places = self.tables.places(frame.observations)
         scores = np.where(
             self.rng.random((len(places), 1)) < epsilon,
             self.rng.random(frame.masks.shape),
             values.take(places.T, axis=0).sum(axis=0),
         )
-        actions = np.where(frame.masks, scores, -np.inf).argmax(axis=1, keepdims=True)
+        actions = masked(scores, frame.masks).argmax(axis=1, keepdims=True)
         self.env.step(actions.astype(np.float64))
         cut = frame.truncated[:, None]  # A time limit is not a death: keep bootstrapping.
         arrivals = self.tables.places(np.where(cut, frame.final_observations, frame.observations))
-        ahead = values.take(arrivals, axis=0).transpose(0, 2, 1)
+        next_q = values.take(arrivals, axis=0).transpose(0, 2, 1)
         later = next_values(
-            settings.target, ahead, np.where(cut, frame.final_masks, frame.masks), ahead
+            settings.target, next_q, np.where(cut, frame.final_masks, frame.masks), next_q
         )
         targets = (
             self.parts.rewards(frame.measures) + self.gamma * later * ~frame.terminated[:, None]
         )
-        # Copies that meet in one cell share a single update, towards their mean.
+        # Environments that meet in one cell share a single update, towards their mean.
         cells, which, counts = np.unique(
             places * values.shape[1] + actions, return_inverse=True, return_counts=True
         )
@@ -139,39 +140,29 @@ class NetworkHeads(Dqn):
         shared = settings.model_dump(include=set(DqnSettings.model_fields))
         shared |= {"n_steps": 1, "hindsight": False, "distributional": True}
         super().__init__(job, DqnSettings.model_construct(**shared, n_quantiles=len(parts.rows)))
-        self.parts, self.next_action, shape = (
-            parts,
-            settings.target,
-            (len(self.ring.live), len(parts.rows)),
-        )
+        self.parts, self.next_action = parts, settings.target
+        shape = len(self.buffer.live), len(parts.rows)
         require_memory(4 * math.prod(shape), "The replayed reward parts", "Lower buffer_size.")
-        self.part_rewards = np.zeros(shape, np.float32)  # By slot of the replay ring.
+        self.part_rewards = np.zeros(shape, np.float32)  # By slot of the replay buffer.
 
     def absorb(self, experience: Experience) -> None:
         raise UserError("hybrid-reward cannot start from a log, which holds no reward parts.")
 
-    def explore(self, inputs: Any, masks: Booleans, at_random: bool) -> tuple[Float32Array, Floats]:
-        ring = self.ring
-        self._slots = np.arange(len(masks)) * ring.length + (ring.written - 1) % ring.length
-        return super().explore(inputs, masks, at_random)
-
     def after_step(self) -> None:
-        self.part_rewards[self._slots] = self.parts.rewards(self.env.frame.measures)
+        self.part_rewards[self.last_slots] = self.parts.rewards(self.env.frame.measures)
         super().after_step()
 
-    def deltas(self, lesson: Batch) -> tuple[Float32Array, Floats]:
-        """The gradient of the sum of the heads' Huber losses, and the error of their sum."""
-        ahead = judge = self.returns(self.target.forward(lesson.next_inputs))
+    def td_targets(self, batch: Batch) -> Any:
+        next_q = ranking = self.q_values(self.target, batch.next_inputs)
         if self.next_action != "mean":
-            judge = self.returns(self.online.forward(lesson.next_inputs))
-        later = next_values(self.next_action, ahead, lesson.next_masks, judge)
-        rewards = self.part_rewards[self.batch.slots] / self.unit[SIZE]
-        targets = rewards + lesson.discounts[:, None] * later
-        values = self.returns(self.online.forward(lesson.inputs, learning=True))
-        taken = np.arange(len(values)), lesson.actions[:, 0].astype(np.int64)
-        errors, deltas = targets - values[taken], np.zeros(values.shape, np.float32)
-        deltas[taken] = -errors.clip(-1, 1) * lesson.weights[:, None]
-        return deltas.reshape(len(values), -1), errors.sum(axis=1)
+            ranking = self.q_values(self.online, batch.next_inputs)
+        later = next_values(self.next_action, next_q, batch.next_masks, ranking)
+        rewards = self.part_rewards[self.samples.slots] / self.unit[SIZE]
+        return rewards + batch.discounts[:, None] * later
+
+    def loss_gradients(self, estimates: Any, targets: Any) -> tuple[Any, Any]:
+        """Of the sum of the heads' Huber losses; and the TD error of their sum."""
+        return huber_gradients(estimates, targets), (targets - estimates).sum(axis=1)
 
     def arrays(self) -> State:
         return super().arrays() | {"part_rewards": self.part_rewards}

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _MOST_PLANS = 1_000_000  # In a policy, before neighbouring steps have to share theirs.
 
 
-class Memory(NamedTuple):
+class EmpiricalModel(NamedTuple):
     """By state, and then by action."""
 
     keys: Floats
@@ -54,12 +54,12 @@ class ParetoQ:
         self.columns = [problem.measures.index(name) for name in problem.objectives]
         self.rng, self.env = np.random.default_rng(job.rng()), job.env(settings.n_envs)
         self.places: dict[bytes, int] = {}
-        self.memory, self._warned = self._blank(64), set[str]()
+        self.model, self._warned = self._blank(64), set[str]()
 
-    def _blank(self, states: int) -> Memory:
+    def _blank(self, states: int) -> EmpiricalModel:
         frame = self.env.frame
         shape = states, frame.masks.shape[1]
-        return Memory(
+        return EmpiricalModel(
             np.zeros((states, frame.observations.shape[1])),
             np.zeros(states, np.int64),
             np.zeros(shape, bool),
@@ -78,16 +78,16 @@ class ParetoQ:
                     f"pareto-q has met over {count:,} different observations. "
                     "Use --agent conditioned-ppo, or raise max_states."
                 )
-            if count == len(self.memory.keys):
-                self.memory = Memory._make(
-                    map(np.concatenate, zip(self.memory, self._blank(count + 1), strict=True))
+            if count == len(self.model.keys):
+                self.model = EmpiricalModel._make(
+                    map(np.concatenate, zip(self.model, self._blank(count + 1), strict=True))
                 )
-            self.places[key], self.memory.keys[count] = count, observation + 0.0
-            self.memory.legal[count] = mask
+            self.places[key], self.model.keys[count] = count, observation + 0.0
+            self.model.legal[count] = mask
         return self.places[key]
 
     def _nearest(self, state: int) -> float:
-        return float(self.memory.distances[state][self.memory.legal[state]].min())
+        return float(self.model.distances[state][self.model.legal[state]].min())
 
     def _learn(self, env_id: int, state: int, action: int) -> bool:
         """It says whether the step was a surprise."""
@@ -99,23 +99,23 @@ class ParetoQ:
             onward = after = self._place(
                 frame.final_observations[env_id], frame.final_masks[env_id]
             )
-        memory, pair = self.memory, (state, action)
-        memory.visits[pair] += 1
-        error = frame.measures[env_id, self.columns] - memory.rewards[pair]
-        memory.rewards[pair] += error / memory.visits[pair]
-        memory.distances[pair] = 1 + self._nearest(onward)
-        expected = int(memory.successors[pair])
-        if not memory.votes[pair]:
-            memory.successors[pair] = after
-        memory.votes[pair] += 1 if memory.successors[pair] == after else -1
+        model, pair = self.model, (state, action)
+        model.visits[pair] += 1
+        error = frame.measures[env_id, self.columns] - model.rewards[pair]
+        model.rewards[pair] += error / model.visits[pair]
+        model.distances[pair] = 1 + self._nearest(onward)
+        expected = int(model.successors[pair])
+        if not model.votes[pair]:
+            model.successors[pair] = after
+        model.votes[pair] += 1 if model.successors[pair] == after else -1
         return expected not in (after, UNTRIED)
 
     def _step(self) -> None:
         frame, lengths = self.env.frame, self.env.stats.lengths
         states = np.array([*map(self._place, frame.observations, frame.masks)])
-        np.add.at(self.memory.openings, states[lengths == 0], 1)
+        np.add.at(self.model.openings, states[lengths == 0], 1)
         directed = self.rng.random((len(states), 1)) >= self.settings.epsilon
-        costs = self.memory.distances[states] * directed + self.rng.random(frame.masks.shape)
+        costs = self.model.distances[states] * directed + self.rng.random(frame.masks.shape)
         actions = np.where(frame.masks, costs, np.inf).argmin(axis=1)
         longest = max(self.tally.longest, int(lengths.max()) + 1)
         self.env.step(actions[:, None].astype(np.float64))
@@ -124,12 +124,12 @@ class ParetoQ:
             self.tally.steps + len(states), self.tally.surprises + surprises, longest
         )
 
-    def _warn_once(self, chance: str) -> None:
-        if chance not in self._warned:
-            self._warned.add(chance)
+    def _warn_once(self, cause: str) -> None:
+        if cause not in self._warned:
+            self._warned.add(cause)
             log.warning(
                 "%s pareto-q plans for the commonest, so it may miss policies. conditioned-ppo "
-                "allows for chance.", chance,
+                "allows for chance.", cause,
             )  # fmt: skip
 
     def advance(self, steps: int) -> Progress:
@@ -138,41 +138,41 @@ class ParetoQ:
         steps, surprises, _ = self.tally
         if surprises:
             self._warn_once("The same action has led from one observation to different ones.")
-        if np.count_nonzero(self.memory.openings) > 1:
+        if np.count_nonzero(self.model.openings) > 1:
             self._warn_once("Episodes have begun with different observations.")
         return Progress(steps, {"states": len(self.places), "surprises": surprises / steps})
 
-    def _known(self) -> Memory:
-        return Memory._make(array[: len(self.places)] for array in self.memory)
+    def _known(self) -> EmpiricalModel:
+        return EmpiricalModel._make(array[: len(self.places)] for array in self.model)
 
-    def _layers(self, memory: Memory) -> tuple[list[tuple[Floats, Integers]], Integers]:
+    def _layers(self, model: EmpiricalModel) -> tuple[list[tuple[Floats, Integers]], Integers]:
         """Packed sets, and which of them serves each step of an episode.
 
         One serves for all, unless plans are still gaining from more steps at the time limit.
         """
-        horizon, model = self.tally.longest, (memory.successors, memory.rewards)
-        for sets in islice(sweeps(*model, self.settings.points), horizon):
+        horizon, arrays = self.tally.longest, (model.successors, model.rewards)
+        for sets in islice(sweeps(*arrays, self.settings.points), horizon):
             if not sets.moved.any():
                 return [sets.packed()], np.zeros(1, np.int64)
         every = -(-horizon * int(sets.sizes.sum()) // _MOST_PLANS)
-        kept = islice(sweeps(*model, self.settings.points), (horizon - 1) % every, horizon, every)
+        kept = islice(sweeps(*arrays, self.settings.points), (horizon - 1) % every, horizon, every)
         return [sets.packed() for sets in kept][::-1], np.arange(horizon) // every
 
     def policy(self) -> Policy:
-        problem, memory = self.job.problem, self._known()
-        packed_sets, layers = self._layers(memory)
+        problem, model = self.job.problem, self._known()
+        packed_sets, layers = self._layers(model)
         plans, sizes = (np.concatenate(parts) for parts in zip(*packed_sets, strict=True))
-        starts, opening = np.append(0, sizes.cumsum()), int(memory.openings.argmax())
+        starts, opening = np.append(0, sizes.cumsum()), int(model.openings.argmax())
         aims = plans[starts[opening] : starts[opening + 1], :LENGTH]
         spans = np.ptp(plans[:, :LENGTH], axis=0)
         tracking = stage(
             "track-point",
-            keys=memory.keys,
+            keys=model.keys,
             layers=layers,
             starts=starts,
             totals=plans[:, :LENGTH],
             firsts=plans[:, FIRST].astype(np.int64),
-            rewards=np.concatenate([memory.rewards, 0 * memory.rewards[:1]]),
+            rewards=np.concatenate([model.rewards, 0 * model.rewards[:1]]),
             scales=np.where(spans > 0, spans, 1.0),
         )
         return assemble(
@@ -188,7 +188,7 @@ class ParetoQ:
         }
 
     def restore(self, state: State, restarted: bool) -> None:
-        self.memory = Memory._make(state[name].copy() for name in Memory._fields)
-        self.places = {key.tobytes(): place for place, key in enumerate(self.memory.keys)}
+        self.model = EmpiricalModel._make(state[name].copy() for name in EmpiricalModel._fields)
+        self.places = {key.tobytes(): place for place, key in enumerate(self.model.keys)}
         self.rng.bit_generator.state, tally = unpacked(state["rest"])
         self.tally = Tally(*tally)

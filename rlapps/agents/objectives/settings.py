@@ -6,11 +6,12 @@ from pydantic import Field
 
 from rlapps.agents.settings import (
     Activation,
-    Batch,
+    BatchSize,
     EnvCount,
+    Gamma,
+    LearningRate,
     NetworkSettings,
     PpoSettings,
-    Rate,
     Steps,
 )
 from rlapps.plugin.settings import Settings
@@ -21,7 +22,7 @@ class ParetoSettings(Settings):
         128, ge=2, le=1024, description="The most kept for a state; more are thinned evenly"
     )
     epsilon: float = Field(
-        0.1, ge=0, le=1, description="Chance of a random action, not one toward the untried"
+        0.1, ge=0, le=1, description="Probability of a random action, not one toward the untried"
     )
     n_envs: EnvCount = 4
     max_states: int = Field(100_000, ge=1, description="It stops with an error beyond so many")
@@ -56,11 +57,11 @@ class HybridSettings(NetworkSettings):
         "shared",
         description="A head's next action: the agent's best, a random one, or the head's own best",
     )
-    gamma: float | None = Field(
-        None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
-    )
+    gamma: Gamma = None
     n_envs: EnvCount = 16
-    exploration_final_eps: float = Field(0.05, ge=0, le=1, description="Chance of a random action")
+    exploration_final_eps: float = Field(
+        0.05, ge=0, le=1, description="Probability of a random action"
+    )
     exploration_fraction: float = Field(
         0.2, gt=0, le=1, description="It falls from 1 to that over this share of the budget"
     )
@@ -68,8 +69,8 @@ class HybridSettings(NetworkSettings):
         0.01, gt=0, le=1, description="The least step size of tables, which start by averaging"
     )
     activation: Activation = "relu"
-    learning_rate: Rate = 2e-3
-    batch_size: Batch = 128
+    learning_rate: LearningRate = 2e-3
+    batch_size: BatchSize = 128
     buffer_size: int = Field(200_000, ge=1, description="Steps kept for a network's replay")
     learning_starts: int = Field(1000, ge=0, description="Steps before a network learns")
     target_update_interval: int = Field(1024, ge=1, description="Steps between target updates")

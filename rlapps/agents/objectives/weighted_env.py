@@ -13,7 +13,7 @@ from rlapps.spaces import Booleans, Box, Composite
 from rlapps.tasks.problem import Problem
 
 # Shares of the budget: how far back the scales look, and from when on they stay as they are.
-_MEMORY, _SETTLED = 0.1, 0.5
+_WINDOW, _SETTLED = 0.1, 0.5
 
 
 def weighted(problem: Problem, concentration: float) -> Problem:
@@ -44,7 +44,7 @@ class WeightedEnv(Env):
         self.shares, self.totals = np.zeros((2, n_envs, count))
         self.scales, self.sums = np.ones(count), np.zeros((3, count))  # Of 1, totals and squares.
         self.steps_to_settle = np.full(1, _SETTLED * steps)
-        self.decay = np.exp(-n_envs / max(_MEMORY * steps, n_envs))
+        self.decay = np.exp(-n_envs / max(_WINDOW * steps, n_envs))
         self.rng = np.random.default_rng(0)
 
     def _begin(self, env_ids: Booleans) -> None:

@@ -4,7 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from rlapps.agents.settings import Activation, Batch, NetworkSettings, Rate, Share, Widths
+from rlapps.agents.settings import (
+    Activation,
+    BatchSize,
+    Gamma,
+    LearningRate,
+    NetworkSettings,
+    Tau,
+    Widths,
+)
 from rlapps.plugin.settings import Settings
 
 
@@ -26,14 +34,12 @@ class CloningSettings(NetworkSettings):
     activation: Activation = "relu"
     frame_stack: Literal[1] = Field(1, description="A log's observations are taken one by one")
     network: Literal["auto", "mlp", "cnn"] = Field("auto", description="auto is cnn for images")
-    learning_rate: Rate = 1e-3
-    batch_size: Batch = 256
+    learning_rate: LearningRate = 1e-3
+    batch_size: BatchSize = 256
 
 
 class ValueSettings(CloningSettings):
-    gamma: float | None = Field(
-        None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
-    )
+    gamma: Gamma = None
 
 
 class FittedQSettings(ValueSettings):
@@ -43,14 +49,14 @@ class FittedQSettings(ValueSettings):
 
 
 class CqlSettings(ValueSettings):
-    tau: Share = 0.02
+    tau: Tau = 0.02
     conservative_weight: float = Field(
         1.0, ge=0, description="How hard values of unlogged actions are pushed down"
     )
 
 
 class IqlSettings(ValueSettings):
-    tau: Share = 0.02
+    tau: Tau = 0.02
     expectile: float = Field(
         0.7, gt=0, lt=1, description="0.5 values the logged policy, and 1 its best"
     )

@@ -33,8 +33,9 @@ def _optimal_table(model: Model, gamma: float) -> Floats:
     return model.pairs.table(bellman.optimal_scores(model, gamma))
 
 
-def belief_policy(problem: Problem, vectors: Floats, actions: Integers) -> Policy:
-    model = problem.model
+def belief_policy(problem: Problem, vectors: Floats, actions: Integers | None = None) -> Policy:
+    """With no `actions`, there is one vector for each."""
+    model, actions = problem.model, np.arange(len(vectors)) if actions is None else actions
     assert model is not None
     transitions = _dense_transitions(model)
     stages = [
@@ -47,8 +48,7 @@ def belief_policy(problem: Problem, vectors: Floats, actions: Integers) -> Polic
 def qmdp_policy(problem: Problem) -> Policy:
     """For a POMDP: act on the belief as if the state were seen from the next step on."""
     assert problem.model is not None
-    scores = _optimal_table(problem.model, problem.discount)
-    return belief_policy(problem, scores.T, np.arange(scores.shape[1]))
+    return belief_policy(problem, _optimal_table(problem.model, problem.discount).T)
 
 
 class Qmdp(ValueIteration):
@@ -61,8 +61,7 @@ class Qmdp(ValueIteration):
         return float((self.model.start @ self.scores()).max())
 
     def policy(self) -> Policy:
-        scores = self.scores()
-        return belief_policy(self.job.problem, scores.T, np.arange(scores.shape[1]))
+        return belief_policy(self.job.problem, self.scores().T)
 
 
 class Perseus(Planner):
@@ -88,8 +87,8 @@ class Perseus(Planner):
         """Beliefs met by walkers who mix random actions with QMDP's, which head for the reward."""
         problem, rng = self.job.problem, np.random.default_rng(self.job.rng())
         scores = _optimal_table(self.model, self.gamma)
-        guide = belief_policy(problem, scores.T, np.arange(scores.shape[1]))
-        wandering = np.linspace(0.2, 1, walkers)
+        guide = belief_policy(problem, scores.T)
+        epsilons = np.linspace(0.2, 1, walkers)
         found = {self.model.start.round(6).tobytes(): self.model.start}
         length = int(min(problem.max_steps - 1, 1.5 / (1 - self.gamma))) + 1
         with closing(problem.env(walkers)) as env:
@@ -101,7 +100,7 @@ class Perseus(Planner):
                     assert states is not None
                     found |= {belief.round(6).tobytes(): belief for belief in states[:, :-1]}
                     random = rng.integers(scores.shape[1], size=walkers)
-                    states[:, -1] = np.where(rng.random(walkers) < wandering, random, actions[:, 0])
+                    states[:, -1] = np.where(rng.random(walkers) < epsilons, random, actions[:, 0])
                     if (env.step(states[:, -1:]).truncated | frame.terminated).any():
                         break
                 if len(found) >= 2 * count:
@@ -120,8 +119,8 @@ class Perseus(Planner):
 
     def improve(self) -> bool:
         rng = np.random.default_rng([*self.job.rng(1), *self.rounds])
-        worth = self.beliefs @ self.vectors.T
-        holders, old = worth.argmax(axis=1), worth.max(axis=1)
+        values = self.beliefs @ self.vectors.T
+        holders, old = values.argmax(axis=1), values.max(axis=1)
         enough = self.tolerance * (1 - self.gamma)
         # A few backups can cover every belief and gain nothing, so a quiet round is done in full.
         for thorough in (False, True):

@@ -1,6 +1,9 @@
 """AlphaZero (Silver et al., 2018) with the Gumbel search of Danihelka et al. (2022).
 
 That search improves on the network's policy even with a few simulations, where visit counts do not.
+With z the lambda-return, from -1 to 1, and v the tanh of the network's last output:
+
+    loss = mean(cross_entropy(improved policy, pi(. | s)) + cross_entropy((1 + z) / 2, (1 + v) / 2))
 """
 
 from typing import Any
@@ -8,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.losses import masked, softmax
 from rlapps.agents.self_play import tree
-from rlapps.agents.self_play.experience import Batch, Experience
-from rlapps.agents.self_play.guided import guide
+from rlapps.agents.self_play.guided import network_evaluator
+from rlapps.agents.self_play.replay import PositionBuffer, Positions
 from rlapps.agents.self_play.search import Search
 from rlapps.agents.self_play.settings import AlphaZeroSettings
 from rlapps.envs.game import OVER, Game, States
@@ -18,7 +22,7 @@ from rlapps.envs.game_env import random_starts
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
 from rlapps.errors import DivergedError
 from rlapps.nn.architecture import Architecture, Tower
-from rlapps.nn.network import new_network
+from rlapps.nn.backends import new_network
 from rlapps.policy.contests import GAME, game_policy
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.runtime import Policy
@@ -37,15 +41,13 @@ def completed_values(search: Search) -> Floats:
     return np.where(edges["visits"] > 0, means, mixed[search.moves.owners])
 
 
-def loss_gradient(outputs: Float32Array, lesson: Batch) -> tuple[Any, dict[str, float]]:
-    """At the outputs, of the cross-entropies of the policy and of the value, as means."""
-    logits = np.where(lesson.legal, outputs[:, :-1], -np.inf)
-    probs = np.exp(logits - logits.max(axis=1, keepdims=True))
-    probs /= probs.sum(axis=1, keepdims=True)
-    errors = np.tanh(outputs[:, -1]) - lesson.values
-    surprise = -float((lesson.policies * np.log(probs + 1e-12)).sum(axis=1).mean())
-    deltas = np.column_stack([probs - lesson.policies, errors]) / len(outputs)
-    return deltas, {"policy_loss": surprise, "value_error": float((errors**2).mean())}
+def loss_gradient(outputs: Float32Array, batch: Positions) -> tuple[Any, dict[str, float]]:
+    """At the network's outputs; and what to report."""
+    probs = softmax(masked(outputs[:, :-1], batch.legal))
+    errors = np.tanh(outputs[:, -1]) - batch.values
+    cross_entropy = -float((batch.policies * np.log(probs + 1e-12)).sum(axis=1).mean())
+    deltas = np.column_stack([probs - batch.policies, errors]) / len(outputs)
+    return deltas, {"policy_loss": cross_entropy, "value_error": float((errors**2).mean())}
 
 
 class AlphaZero:
@@ -64,15 +66,13 @@ class AlphaZero:
         rows = max(settings.batch_size, settings.n_games)
         nodes = settings.n_games * settings.training_simulations
         require_memory(
-            24 * shape.size
-            + 8 * rows * sum(shape.dense_sizes) * len(shape.dense_sizes)
-            + 2e3 * nodes,
+            2 * shape.training_bytes(rows) + 2e3 * nodes,
             "The network and the search",
             "Lower net_arch, batch_size, n_games or training_simulations.",
         )
         self.network = new_network(shape, self.rng, "auto", job.device, rows)
         size = min(settings.buffer_size, job.steps + settings.n_games)
-        self.experience = Experience(self.game, settings.n_games, size)
+        self.buffer = PositionBuffer(self.game, settings.n_games, size)
         self.states = self._openings(settings.n_games)
         self.metrics: dict[str, float] = {"games": 0}
 
@@ -83,13 +83,15 @@ class AlphaZero:
         plies = self.rng.integers(self.settings.random_plies + 1, size=count)
         return random_starts(self.game, plies, self.rng)
 
-    def _outputs(self, features: Any, learning: bool = False) -> Float32Array:
+    def _outputs(self, features: Any, training: bool = False) -> Float32Array:
         inputs = np.multiply(features, self.game.board.scale, dtype=np.float32)
-        return self.network.forward(inputs, learning)
+        return self.network.forward(inputs, training)
 
     def _move(self) -> None:
         game, settings, rng = self.game, self.settings, self.rng
-        evaluate = guide(game, self._outputs, rng, first_image=int(rng.integers(2**16)))
+        evaluate = network_evaluator(
+            game, self._outputs, rng, first_symmetry=int(rng.integers(2**16))
+        )
         search = Search(game, self.states, settings.training_simulations, evaluate, rng)
         moves, logits = search.moves, np.log(search.root_edges["prior"], dtype=np.float64)
         noisy = logits + rng.gumbel(size=len(logits))
@@ -102,31 +104,31 @@ class AlphaZero:
         bonus = tree.value_weight(most, settings.value_scale) * values
         improved, signs = moves.softmax(logits + bonus), search.roots["sign"]
         chosen = moves.best(np.where(visits == most, noisy + bonus, -np.inf))
-        worth = np.add.reduceat(improved * values, moves.starts[:-1]) * signs
+        root_values = np.add.reduceat(improved * values, moves.starts[:-1]) * signs
 
         features = game.encode(self.states)
         self.states = game.settle(game.play(self.states, moves.codes[chosen]), rng)
         status = game.status(self.states)
-        self.experience.add(features, signs, moves, improved, worth, status, settings.td_lambda)
+        self.buffer.add(features, signs, moves, improved, root_values, status, settings.td_lambda)
         if ended := int((over := status.phases == OVER).sum()):
             self.states[over] = self._openings(ended)
             self.metrics["games"] += ended
 
     def _learn(self) -> None:
-        settings, rounds = self.settings, int(self.experience.rounds[0])
+        settings, rounds = self.settings, int(self.buffer.rounds[0])
         each = settings.n_games * settings.replays / settings.batch_size
-        rate = settings.learning_rate * max(1 - self.steps / self.job.steps, 0.01)
+        learning_rate = settings.learning_rate * max(1 - self.steps / self.job.steps, 0.01)
         for _ in range(int(rounds * each) - int((rounds - 1) * each)):
-            lesson = self.experience.draw(settings.batch_size, self.rng)
-            deltas, losses = loss_gradient(self._outputs(lesson.features, learning=True), lesson)
+            batch = self.buffer.sample(settings.batch_size, self.rng)
+            deltas, losses = loss_gradient(self._outputs(batch.features, training=True), batch)
             if not np.isfinite(sum(losses.values())):
                 raise DivergedError("the loss is no longer finite; try a lower learning_rate")
-            self.network.learn(deltas, rate, max_norm=5.0)
+            self.network.learn(deltas, learning_rate, max_norm=5.0)
             self.metrics |= losses
 
     @property
     def steps(self) -> int:
-        return int(self.experience.rounds[0]) * self.settings.n_games
+        return int(self.buffer.rounds[0]) * self.settings.n_games
 
     def advance(self, steps: int) -> Progress:
         with np.errstate(over="ignore", invalid="ignore"):  # Divergence gets its own message.
@@ -136,8 +138,7 @@ class AlphaZero:
         return Progress(self.steps, self.metrics)
 
     def policy(self) -> Policy:
-        network, settings = self.network, self.settings
-        stages = network.shape.stages(network.numpy(network.means))
+        stages, settings = self.network.stages(), self.settings
         stages.append(
             stage("game-puct", exploration=settings.exploration, temperature=_PLAYING_TEMPERATURE)
         )
@@ -147,11 +148,11 @@ class AlphaZero:
     def state(self) -> State:
         rest = packed([self.rng.bit_generator.state, self.metrics])
         state = {"states": self.game.pack(self.states), "rest": rest}
-        state |= nested("experience", self.experience.state())
+        state |= nested("experience", self.buffer.state())
         return state | nested("network", self.network.state())
 
     def restore(self, state: State, restarted: bool) -> None:
         self.states = self.game.unpack(state["states"])
         self.rng.bit_generator.state, self.metrics = unpacked(state["rest"])
-        copy_into(self.experience.state(), part("experience", state))
+        copy_into(self.buffer.state(), part("experience", state))
         self.network.restore(part("network", state))

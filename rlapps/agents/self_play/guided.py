@@ -45,19 +45,19 @@ def _priors(
     return priors
 
 
-def guide(
+def network_evaluator(
     game: Game,
     network: Callable[[Any], NDArray[Any]],
     rng: np.random.Generator,
     temperature: float = 1.0,
-    first_image: int = 0,
+    first_symmetry: int = 0,
 ) -> Evaluator:
-    """Each round of a search sees another image of the board, so the network's errors even out."""
+    """Each round of a search sees another symmetry of the board, so errors even out."""
     orders = game.board.feature_orders
     columns = [np.argsort(s.slots) for s in game.board.symmetries] or [np.arange(game.slots)]
 
     def evaluate(leaves: States, status: Status, moves: Moves, round: int) -> tuple[Floats, Floats]:
-        image, seen = (first_image + round) % len(orders), status
+        image, seen = (first_symmetry + round) % len(orders), status
         if game.has_chance:  # The network knows only positions in which a player is to move.
             seen = game.status(leaves := game.settle(leaves, rng))
         features = game.encode(leaves)
@@ -87,7 +87,7 @@ class Puct(Player):
         self, states: States, options: Mapping[str, int], rng: np.random.Generator
     ) -> Weighed:
         simulations, parts = options["simulations"], []
-        evaluate = guide(self.game, self.outputs, rng, self.temperature)
+        evaluate = network_evaluator(self.game, self.outputs, rng, self.temperature)
         for roots in in_parts(states, simulations):
             search = Search(self.game, roots, simulations, evaluate, rng)
             search.run(tree.by_puct, self.exploration)

@@ -18,12 +18,12 @@ from rlapps.spaces import Floats, Integers
 _AT_ONCE = 512  # Positions that are opened together. Memory grows with this, times the depth.
 
 
-class Judged(NamedTuple):
+class Evaluation(NamedTuple):
     probs: Floats  # Of side 0.
     leaves: States  # Where the best line ends.
 
 
-class Judge(NamedTuple):
+class Expectiminimax(NamedTuple):
     """With `rng`, a best line takes a random outcome of chance, so that TD-leaf is unbiased."""
 
     game: Game
@@ -41,15 +41,15 @@ class Judge(NamedTuple):
         compiled(outcomes.for_side_0)(logits, *self._status(states), probs)
         return probs
 
-    def options(self, states: States, depth: int) -> tuple[Moves, States, Judged]:
+    def options(self, states: States, depth: int) -> tuple[Moves, States, Evaluation]:
         """The moves, where each leads, and how that looks after `depth` further moves."""
         moves = self.game.legal(states)
         children = self.game.play(states.repeat(np.diff(moves.starts), axis=0), moves.codes)
         if not depth:
-            return moves, children, Judged(self.static(children, moves.starts), children)
+            return moves, children, Evaluation(self.static(children, moves.starts), children)
         return moves, children, self._searched(children, depth)
 
-    def _searched(self, states: States, depth: int) -> Judged:
+    def _searched(self, states: States, depth: int) -> Evaluation:
         status, leaves = self._status(states), states.copy()
         probs = np.empty((len(states), outcomes.width(self.game.stakes)))
         # This is right where the game is over. The rest is overwritten.
@@ -67,7 +67,7 @@ class Judge(NamedTuple):
                     weighted = below.probs * moves.odds[:, None]
                     probs[part] = np.add.reduceat(weighted, moves.starts[:-1])
                 leaves[part] = below.leaves[places]
-        return Judged(probs, leaves)
+        return Evaluation(probs, leaves)
 
 
 def mover_points(moves: Moves, sides: Integers, probs: Floats) -> Floats:
@@ -82,14 +82,14 @@ class LooksAhead(Player):
         super().bind(operations, manifest)
         (predictor,) = self.operations
         predictor.check(self.game.board, outcomes.width(self.game.stakes))
-        self.judge = Judge(self.game, predictor, self.margins)
+        self.evaluator = Expectiminimax(self.game, predictor, self.margins)
 
     def weigh(
         self, states: States, options: Mapping[str, int], rng: np.random.Generator
     ) -> Weighed:
         if not 0 <= options["lookahead"] <= MAX_LOOKAHEAD:
             raise UserError(f"A lookahead is from 0 to {MAX_LOOKAHEAD} moves.")
-        moves, _, (probs, _) = self.judge.options(states, options["lookahead"])
+        moves, _, (probs, _) = self.evaluator.options(states, options["lookahead"])
         sides, more = self.game.status(states).sides, self.game.stakes - 1
         values, turned = mover_points(moves, sides, probs), sides[moves.owners] == 1
         details = {"value": values}

@@ -48,7 +48,7 @@ def _descend(
     rest: Float32Array,
     linear: Float32Array,
     targets: Floats,
-    rate: float,
+    learning_rate: float,
 ) -> None:
     for row in range(len(targets)):
         for k in range(table.shape[1]):
@@ -58,7 +58,7 @@ def _descend(
             for i in range(len(linear)):
                 logit += linear[i, k] * rest[row, i]
                 squares += rest[row, i] ** 2
-            step = rate * (targets[row, k] - sigmoid(logit))
+            step = learning_rate * (targets[row, k] - sigmoid(logit))
             for at in range(len(entries)):
                 table[entries[at, row], k] += step
             # The other features move the logit as far as all of the tuples do, or they would lag.
@@ -122,10 +122,10 @@ class NTuples:
         compiled(_add_weights)(entries, table, logits)
         return logits
 
-    def learn(self, features: NDArray[Any], targets: Floats, rate: float) -> None:
+    def learn(self, features: NDArray[Any], targets: Floats, learning_rate: float) -> None:
         tuples, table, linear = self.arrays.values()
         entries, rest = self._seen(features, tuples)
-        compiled(_descend)(entries, self.sizes[2], table, rest, linear, targets, rate)
+        compiled(_descend)(entries, self.sizes[2], table, rest, linear, targets, learning_rate)
 
 
 def new_n_tuples(board: Board, outputs: int) -> NTuples:

@@ -1,6 +1,6 @@
-"""What TD learning predicts: the chance of winning, then of winning and of losing 2, 3... points.
+"""What TD learning predicts: the probability of winning, then of winning and losing 2, 3... points.
 
-With stakes of 3 these are the chances of gammons and backgammons. A draw is half a win.
+With stakes of 3 these are those of gammons and backgammons. A draw is half a win.
 """
 
 from typing import Any, Protocol
@@ -15,7 +15,7 @@ from rlapps.spaces import Float32Array, Floats, Integers
 
 
 class Predictor(Protocol):
-    """An operation that gives the logits of those chances, for the side to move."""
+    """An operation that gives the logits of those probabilities, for the side to move."""
 
     arrays: dict[str, NDArray[Any]]
 
@@ -25,7 +25,7 @@ class Predictor(Protocol):
     def __call__(self, features: NDArray[Any], starts: Integers) -> Float32Array:
         """The rows from each of the `starts` to the next are alike, which may save work."""
 
-    def learn(self, features: NDArray[Any], targets: Floats, rate: float) -> None:
+    def learn(self, features: NDArray[Any], targets: Floats, learning_rate: float) -> None:
         """A step down the cross-entropy for each row in turn."""
 
 
@@ -51,7 +51,7 @@ def turn_over(probs: Floats) -> None:
 def for_side_0(
     logits: Float32Array, phases: Integers, sides: Integers, outcomes: Floats, probs: Floats
 ) -> None:
-    """Write the chances of side 0. Where the game is over they are certain."""
+    """Write the probabilities of side 0. Where the game is over they are certain."""
     more = probs.shape[1] // 2
     for i in range(len(probs)):
         if phases[i] == OVER:

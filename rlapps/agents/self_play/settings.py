@@ -35,7 +35,7 @@ class TdSettings(Settings):
     learning_rate_final: float | None = Field(
         None, gt=0, description="Anneal it geometrically to this; by default a twentieth"
     )
-    epsilon: float = Field(0.1, ge=0, le=1, description="Chance of a random move in training")
+    epsilon: float = Field(0.1, ge=0, le=1, description="Probability of a random move in training")
     style_noise: float = Field(
         0.0, ge=0, description="In each training game, one side values each kind of piece at random"
     )
@@ -52,7 +52,7 @@ class TdSettings(Settings):
             raise ValueError("td_leaf needs a training_lookahead of 1 or more")
         return self
 
-    def rate_at(self, progress: float) -> float:
+    def learning_rate_at(self, progress: float) -> float:
         fall = (self.learning_rate_final or self.learning_rate / 20) / self.learning_rate
         return float(self.learning_rate * fall ** min(progress, 1))
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.self_play import outcomes
-from rlapps.agents.self_play.lookahead import Judge, mover_points
+from rlapps.agents.self_play.lookahead import Expectiminimax, mover_points
 from rlapps.agents.self_play.n_tuples import NTuples, new_n_tuples
 from rlapps.agents.self_play.settings import TdSettings
 from rlapps.agents.self_play.value_network import ValueNetwork, new_value_network, region_links
@@ -58,14 +58,16 @@ class TdSelfPlay:
         board, width = self.game.board, outcomes.width(self.game.stakes)
         require_memory(8 * games * _HORIZON * board.size, "The open games", "Lower n_games.")
         self.predictor = self._predictor(width)
-        self.judge = Judge(self.game, self.predictor, settings.margins, self.rng)
+        self.evaluator = Expectiminimax(self.game, self.predictor, settings.margins, self.rng)
         self.opponent = player_of(contest.opponent()) if settings.opponent == "fixed" else None
         # The turns of each open game: the position that will learn, and its side to move.
         self.features: NDArray[Any] = np.zeros((games, _HORIZON, board.size), board.dtype)
         self.sides = np.zeros((games, _HORIZON), np.int64)
         self.best, self.greedy = np.zeros((games, _HORIZON, width)), self.sides > 0
         self.lengths, self.finished = np.zeros(games, np.int64), np.zeros(1, np.int64)
-        self.seats = np.arange(games) % 2  # The side that is neither fixed nor given a style.
+        self.learner_sides = (
+            np.arange(games) % 2
+        )  # The side that is neither fixed nor given a style.
         self.states, self.styles = self._openings(games), self._styles(games)
         self._kinds = np.zeros((board.size, board.pieces), np.float32)
         kinds = np.eye(board.planes, board.pieces) * board.scale
@@ -115,24 +117,24 @@ class TdSelfPlay:
 
     def _take_turns(self, games: Integers, sides: Integers) -> None:
         settings, game = self.settings, self.game
-        moves, children, judged = self.judge.options(
+        moves, children, evaluation = self.evaluator.options(
             self.states[games], settings.training_lookahead
         )
-        values = mover_points(moves, sides, judged.probs)
+        values = mover_points(moves, sides, evaluation.probs)
         chosen = best = moves.best(values)
         if settings.style_noise:
-            tastes = self.styles[games] * (sides != self.seats[games])[:, None]
+            tastes = self.styles[games] * (sides != self.learner_sides[games])[:, None]
             chosen = moves.best(
                 values + (self._tallies(children) * tastes[moves.owners]).sum(axis=1)
             )
         if settings.epsilon:
-            wandering, place = self.rng.random((2, len(games)))
+            exploring, place = self.rng.random((2, len(games)))
             anywhere = moves.starts[:-1] + (place * np.diff(moves.starts)).astype(np.int64)
-            chosen = np.where(wandering < settings.epsilon, anywhere, chosen)
+            chosen = np.where(exploring < settings.epsilon, anywhere, chosen)
         self.states[games] = reached = children[chosen]
-        learning = judged.leaves[chosen] if settings.td_leaf else reached
+        learning = evaluation.leaves[chosen] if settings.td_leaf else reached
         status, at = game.status(learning), (games, self.lengths[games])
-        self.features[at], self.best[at] = game.encode(learning), judged.probs[best]
+        self.features[at], self.best[at] = game.encode(learning), evaluation.probs[best]
         self.sides[at] = np.where(status.phases == OVER, _UNLEARNED, status.sides)
         self.greedy[at] = chosen == best
         self.lengths[games] += 1
@@ -146,14 +148,14 @@ class TdSelfPlay:
         features = self.features[index, rows]
         if len(orders) > 1 and isinstance(self.predictor, ValueNetwork):
             features = features.take(orders[self.rng.integers(len(orders))], axis=1)
-        rate = self.settings.rate_at(self.finished[0] / self.job.steps)
-        self.predictor.learn(features, targets[rows], rate)
+        learning_rate = self.settings.learning_rate_at(self.finished[0] / self.job.steps)
+        self.predictor.learn(features, targets[rows], learning_rate)
 
     def _round(self) -> None:
         game, sides = self.game, self.game.status(self.states).sides
         ours = np.arange(len(sides))
         if self.opponent:
-            ours, theirs = ours[sides == self.seats], ours[sides != self.seats]
+            ours, theirs = ours[sides == self.learner_sides], ours[sides != self.learner_sides]
             if len(theirs):
                 codes = self.opponent.moves(self.states[theirs], self.rng)
                 self.states[theirs] = game.play(self.states[theirs], codes)
@@ -161,11 +163,11 @@ class TdSelfPlay:
             self._take_turns(ours, sides[ours])
         self.states = game.settle(self.states, self.rng)
         if len(ended := np.flatnonzero(game.status(self.states).phases == OVER)):
-            finals = self.judge.static(self.states[ended], np.array([0, len(ended)]))
+            finals = self.evaluator.static(self.states[ended], np.array([0, len(ended)]))
             for index, final in zip(ended.tolist(), finals, strict=True):
                 self._learn(index, final)
             self.states[ended] = self._openings(len(ended))
-            self.seats[ended] ^= 1
+            self.learner_sides[ended] ^= 1
             self.styles[ended] = self._styles(len(ended))
             self.finished += len(ended)
         for index in np.flatnonzero(self.lengths == _HORIZON).tolist():
@@ -178,8 +180,8 @@ class TdSelfPlay:
             self._round()
         if not np.isfinite(self.best).all():
             raise DivergedError("the values are no longer finite; try a lower learning_rate")
-        rate = self.settings.rate_at(self.finished[0] / self.job.steps)
-        return Progress(int(self.finished[0]), {"learning_rate": rate})
+        learning_rate = self.settings.learning_rate_at(self.finished[0] / self.job.steps)
+        return Progress(int(self.finished[0]), {"learning_rate": learning_rate})
 
     def policy(self) -> Policy:
         stages, head = [self._stage()], DiscreteHead(scores="values")
@@ -187,8 +189,8 @@ class TdSelfPlay:
         return game_policy(self.job.problem, stages, head, options=self.settings.request_options())
 
     def _arrays(self) -> State:
-        names = "features", "sides", "best", "greedy", "lengths", "finished", "seats", "styles"
-        own = {name: getattr(self, name) for name in names}
+        names = "features", "sides", "best", "greedy", "lengths", "finished", "styles"
+        own = {name: getattr(self, name) for name in names} | {"seats": self.learner_sides}
         return own | nested("predictor", self.predictor.arrays)
 
     def state(self) -> State:

@@ -8,18 +8,13 @@ from numpy.typing import NDArray
 from rlapps.agents.self_play.outcomes import sigmoid
 from rlapps.compiled.jit import compiled, vector_kernel
 from rlapps.envs.game_board import Board
+from rlapps.nn.matmul import axpy
 from rlapps.spaces import Float32Array, Floats, Integers
 
 f32, u64 = np.float32, np.uint64
 
 Places = NDArray[np.uint64]  # Unsigned, so that compiled code tests for no negative index.
 Room = tuple[Float32Array, Float32Array, Places, Places, Float32Array]
-
-
-@vector_kernel
-def _add(total: Float32Array, row: Float32Array, factor: Any) -> None:
-    for unit in range(len(total)):
-        total[unit] += factor * row[unit]
 
 
 @vector_kernel
@@ -93,13 +88,13 @@ def _descend(
     links: Float32Array,
     features: NDArray[Any],
     targets: Floats,
-    rate: float,
+    learning_rate: float,
     room: Room,
 ) -> None:
-    sums, blame, _, places, factors = room
+    sums, deltas, _, places, factors = room
     for row in range(len(features)):
         for unit in range(len(sums)):
-            sums[unit], blame[unit] = inner_bias[unit], 0
+            sums[unit], deltas[unit] = inner_bias[unit], 0
         count = 0
         for i in range(features.shape[1]):
             places[u64(count)], factors[u64(count)] = i, f32(features[row, i]) * f32(scale)
@@ -108,17 +103,19 @@ def _descend(
         for unit in range(len(sums)):
             sums[unit] = sums[unit] if sums[unit] > 0 else f32(0)
         for k in range(len(outer)):
-            step = f32(rate * (targets[row, k] - sigmoid(outer_bias[k] + _output(sums, outer[k]))))
-            _add(blame, outer[k], step)
-            _add(outer[k], sums, step)
+            step = f32(
+                learning_rate * (targets[row, k] - sigmoid(outer_bias[k] + _output(sums, outer[k])))
+            )
+            axpy(deltas, step, outer[k])
+            axpy(outer[k], step, sums)
             outer_bias[k] += step
         for unit in range(len(sums)):
-            blame[unit] = blame[unit] if sums[unit] > 0 else f32(0)
-        _add(inner_bias, blame, f32(1))
+            deltas[unit] = deltas[unit] if sums[unit] > 0 else f32(0)
+        axpy(inner_bias, f32(1), deltas)
         for i in range(count):
             factor, weights, linked = factors[i], inner[places[i]], links[places[i]]
             for unit in range(len(sums)):
-                weights[unit] += factor * blame[unit] * linked[unit]
+                weights[unit] += factor * deltas[unit] * linked[unit]
 
 
 class ValueNetwork:
@@ -154,8 +151,8 @@ class ValueNetwork:
         compiled(_predict)(*self.arrays.values(), self.scale, *given, self._room(), logits)
         return logits
 
-    def learn(self, features: NDArray[Any], targets: Floats, rate: float) -> None:
-        given = self.links, features, targets, rate
+    def learn(self, features: NDArray[Any], targets: Floats, learning_rate: float) -> None:
+        given = self.links, features, targets, learning_rate
         compiled(_descend)(*self.arrays.values(), self.scale, *given, self._room())
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlapps.agents.learner import Job
-from rlapps.agents.tabular.memory import Views
 from rlapps.agents.tabular.settings import Tabular
+from rlapps.agents.tabular.train_state import Encoded, row_of
 from rlapps.compiled.jit import kernel
+from rlapps.envs.env import Env
 from rlapps.envs.spec import MAX_TABLE_CELLS
 from rlapps.errors import UserError
 from rlapps.policy.assembly import random_policy
@@ -24,7 +25,7 @@ kernel(tile_along)
 kernel(log_bump_along)
 
 UNBOUNDED = 1e30
-_MAX_BUMPS, _SLIVER = 10_000, 1 / 100
+_MAX_RBFS, _SLIVER = 10_000, 1 / 100
 
 
 class Tiling(NamedTuple):
@@ -42,38 +43,35 @@ class RBF(NamedTuple):
 
 
 @kernel
-def table_row(sizes: Integers, observation: Floats, views: Views, view: int) -> None:
-    row = int(observation[0])
-    for axis in range(1, len(sizes)):
-        row = row * sizes[axis] + int(observation[axis])
-    views.features[view, 0] = row
+def table_row(sizes: Integers, observation: Floats, encoded: Encoded, slot: int) -> None:
+    encoded.features[slot, 0] = row_of(sizes, observation)
 
 
 @kernel
-def active_tiles(tiling: Tiling, observation: Floats, views: Views, view: int) -> None:
+def active_tiles(tiling: Tiling, observation: Floats, encoded: Encoded, slot: int) -> None:
     for layer in range(len(tiling.offsets)):
         row = layer
         for axis in range(len(tiling.counts)):
             low, scale, count = tiling.low[axis], tiling.scale[axis], tiling.counts[axis]
             tile = tile_along(observation[axis], low, scale, tiling.offsets[layer, axis], count)
             row = row * count + int(tile)
-        views.features[view, layer] = row
+        encoded.features[slot, layer] = row
 
 
 @kernel
-def bump_heights(bumps: RBF, observation: Floats, views: Views, view: int) -> None:
+def rbf_activations(rbf: RBF, observation: Floats, encoded: Encoded, slot: int) -> None:
     total = squares = 0.0
-    for bump in range(len(bumps.centres)):
+    for k in range(len(rbf.centres)):
         log = 0.0
         for axis in range(len(observation)):
-            low, high, centre = bumps.low[axis], bumps.high[axis], bumps.centres[bump, axis]
-            log += log_bump_along(observation[axis], low, high, centre, bumps.sharpness[axis])
+            low, high, centre = rbf.low[axis], rbf.high[axis], rbf.centres[k, axis]
+            log += log_bump_along(observation[axis], low, high, centre, rbf.sharpness[axis])
         height = math.exp(log)
-        views.features[view, bump], views.activity[view, bump] = bump, height
+        encoded.features[slot, k], encoded.activity[slot, k] = k, height
         total, squares = total + height, squares + height * height
-    for bump in range(len(bumps.centres)):
-        views.shares[view, bump] = views.activity[view, bump] * total / squares
-        views.activity[view, bump] /= total
+    for k in range(len(rbf.centres)):
+        encoded.shares[slot, k] = encoded.activity[slot, k] * total / squares
+        encoded.activity[slot, k] /= total
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ def build_features(job: Job, settings: Tabular) -> Features:
     low, high = _ranges(job, settings)
     if kind == "tiles":
         return _tiles(job, low, high, settings.resolution, tilings or 1)
-    return _bumps(sizes, low, high, settings.resolution)
+    return _rbf(sizes, low, high, settings.resolution)
 
 
 def _tiles(job: Job, low: Floats, high: Floats, resolution: int | None, tilings: int) -> Features:
@@ -134,25 +132,25 @@ def _tiles(job: Job, low: Floats, high: Floats, resolution: int | None, tilings:
     return Features("tiles", active_tiles, tiling, count, tilings, as_stage)
 
 
-def _bumps(sizes: Integers, low: Floats, high: Floats, resolution: int | None) -> Features:
+def _rbf(sizes: Integers, low: Floats, high: Floats, resolution: int | None) -> Features:
     smooth = sizes == 0
     resolution = max(2, resolution or int(min(256 ** (1 / smooth.sum()), 12)))
     counts = np.where(smooth, resolution, sizes)
     count = math.prod(counts.tolist())
-    if count > _MAX_BUMPS:
+    if count > _MAX_RBFS:
         raise UserError(
-            f"These features need {count:,} bumps, and the limit is {_MAX_BUMPS:,}. "
+            f"These features need {count:,} basis functions, and the limit is {_MAX_RBFS:,}. "
             "Lower resolution, or use features=tiles."
         )
     spacing = np.where(smooth, (high - low) / (resolution - 1), 1.0)
     centres = low + np.arange(count)[:, None] // strides_of(counts) % counts * spacing
     # Neighbours overlap on a continuous axis, and stay apart on a discrete one.
-    bumps = RBF(low, high, centres, np.where(smooth, 2 / spacing, 8.0))
+    rbf = RBF(low, high, centres, np.where(smooth, 2 / spacing, 8.0))
 
     def as_stage(weights: Floats) -> Stage:
-        return stage("rbf", **bumps._asdict(), values=weights)
+        return stage("rbf", **rbf._asdict(), values=weights)
 
-    return Features("rbf", bump_heights, bumps, count, count, as_stage)
+    return Features("rbf", rbf_activations, rbf, count, count, as_stage)
 
 
 def _ranges(job: Job, settings: Tabular) -> tuple[Floats, Floats]:
@@ -196,12 +194,17 @@ def narrowed(low: Floats, high: Floats, seen: Floats) -> tuple[Floats, Floats]:
     )
 
 
-def _random_observations(problem: Problem, seed: Any, n_envs: int = 4, steps: int = 500) -> Floats:
-    policy, rng = random_policy(problem), np.random.default_rng(seed)
-    with closing(problem.env(n_envs)) as env:
-        frame = env.reset(rng.integers(2**63, size=n_envs).astype(np.uint64))
-        seen = []
-        for _ in range(steps):
-            seen.append(frame.observations.copy())
-            env.step(policy.decide(frame.observations, frame.masks, None, rng).actions)
+def random_walk(problem: Problem, env: Env, rng: np.random.Generator, steps: int) -> Floats:
+    """The observations that random actions meet."""
+    policy, frame, seen = random_policy(problem), env.frame, []
+    for _ in range(steps):
+        seen.append(frame.observations.copy())
+        env.step(policy.decide(frame.observations, frame.masks, None, rng).actions)
     return np.concatenate(seen)
+
+
+def _random_observations(problem: Problem, seed: Any, n_envs: int = 4) -> Floats:
+    with closing(problem.env(n_envs)) as env:
+        rng = np.random.default_rng(seed)
+        env.reset(rng.integers(2**63, size=n_envs).astype(np.uint64))
+        return random_walk(problem, env, rng, 500)

@@ -1,13 +1,12 @@
 """Counting transitions, and planning on the counts: Dyna-Q and prioritized sweeping."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rlapps.agents.reward_unit import SIZE
-from rlapps.agents.tabular.memory import RECALLED, Memory, nudge
 from rlapps.agents.tabular.rules import Step
+from rlapps.agents.tabular.train_state import REPLAYED, TrainState, masked_max, td_update
 from rlapps.compiled.jit import kernel
 from rlapps.compiled.rng import integer, uniform
 from rlapps.envs.frame import Frame
@@ -58,23 +57,23 @@ def with_room(counts: Counts, outcomes: int) -> Counts:
 
 
 @kernel
-def _note_mask(memory: Memory, view: int) -> int:
-    views, legal = memory.views, memory.store.legal
-    state = views.features[view, 0]
+def _note_mask(ts: TrainState, slot: int) -> int:
+    encoded, legal = ts.encoded, ts.store.legal
+    state = encoded.features[slot, 0]
     for action in range(legal.shape[1]):
         legal[state, action] = False
-    for i in range(views.legal_count[view]):
-        legal[state, views.legal[view, i]] = True
+    for i in range(encoded.legal_count[slot]):
+        legal[state, encoded.legal[slot, i]] = True
     return int(state)
 
 
 @kernel
-def _count(memory: Memory, step: Step) -> None:
-    counts, now = memory.store, memory.now
-    state = _note_mask(memory, step.here)
-    successor = _note_mask(memory, step.there) if step.discount > 0 else _ENDED
+def _count(ts: TrainState, step: Step) -> None:
+    counts, now = ts.store, ts.now
+    state = _note_mask(ts, step.here)
+    successor = _note_mask(ts, step.there) if step.discount > 0 else _ENDED
     if counts.tries[state, step.action] == 0:
-        counts.pairs[now.pairs] = state * memory.constants.actions + step.action
+        counts.pairs[now.pairs] = state * ts.constants.actions + step.action
         now.pairs += 1
     counts.tries[state, step.action] += 1
     index = counts.first_of_pair[state, step.action]
@@ -95,32 +94,28 @@ def _count(memory: Memory, step: Step) -> None:
 
 
 @kernel
-def _state_value(memory: Memory, state: int) -> float:
-    best = -math.inf
-    for action in range(memory.constants.actions):
-        if memory.store.legal[state, action]:
-            best = max(best, memory.weights[state, action])
-    return best
+def _state_value(ts: TrainState, state: int) -> float:
+    return masked_max(ts.weights[state], ts.store.legal[state])
 
 
 @kernel
-def dyna(memory: Memory, step: Step, frame: Frame) -> None:
-    """Sutton (1990): Q-learning on steps drawn from the counts, so that chance is modelled too."""
-    counts = memory.store
-    _count(memory, step)
-    for _ in range(memory.constants.planning_steps):
-        pair = counts.pairs[integer(memory.rng, memory.now.pairs)]
-        state, action = divmod(pair, memory.constants.actions)
+def dyna(ts: TrainState, step: Step, frame: Frame) -> None:
+    """Sutton (1990): Q-learning on steps drawn from the counts, so randomness is modelled too."""
+    counts = ts.store
+    _count(ts, step)
+    for _ in range(ts.constants.planning_steps):
+        pair = counts.pairs[integer(ts.rng, ts.now.pairs)]
+        state, action = divmod(pair, ts.constants.actions)
         outcome = counts.outcomes[counts.first_of_pair[state, action]]
-        left = uniform(memory.rng) * counts.tries[state, action] - outcome.count
+        left = uniform(ts.rng) * counts.tries[state, action] - outcome.count
         while left >= 0:
             outcome = counts.outcomes[outcome.next_of_pair]
             left -= outcome.count
         target = outcome.reward
         if outcome.successor != _ENDED:
-            target += memory.constants.gamma * _state_value(memory, outcome.successor)
-        memory.views.features[RECALLED, 0] = state
-        nudge(memory, RECALLED, action, target - memory.weights[state, action])
+            target += ts.constants.gamma * _state_value(ts, outcome.successor)
+        ts.encoded.features[REPLAYED, 0] = state
+        td_update(ts, REPLAYED, action, target - ts.weights[state, action])
 
 
 @kernel
@@ -141,10 +136,10 @@ def _place(counts: Counts, size: int, state: int, position: int) -> None:
 
 
 @kernel
-def _reconsider(memory: Memory, state: int) -> None:
-    counts, now = memory.store, memory.now
-    counts.priorities[state] = abs(_state_value(memory, state) - counts.passed_on[state])
-    least = memory.constants.threshold * memory.unit[SIZE]
+def _reconsider(ts: TrainState, state: int) -> None:
+    counts, now = ts.store, ts.now
+    counts.priorities[state] = abs(_state_value(ts, state) - counts.passed_on[state])
+    least = ts.constants.threshold * ts.unit[SIZE]
     if not counts.positions[state] and counts.priorities[state] > least:
         now.queued += 1
         counts.positions[state] = now.queued
@@ -153,19 +148,19 @@ def _reconsider(memory: Memory, state: int) -> None:
 
 
 @kernel
-def sweep(memory: Memory, step: Step, frame: Frame) -> None:
+def sweep(ts: TrainState, step: Step, frame: Frame) -> None:
     """Prioritized sweeping with small backups (van Seijen and Sutton, 2013).
 
     Each action value always equals a full backup of `passed_on` through the counted model.
     """
-    counts, now, weights = memory.store, memory.now, memory.weights
-    _count(memory, step)
-    state, successor = memory.views.features[step.here, 0], memory.views.features[step.there, 0]
+    counts, now, weights = ts.store, ts.now, ts.weights
+    _count(ts, step)
+    state, successor = ts.encoded.features[step.here, 0], ts.encoded.features[step.there, 0]
     error = step.reward + step.discount * counts.passed_on[successor] - weights[state, step.action]
     weights[state, step.action] += error / counts.tries[state, step.action]
-    memory.visits[state, step.action] += 1
-    _reconsider(memory, state)
-    for _ in range(memory.constants.planning_steps):
+    ts.visits[state, step.action] += 1
+    _reconsider(ts, state)
+    for _ in range(ts.constants.planning_steps):
         if not now.queued:
             break
         state, last = counts.heap[1], counts.heap[now.queued]
@@ -173,12 +168,12 @@ def sweep(memory: Memory, step: Step, frame: Frame) -> None:
         counts.positions[state] = 0
         if now.queued:
             _place(counts, now.queued, last, 1)
-        change = _state_value(memory, state) - counts.passed_on[state]
+        change = _state_value(ts, state) - counts.passed_on[state]
         counts.passed_on[state] += change
         index = counts.first_into[state]
         while index:
             outcome = counts.outcomes[index]
             prob = outcome.count / counts.tries[outcome.state, outcome.action]
-            weights[outcome.state, outcome.action] += memory.constants.gamma * prob * change
-            _reconsider(memory, outcome.state)
+            weights[outcome.state, outcome.action] += ts.constants.gamma * prob * change
+            _reconsider(ts, outcome.state)
             index = outcome.next_into

@@ -7,10 +7,10 @@ import numpy as np
 
 from rlapps.agents.learner import Job, Progress, require_memory
 from rlapps.agents.reward_unit import COUNT, HIGHEST, SIZE, TINY, settling_unit, with_unit
-from rlapps.agents.tabular import exploration, learned_model, logged, loop, recall, rules
+from rlapps.agents.tabular import exploration, learned_model, logged, loop, replay, rules
 from rlapps.agents.tabular.features import build_features
-from rlapps.agents.tabular.memory import NOW, Constants, LinearSchedule, Memory, Views
 from rlapps.agents.tabular.settings import Tabular
+from rlapps.agents.tabular.train_state import NOW, Constants, Encoded, LinearSchedule, TrainState
 from rlapps.agents.transfer import Experience, no_replay
 from rlapps.compiled.jit import compiled, specialised
 from rlapps.envs.state import State, copy_into, nested
@@ -50,60 +50,62 @@ class TabularLearner:
             start = _return_bound(job.problem, constants.gamma)
         traced = features.count if constants.trace_decay else 0
         # Weights and visits, traces, exploration's own tables, and a learned model's.
-        numbers = 2 + 3 * bool(traced) + 12 * (settings.exploration in exploration.INNER_REWARDS)
+        bonus = exploration.INTRINSIC_REWARDS.get(settings.exploration)
+        numbers = 2 + 3 * bool(traced) + 12 * bool(bonus)
         numbers += 4 * (settings.planning in ("dyna", "sweeping"))
         require_memory(8 * numbers * shape[0] * shape[1], "The tables", "Use fewer features.")
-        store, self._remember = self._recall(constants, start)
+        store, self._plan = self._planner(constants, start)
         self._now = np.zeros(1, NOW)
-        self.memory = Memory(
+        self.train_state = TrainState(
             constants=constants,
             now=self._now.view(np.recarray)[0],
             rng=job.rng(),
             unit=settling_unit(job.problem.model),
-            views=_views(features.active, actions),
+            encoded=_encoded(features.active, actions),
             weights=np.full(shape, start),
             visits=np.zeros(shape),
             eligibility=np.zeros((traced, shape[1])),
             eligible=np.zeros((traced * shape[1], 2), np.int64),
             coder=features.coder,
-            drive=exploration.new_drive(features.count, actions, settings.exploration),
+            intrinsic=exploration.new_intrinsic(features.count, actions, settings.exploration),
             store=store,
         )
         # Not 0, so that a bonus counts before any reward, and an actor can divide by it.
-        self.memory.now.reward_scale = max(
+        self.train_state.now.reward_scale = max(
             abs(start) * self._actor / _horizon(job.problem, constants.gamma), TINY
         )
         if self._actor:  # Beside a large start value, their small differences would round away.
-            self.memory.weights[:, :actions] = 0.0
-        inner = exploration.INNER_REWARDS.get(settings.exploration)
-        drive = specialised(exploration.learn_drive, inner) if inner else exploration.no_drive
+            self.train_state.weights[:, :actions] = 0.0
+        intrinsic = exploration.no_intrinsic
+        if bonus:
+            intrinsic = specialised(exploration.learn_intrinsic, bonus)
         rule = _RULES[settings.rule]
-        self._act = specialised(loop.act, features.encode, rule, drive, self._remember)
+        self._act = specialised(loop.act, features.encode, rule, intrinsic, self._plan)
         for name in ("rate", "epsilon", "temperature", "bonus"):
             self._now[name] = getattr(constants, name).start
         self.env = job.env(1)
         self._begin()
 
-    def _recall(self, constants: Constants, start: float) -> tuple[Any, Callable[..., None]]:
+    def _planner(self, constants: Constants, start: float) -> tuple[Any, Callable[..., None]]:
         settings, features, problem = self.settings, self.features, self.job.problem
         if settings.planning in ("dyna", "sweeping"):
             plan = learned_model.dyna if settings.planning == "dyna" else learned_model.sweep
             return learned_model.new_counts(features.count, constants.actions, start), plan
         if settings.rule == "monte-carlo":
-            capacity, remember = problem.max_steps, specialised(recall.monte_carlo, features.encode)
+            capacity, plan = problem.max_steps, specialised(replay.monte_carlo, features.encode)
         elif constants.planning_steps:
             capacity = settings.model_dump()["buffer_size"]
-            remember = specialised(recall.replay, features.encode, _RULES[settings.rule])
+            plan = specialised(replay.experience_replay, features.encode, _RULES[settings.rule])
         else:
-            return (), recall.forget
+            return (), replay.no_planning
         width = len(problem.observations.columns.sizes)
         size = capacity * (16 * width + 24 + constants.actions)
         require_memory(size, "The stored steps", "Lower buffer_size, or the time limit.")
-        return recall.new_steps(min(capacity, self.job.steps), width, constants.actions), remember
+        return replay.new_transitions(min(capacity, self.job.steps), width, constants.actions), plan
 
     def start_from(self, policy: Policy) -> None:
-        memory, ours = self.memory, self.features.stage(np.ones((1, 1))).arrays
-        theirs, actions = policy.arrays_of(self.features.kind), memory.constants.actions
+        ts, ours = self.train_state, self.features.stage(np.ones((1, 1))).arrays
+        theirs, actions = policy.arrays_of(self.features.kind), ts.constants.actions
         same = all(
             np.array_equal(theirs.get(name, ()), ours[name]) for name in ours if name != "values"
         )
@@ -112,52 +114,52 @@ class TabularLearner:
                 f"Cannot start from {policy.name}: it does not have this agent's features."
             )
         values = theirs["values"] / ours["values"]  # Undoing any scaling for export.
-        memory.weights[:, actions:] = 0.0 if self._actor else values.max(axis=1, keepdims=True)
-        for first in {0, memory.constants.twin}:
-            memory.weights[:, first : first + actions] = values
-        memory.visits[:], self.hoped[0] = 1, 0.0
+        ts.weights[:, actions:] = 0.0 if self._actor else values.max(axis=1, keepdims=True)
+        for first in {0, ts.constants.twin}:
+            ts.weights[:, first : first + actions] = values
+        ts.visits[:], self.hoped[0] = 1, 0.0
         self._begin()
 
     def absorb(self, experience: Experience) -> None:
-        memory, settings = self.memory, self.settings
+        ts, settings = self.train_state, self.settings
         if settings.planning == "none":
             raise no_replay()
-        if isinstance(memory.store, learned_model.Counts):
-            self.memory = logged.counted(memory, experience, self.features.encode, self._remember)
-        elif memory.constants.planning_steps:
+        if isinstance(ts.store, learned_model.Counts):
+            self.train_state = logged.counted(ts, experience, self.features.encode, self._plan)
+        elif ts.constants.planning_steps:
             capacity = settings.model_dump()["buffer_size"]
-            self.memory = logged.stored(memory, experience, capacity, self.job.steps)
+            self.train_state = logged.stored(ts, experience, capacity, self.job.steps)
         else:
             raise UserError("With replay_steps=0 the log would never be read. Set it higher.")
         self._begin()
 
     def _begin(self) -> None:
-        if isinstance(self.memory.store, recall.Steps):
-            self.memory.store.present[:] = self.env.frame.observations[0]
-        compiled(loop.begin, self.features.encode)(self.memory, self.env.frame)
+        if isinstance(self.train_state.store, replay.Transitions):
+            self.train_state.store.present[:] = self.env.frame.observations[0]
+        compiled(loop.begin, self.features.encode)(self.train_state, self.env.frame)
 
     def stay_optimistic(self) -> None:
         """Raise every value, once a reward shows that the start values were no bound."""
-        memory, hoped = self.memory, self.hoped[0]
-        if hoped and memory.unit[COUNT] and memory.now.step % _STEPS_BETWEEN_RAISES == 0:
-            best = max(memory.unit[SIZE], memory.unit[HIGHEST])
+        ts, hoped = self.train_state, self.hoped[0]
+        if hoped and ts.unit[COUNT] and ts.now.step % _STEPS_BETWEEN_RAISES == 0:
+            best = max(ts.unit[SIZE], ts.unit[HIGHEST])
             if best > 1.5 * hoped:
-                rise = (best - hoped) * _horizon(self.job.problem, memory.constants.gamma)
-                memory.weights[:, memory.constants.actions * self._actor :] += rise
-                if isinstance(memory.store, learned_model.Counts):
-                    memory.store.passed_on[:] += rise
+                rise = (best - hoped) * _horizon(self.job.problem, ts.constants.gamma)
+                ts.weights[:, ts.constants.actions * self._actor :] += rise
+                if isinstance(ts.store, learned_model.Counts):
+                    ts.store.passed_on[:] += rise
                 self.hoped[0] = best
 
     def advance(self, steps: int) -> Progress:
-        now = self.memory.now
+        now = self.train_state.now
         while steps:
             count = min(steps, _STEPS_BETWEEN_GROWTH)
             if self.hoped[0]:
                 count = min(count, _STEPS_BETWEEN_RAISES - int(now.step) % _STEPS_BETWEEN_RAISES)
-            if isinstance(self.memory.store, learned_model.Counts):
-                grown = learned_model.with_room(self.memory.store, now.outcomes + count)
-                self.memory = self.memory._replace(store=grown)
-            self.env.run(self._act, self.memory, count)
+            if isinstance(self.train_state.store, learned_model.Counts):
+                grown = learned_model.with_room(self.train_state.store, now.outcomes + count)
+                self.train_state = self.train_state._replace(store=grown)
+            self.env.run(self._act, self.train_state, count)
             self.stay_optimistic()
             steps -= count
         metrics = (
@@ -166,34 +168,36 @@ class TabularLearner:
         return Progress(int(now.step), metrics)
 
     def policy(self) -> Policy:
-        memory = self.memory
-        actions, twin = memory.constants.actions, memory.constants.twin
-        values = (memory.weights[:, :actions] + memory.weights[:, twin : twin + actions]) / 2
+        ts = self.train_state
+        actions, twin = ts.constants.actions, ts.constants.twin
+        values = (ts.weights[:, :actions] + ts.weights[:, twin : twin + actions]) / 2
         if self.features.active == 1 and not self._actor:
             # A start value is no evidence: rank an action that was never tried below the rest.
-            tried = memory.visits[:, :actions] + memory.visits[:, twin : twin + actions] > 0
+            tried = ts.visits[:, :actions] + ts.visits[:, twin : twin + actions] > 0
             worst = np.where(tried, values, values.max(axis=1, keepdims=True)).min(axis=1)[:, None]
             known = tried | ~tried.any(axis=1, keepdims=True)
-            values = np.where(known, values, worst - memory.unit[SIZE] - abs(worst) / 100)
+            values = np.where(known, values, worst - ts.unit[SIZE] - abs(worst) / 100)
         head = DiscreteHead(scores="logits" if self._actor else "values")
         return assemble(self.job.problem, [self.features.stage(values)], head)
 
     def state(self) -> State:
-        memory = self.memory
-        state = {"now": self._now, "rng": memory.rng, "unit": memory.unit, "hoped": self.hoped}
+        ts = self.train_state
+        state = {"now": self._now, "rng": ts.rng, "unit": ts.unit, "hoped": self.hoped}
         state |= {
-            name: getattr(memory, name) for name in ("weights", "visits", "eligibility", "eligible")
+            name: getattr(ts, name) for name in ("weights", "visits", "eligibility", "eligible")
         }
-        for name in ("views", "drive", "store"):
-            if group := getattr(memory, name):
-                state |= nested(name, group._asdict())
+        groups = {"views": ts.encoded, "drive": ts.intrinsic, "store": ts.store}
+        for name, group in groups.items():
+            state |= nested(name, group._asdict() if group else {})
         state["views/chances"] = state.pop("views/probs")  # As checkpoints name it.
         return {k: v.view(np.uint8) if v.dtype.names else v for k, v in state.items()}
 
     def restore(self, state: State, restarted: bool) -> None:
-        if isinstance(self.memory.store, learned_model.Counts):
+        if isinstance(self.train_state.store, learned_model.Counts):
             outcomes = np.zeros_like(state["store/outcomes"]).view(learned_model.OUTCOME)
-            self.memory = self.memory._replace(store=self.memory.store._replace(outcomes=outcomes))
+            self.train_state = self.train_state._replace(
+                store=self.train_state.store._replace(outcomes=outcomes)
+            )
         copy_into(self.state(), {"hoped": np.zeros(1)} | with_unit(state))
         if restarted:
             self._begin()
@@ -204,7 +208,7 @@ def _constants(job: Job, settings: Tabular) -> Constants:
     actions = int(job.problem.actions.columns.sizes[0])
     exploring = max(1, round(job.steps * settings.exploration_fraction))
 
-    def ramp(name: str, steps: int, used: bool = True) -> LinearSchedule:
+    def schedule(name: str, steps: int, used: bool = True) -> LinearSchedule:
         start = float(values.get(name, 0)) * used
         end = values.get(f"{name}_final")
         return LinearSchedule(start, 0.0 if end is None else (end * used - start) / steps, steps)
@@ -212,10 +216,10 @@ def _constants(job: Job, settings: Tabular) -> Constants:
     return Constants(
         actions=actions,
         gamma=job.gamma(settings.gamma),
-        rate=ramp("learning_rate", job.steps),
-        epsilon=ramp("epsilon", exploring, method not in ("boltzmann", "optimistic")),
-        temperature=ramp("temperature", exploring, settings.samples),
-        bonus=ramp("bonus", exploring),
+        rate=schedule("learning_rate", job.steps),
+        epsilon=schedule("epsilon", exploring, method not in ("boltzmann", "optimistic")),
+        temperature=schedule("temperature", exploring, settings.samples),
+        bonus=schedule("bonus", exploring),
         half_life=float(values.get("learning_rate_half_life") or 0),
         trace_decay=float(values.get("trace_decay", 0)),
         actor_rate=float(values.get("actor_rate", 0)),
@@ -227,8 +231,8 @@ def _constants(job: Job, settings: Tabular) -> Constants:
     )
 
 
-def _views(active: int, actions: int, count: int = 4) -> Views:
-    return Views(
+def _encoded(active: int, actions: int, count: int = 4) -> Encoded:
+    return Encoded(
         features=np.zeros((count, active), np.uint32),
         activity=np.full((count, active), 1 / active),
         shares=np.ones((count, active)),

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from rlapps.agents.settings import Gamma
 from rlapps.plugin.settings import Settings
 
 Exploration = Literal[
@@ -17,15 +18,13 @@ class Tabular(Settings):
     rule: ClassVar[str]
     planning: ClassVar[str] = "none"
 
-    gamma: float | None = Field(
-        None, ge=0, le=1, description="Discount; by default the score's, or else 0.99"
-    )
+    gamma: Gamma = None
     exploration: Exploration = Field("epsilon-greedy", description="How it tries actions")
     epsilon: float = Field(
         0.1,
         ge=0,
         le=1,
-        description="Chance of a random legal action; not for boltzmann or optimistic",
+        description="Probability of a random legal action; not for boltzmann or optimistic",
     )
     epsilon_final: float | None = Field(None, ge=0, le=1, description="Anneal epsilon to this")
     temperature: float = Field(
@@ -46,10 +45,7 @@ class Tabular(Settings):
         "auto", description="auto is a table for discrete observations, and tiles otherwise"
     )
     resolution: int | None = Field(
-        None,
-        ge=1,
-        le=10_000,
-        description="Tiles or bumps along each axis; by default, by dimension",
+        None, ge=1, le=10_000, description="Tiles or RBFs along each axis; by default, by dimension"
     )
     low: tuple[float, ...] | None = Field(
         None, description="Where features start on each axis; by default from the space"

@@ -68,7 +68,7 @@ def rlapps_agents() -> list[Agent]:
         ),
         _agent(
             "independent-q",
-            "tabular:IndependentQ",
+            "independent_q:IndependentQ",
             "TeamQSettings",
             _Q,
             "Tabular Q-learning for each member of a team",

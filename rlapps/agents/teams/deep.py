@@ -12,12 +12,11 @@ import numpy as np
 
 from rlapps.agents import replay
 from rlapps.agents.dqn import Dqn
-from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, require_memory
-from rlapps.agents.ppo import OnPolicy
-from rlapps.agents.settings import DeepSettings, DqnSettings, PpoSettings
-from rlapps.agents.teams.inputs import SeatInputs
-from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
+from rlapps.agents.ppo import Ppo
+from rlapps.agents.settings import DqnSettings, PpoSettings
+from rlapps.agents.teams.inputs import MemberInputs
+from rlapps.agents.teams.per_agent_env import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamDqnSettings, TeamPpoSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, nested, part
@@ -28,74 +27,43 @@ from rlapps.spaces import Integers
 from rlapps.tasks.teams import spaces_of
 
 
-class _SeatedPpo(OnPolicy):
-    inputs: SeatInputs
+class _MemberPpo(Ppo):
+    inputs: MemberInputs
+    env: PerAgentEnv
 
-    def __init__(self, seats: PerAgentEnv, job: Job, settings: PpoSettings) -> None:
-        self.seats = seats
-        super().__init__(job, settings)
-        if world := self.inputs.world:
+    def __init__(self, job: Job, settings: PpoSettings, inputs: MemberInputs) -> None:
+        super().__init__(job, settings, inputs)
+        if world := inputs.world:
             # The critic starts as a local one would, and takes on the rest as that proves useful.
-            first = self.critic.views(self.nets.critic.parameters)["mlp"]["weight0"]
+            flat = self.critic.numpy_means()
+            first = self.critic.shape.unflatten(flat)["mlp"]["weight0"]
             first[-world.width :] = 0
             first *= np.sqrt(len(first) / (len(first) - world.width))
-        self._acted = np.zeros((self.collector.length, self.collector.n_envs), bool)
-
-    def _inputs(self, settings: DeepSettings) -> Inputs:
-        return SeatInputs(self.seats, settings, settings.network)
+            self.critic.means[:] = self.optimiser.asarray(flat)
+        self._acted = np.zeros((self.buffer.length, settings.n_envs), bool)
 
     def _real_rows(self) -> Integers:
         return np.flatnonzero(self._acted)
 
-    def turns(self) -> Iterator[None]:
-        """Fill a rollout. It pauses wherever the team must take a step."""
-        for step, _ in enumerate(self._collecting()):
-            self._acted[step] = self.seats.present
+    def collect(self) -> Iterator[None]:
+        for step, _ in enumerate(super().collect()):
+            self._acted[step] = self.env.present
             yield
 
-    def digest(self) -> dict[str, float]:
-        self._estimate()
-        with self.threads(self.actor):
-            metrics = self._learn() if self._acted.any() else {}
-        self.steps += self._acted.size
-        return metrics
+
+class _MemberDqn(Dqn):
+    inputs: MemberInputs
+    env: PerAgentEnv
+
+    def after_step(self) -> None:
+        if len(idle := self.last_slots[~self.env.acted]):
+            self.buffer.live[idle] = False
+            compiled(replay.reprioritise)(self.buffer, idle, np.zeros(len(idle)))
+            self.warming_up |= not self.buffer.live.any()
+        super().after_step()
 
 
-class _SeatedDqn(Dqn):
-    inputs: SeatInputs
-
-    def __init__(self, seats: PerAgentEnv, job: Job, settings: DqnSettings) -> None:
-        self.seats = seats
-        super().__init__(job, settings)
-
-    def _inputs(self, settings: DeepSettings) -> Inputs:
-        return SeatInputs(self.seats, settings, settings.network)
-
-    def turns(self) -> Iterator[None]:
-        frame, ring = self.seats.frame, self.ring
-        self._warming_up = int(self.steps[0]) < self.settings.learning_starts
-        inputs = self.inputs.see(frame.observations)
-        learned, frame.actions[:] = self.explore(inputs, frame.masks, self._warming_up)
-        slots = np.arange(len(ring.written)) * ring.length + (ring.written - 1) % ring.length
-        yield
-        compiled(replay.add)(ring, frame, learned)
-        if len(idle := slots[~self.seats.acted]):
-            ring.live[idle] = False
-            compiled(replay.reprioritise)(ring, idle, np.zeros(len(idle)))
-        self.inputs.forget(frame.terminated | frame.truncated)
-
-    def digest(self) -> dict[str, float]:
-        settings = self.settings
-        self.steps += settings.n_envs
-        self.after_step()
-        due = int(self.steps[0]) // settings.n_envs % settings.train_freq == 0
-        if due and not self._warming_up and self.ring.live.any():
-            for _ in range(settings.gradient_steps):
-                self._learn()
-        return self.metrics
-
-
-L = TypeVar("L", _SeatedPpo, _SeatedDqn)
+L = TypeVar("L", _MemberPpo, _MemberDqn)
 
 
 class _Team(Generic[L]):
@@ -109,30 +77,30 @@ class _Team(Generic[L]):
         require_memory(64 * self.n_envs * width, "The members' observations", advice)
         self.team = job.env(self.n_envs)
         self.learners: list[L] = []
-        model: Any = PpoSettings if kind is _SeatedPpo else DqnSettings
+        model: Any = PpoSettings if kind is _MemberPpo else DqnSettings
         for number, group in enumerate(groups_of(job.problem, settings.shared)):
-            seats = PerAgentEnv(self.team, group, coded=True, central=central)
-            own = settings.model_dump(exclude={"shared"}) | {"n_envs": len(seats.present)}
+            env = PerAgentEnv(self.team, group, coded=True, central=central)
+            own = settings.model_dump(exclude={"shared"}) | {"n_envs": len(env.present)}
             its = checked(model, own, "setting", "mappo")
-            self.learners.append(kind(seats, seats.job(job, number), its))
+            self.learners.append(kind(env.job(job, number), its, MemberInputs(env, its)))
 
     def start_from(self, policy: Policy) -> None:
         for learner in self.learners:
-            learner.start_from(members_of(policy)[learner.seats.names[0]])
+            learner.start_from(members_of(policy)[learner.env.names[0]])
 
     @property
     def _steps(self) -> int:
         first = self.learners[0]
-        return int(first.steps[0]) // len(first.seats.names)
+        return int(first.steps[0]) // len(first.env.names)
 
     def advance(self, steps: int) -> Progress:
         metrics, goal = {}, self._steps + steps
-        everyone = [learner.seats for learner in self.learners]
+        envs = [learner.env for learner in self.learners]
         with np.errstate(over="ignore", invalid="ignore"):  # Divergence gets its own message.
             while self._steps < goal:
-                for _ in zip(*(learner.turns() for learner in self.learners), strict=True):
-                    step_team(self.team, everyone)
-                metrics = _means([learner.digest() for learner in self.learners])
+                for _ in zip(*(learner.collect() for learner in self.learners), strict=True):
+                    step_team(self.team, envs)
+                metrics = _means([learner.train() for learner in self.learners])
         return Progress(self._steps, metrics)
 
     def policy(self) -> Policy:
@@ -149,7 +117,7 @@ class _Team(Generic[L]):
 
     def restore(self, state: State, restarted: bool) -> None:
         for number, learner in enumerate(self.learners):
-            learner.seats.look()
+            learner.env.observe()
             learner.restore(part(str(number), state), restarted)
 
 
@@ -161,13 +129,13 @@ def _means(reports: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(all_of_them) for name, all_of_them in values.items()}
 
 
-def mappo(job: Job, settings: TeamPpoSettings) -> _Team[_SeatedPpo]:
-    return _Team(job, settings, _SeatedPpo, central=True)
+def mappo(job: Job, settings: TeamPpoSettings) -> _Team[_MemberPpo]:
+    return _Team(job, settings, _MemberPpo, central=True)
 
 
-def independent_ppo(job: Job, settings: TeamPpoSettings) -> _Team[_SeatedPpo]:
-    return _Team(job, settings, _SeatedPpo, central=False)
+def independent_ppo(job: Job, settings: TeamPpoSettings) -> _Team[_MemberPpo]:
+    return _Team(job, settings, _MemberPpo, central=False)
 
 
-def independent_dqn(job: Job, settings: TeamDqnSettings) -> _Team[_SeatedDqn]:
-    return _Team(job, settings, _SeatedDqn, central=False)
+def independent_dqn(job: Job, settings: TeamDqnSettings) -> _Team[_MemberDqn]:
+    return _Team(job, settings, _MemberDqn, central=False)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.inputs import Inputs
-from rlapps.agents.settings import NetworkSettings
-from rlapps.agents.teams.seats import PerAgentEnv
+from rlapps.agents.settings import DeepSettings
+from rlapps.agents.teams.per_agent_env import PerAgentEnv
 from rlapps.envs.state import State, nested
 from rlapps.nn.architecture import Architecture
 from rlapps.policy.assembly import assemble
@@ -20,23 +20,26 @@ from rlapps.spaces import Booleans, Floats
 _WORLD_SCALE = 0.25
 
 
-class SeatInputs(Inputs):
+class MemberInputs(Inputs):
     """A member's own inputs, then its place as a one-hot code, then what only a critic sees."""
 
-    def __init__(self, seats: PerAgentEnv, settings: NetworkSettings, network: str) -> None:
-        self.seats, space = seats, seats.members[0].observations
-        super().__init__(seats.problem.observations, settings, "mlp", len(seats.present))
-        self.own, self._columns = Inputs(space, settings, network, 0), len(space.columns.sizes)
+    def __init__(self, env: PerAgentEnv, settings: DeepSettings) -> None:
+        self.env, space = env, env.members[0].observations
+        super().__init__(env.problem.observations, settings, "mlp", len(env.present))
+        self.own, self._columns = (
+            Inputs(space, settings, settings.network, 0),
+            len(space.columns.sizes),
+        )
         unstacked = settings.model_copy(update={"frame_stack": 1})
-        self.world = Inputs(seats.world, unstacked, "mlp", 0) if seats.world else None
+        self.world = Inputs(env.world, unstacked, "mlp", 0) if env.world else None
         self.image, self.moments = self.own.image, self.own.moments
         self.dtype = np.float32 if self.world else self.own.dtype
-        self.stored_as = self.own.stored_as if seats.codes <= 256 else float
-        self.width = self.own.width + seats.codes + (self.world.width if self.world else 0)
+        self.stored_as = self.own.stored_as if env.codes <= 256 else float
+        self.width = self.own.width + env.codes + (self.world.width if self.world else 0)
         self.bytes_per_row = self.width * np.dtype(self.dtype).itemsize
 
     def architecture(self, outputs: int) -> Architecture:
-        return replace(self.own.architecture(outputs), extra=self.seats.codes)
+        return replace(self.own.architecture(outputs), extra=self.env.codes)
 
     def encode(self, stacked: Any, learn_from: Any = None) -> Any:
         frames = stacked.reshape(len(stacked), self.settings.frame_stack, -1)
@@ -44,16 +47,16 @@ class SeatInputs(Inputs):
         inputs: Any = np.zeros((len(frames), self.width), self.dtype)
         others = frames[:, -1, self._columns :]
         inputs[:, : self.own.width] = self.own.encode(own, learn_from)
-        if self.seats.codes:
+        if self.env.codes:
             inputs[np.arange(len(frames)), self.own.width + others[:, 0].astype(np.int64)] = 1
         if self.world:
-            rows = np.ascontiguousarray(others[:, bool(self.seats.codes) :])
+            rows = np.ascontiguousarray(others[:, bool(self.env.codes) :])
             inputs[:, -self.world.width :] = _WORLD_SCALE * self.world.encode(rows, learn_from)
         return inputs
 
     def see(self, rows: Floats, active: Booleans | None = None) -> Any:
         """What stands in the place of a member that is out stays out of the statistics."""
-        return super().see(rows, self.seats.present)
+        return super().see(rows, self.env.present)
 
     def load(self, policy: Policy) -> None:
         self.own.load(policy)
@@ -64,10 +67,10 @@ class SeatInputs(Inputs):
 
     def policies(self, network: list[Stage], head: Head) -> dict[str, Policy]:
         """Each member's, from the stages of the network that they share."""
-        policies, seats = {}, self.seats
+        policies, env = {}, self.env
         dense = [part.call.id for part in network].index("mlp")
-        for place, (name, member) in enumerate(zip(seats.names, seats.members, strict=True)):
-            code = [stage("member-code", place=place, count=seats.codes)] * bool(seats.codes)
+        for place, (name, member) in enumerate(zip(env.names, env.members, strict=True)):
+            code = [stage("member-code", place=place, count=env.codes)] * bool(env.codes)
             stages = [*self.own.stages(), *network[:dense], *code, *network[dense:]]
             policies[name] = assemble(member, stages, head)
         return policies

@@ -3,13 +3,13 @@
 import numpy as np
 
 from rlapps.agents.learner import Job, Progress
-from rlapps.agents.tabular.features import bounded, narrowed
+from rlapps.agents.tabular.features import bounded, narrowed, random_walk
 from rlapps.agents.tabular.learner import TabularLearner
-from rlapps.agents.teams.seats import PerAgentEnv, groups_of, step_team
+from rlapps.agents.teams.per_agent_env import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamQSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, nested, part
-from rlapps.policy.assembly import assemble, random_policy
+from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage
 from rlapps.policy.team import assemble_team, members_of
@@ -21,19 +21,20 @@ _SHARED = ("weights", "visits")
 _SCOUTING_STEPS = 1000
 
 
-class _Seated(TabularLearner):
-    def __init__(self, seats: PerAgentEnv, job: Job, settings: TeamQSettings) -> None:
-        self.seats = seats
+class _MemberQ(TabularLearner):
+    env: PerAgentEnv
+
+    def __init__(self, job: Job, settings: TeamQSettings) -> None:
         super().__init__(job, settings)
         self._learn = compiled(self._act)
 
-    def follow(self, step: int) -> None:
+    def learn_and_act(self, step: int) -> None:
         """Learn from the team's last step, and choose the next action."""
-        if self.seats.acted[0]:
-            self._learn(self.memory, self.seats.frame)
+        if self.env.acted[0]:
+            self._learn(self.train_state, self.env.frame)
             self.stay_optimistic()
-        elif self.seats.present[0]:
-            self.memory.now.step = step  # Its schedules keep up with the team's.
+        elif self.env.present[0]:
+            self.train_state.now.step = step  # Its schedules keep up with the team's.
             self._begin()
 
 
@@ -41,15 +42,19 @@ class IndependentQ:
     def __init__(self, job: Job, settings: TeamQSettings) -> None:
         self.job, self.steps, self.team = job, np.zeros(1, np.int64), job.env(1)
         columns, own = job.problem.observations.columns, spaces_of(job.problem)[0].statuses.start
-        scouted = None if columns.sizes[:own].all() else self._scout()
-        self.groups: list[list[_Seated]] = []
+        scouted, rng = None, np.random.default_rng(job.rng(1))
+        if not columns.sizes[:own].all():
+            scouted = random_walk(job.problem, self.team, rng, _SCOUTING_STEPS)
+            self.team.episode_metrics()
+        self.groups: list[list[_MemberQ]] = []
         for group in groups_of(job.problem, settings.shared):
             its, learners = self._with_ranges(settings, group, scouted), []
             for member in group:
-                seats = PerAgentEnv(self.team, [member])
-                learners.append(learner := _Seated(seats, seats.job(job, member), its))
-                tables = {name: getattr(learners[0].memory, name) for name in _SHARED}
-                learner.memory, learner.hoped = learner.memory._replace(**tables), learners[0].hoped
+                env = PerAgentEnv(self.team, [member])
+                learners.append(learner := _MemberQ(env.job(job, member), its))
+                tables = {name: getattr(learners[0].train_state, name) for name in _SHARED}
+                learner.train_state = learner.train_state._replace(**tables)
+                learner.hoped = learners[0].hoped
             self.groups.append(learners)
         self.learners = [learner for group in self.groups for learner in group]
 
@@ -67,25 +72,16 @@ class IndependentQ:
         ranges = {"low": settings.low or tuple(low), "high": settings.high or tuple(high)}
         return settings.model_copy(update=ranges)
 
-    def _scout(self) -> Floats:
-        policy, rng = random_policy(self.job.problem), np.random.default_rng(self.job.rng(1))
-        frame, rows = self.team.frame, []
-        for _ in range(_SCOUTING_STEPS):
-            rows.append(frame.observations[0].copy())
-            self.team.step(policy.decide(frame.observations, frame.masks, None, rng).actions)
-        self.team.episode_metrics()
-        return np.array(rows)
-
     def start_from(self, policy: Policy) -> None:
         for first, *_ in self.groups:
-            first.start_from(members_of(policy)[first.seats.names[0]])
+            first.start_from(members_of(policy)[first.env.names[0]])
 
     def advance(self, steps: int) -> Progress:
-        everyone = [learner.seats for learner in self.learners]
+        envs = [learner.env for learner in self.learners]
         for step in range(int(self.steps[0]), int(self.steps[0]) + steps):
-            step_team(self.team, everyone)
+            step_team(self.team, envs)
             for learner in self.learners:
-                learner.follow(step + 1)
+                learner.learn_and_act(step + 1)
         self.steps += steps
         return Progress(int(self.steps[0]), {})
 
@@ -94,8 +90,8 @@ class IndependentQ:
         for group in self.groups:
             table = group[0].policy()
             stages = [Stage(table.manifest.operations[0], table.arrays_at(0))]
-            for seats in (learner.seats for learner in group):
-                policies[seats.names[0]] = assemble(seats.members[0], stages, table.manifest.head)
+            for env in (learner.env for learner in group):
+                policies[env.names[0]] = assemble(env.members[0], stages, table.manifest.head)
         return assemble_team(self.job.problem, policies)
 
     def state(self) -> State:
@@ -103,7 +99,7 @@ class IndependentQ:
         for number, group in enumerate(self.groups):
             for place, learner in enumerate(group):
                 own = {k: v for k, v in learner.state().items() if not (place and k in _SHARED)}
-                state |= nested(f"{number}/{place}", own | {"action": learner.seats.frame.actions})
+                state |= nested(f"{number}/{place}", own | {"action": learner.env.frame.actions})
         return state
 
     def restore(self, state: State, restarted: bool) -> None:
@@ -111,6 +107,6 @@ class IndependentQ:
         for number, group in enumerate(self.groups):
             for place, learner in enumerate(group):
                 own = part(f"{number}/0", state) | part(f"{number}/{place}", state)
-                learner.seats.frame.actions[:] = own["action"]
-                learner.seats.look()
+                learner.env.frame.actions[:] = own["action"]
+                learner.env.observe()
                 learner.restore(own, restarted)

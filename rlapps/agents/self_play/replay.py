@@ -1,4 +1,4 @@
-"""The positions of self-play, with their targets, in a ring that has a column for each game."""
+"""The positions of self-play, with their targets, in a buffer that has a column for each game."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ _KEPT_SLOTS = 32  # A target has next to no weight beyond its likeliest slots.
 _LOOK_BACK = 400  # Moves whose value targets follow what happens later in their game.
 
 
-class Batch(NamedTuple):
+class Positions(NamedTuple):
     features: NDArray[Any]
     legal: Booleans
     policies: NDArray[np.float32]
@@ -24,11 +24,16 @@ class Batch(NamedTuple):
 
 @kernel
 def revise(
-    values: Floats, ended: Booleans, returns: Floats, rounds: int, ahead: Floats, td_lambda: float
+    values: Floats,
+    ended: Booleans,
+    returns: Floats,
+    rounds: int,
+    last_values: Floats,
+    td_lambda: float,
 ) -> None:
-    """Work the lambda-returns (Sutton, 1988) of each game backwards, from the value `ahead`."""
-    for game in range(len(ahead)):
-        later = ahead[game]
+    """Work the lambda-returns (Sutton, 1988) of each game backwards, from the `last_values`."""
+    for game in range(len(last_values)):
+        later = last_values[game]
         for back in range(min(rounds, len(values), _LOOK_BACK)):
             row = (rounds - 1 - back) % len(values)
             if back and ended[row, game]:
@@ -36,7 +41,7 @@ def revise(
             later = returns[row, game] = (1 - td_lambda) * values[row, game] + td_lambda * later
 
 
-class Experience:
+class PositionBuffer:
     def __init__(self, game: Game, games: int, size: int) -> None:
         self.game, board, kept = game, game.board, min(game.slots, _KEPT_SLOTS)
         each = board.size * np.dtype(board.dtype).itemsize + game.slots // 8 + 6 * kept + 20
@@ -71,11 +76,13 @@ class Experience:
         self.features[row], self.legal[row] = features, np.packbits(legal, axis=1)
         self.signs[row], self.values[row], self.ended[row] = signs, values, then.phases == OVER
         self.rounds += 1
-        ahead = np.where(self.ended[row], then.outcomes / self.game.stakes, values)
-        compiled(revise)(self.values, self.ended, self.returns, self.rounds[0], ahead, td_lambda)
+        last_values = np.where(self.ended[row], then.outcomes / self.game.stakes, values)
+        compiled(revise)(
+            self.values, self.ended, self.returns, self.rounds[0], last_values, td_lambda
+        )
 
-    def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        """From the later half of all play so far, in a random image of the board."""
+    def sample(self, count: int, rng: np.random.Generator) -> Positions:
+        """From the later half of all play so far, in a random symmetry of the board."""
         rounds, (length, games), board = int(self.rounds[0]), self.values.shape, self.game.board
         window = min(rounds, length, max(rounds // 2, 64))
         at = (
@@ -91,7 +98,8 @@ class Experience:
             legal[rows] = legal[rows].take(symmetry.slots, axis=1)
             policies[rows] = policies[rows].take(symmetry.slots, axis=1)
         values = (self.returns[at] * self.signs[at]).astype(np.float32)
-        return Batch(features, legal, policies, values)
+        return Positions(features, legal, policies, values)
 
     def state(self) -> State:
-        return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        names = "features", "legal", "slots", "values", "returns", "signs", "ended", "rounds"
+        return {name: getattr(self, name) for name in names} | {"chances": self.probs}

@@ -1,6 +1,6 @@
 """A team's environment as its members see it, so that learners for one agent can learn in it.
 
-Alike members may sit together, as further copies of one environment, and so share a learner.
+Alike members may be batched together, as further environments, and so share a learner.
 """
 
 from collections import defaultdict
@@ -55,7 +55,7 @@ def _world(seen: Team, group: list[int]) -> tuple[Space | None, Integers]:
 
 
 class PerAgentEnv(Env):
-    """Row `copy * len(names) + place` is one member in one copy of the team's environment.
+    """Row `env_id * len(names) + place` is one member in one of the team's environments.
 
     `step` only notes the actions, and `step_team` takes them. A member that is out has episodes of
     one step with no reward, which learners skip by `present`.
@@ -96,7 +96,7 @@ class PerAgentEnv(Env):
         self.acted = self.present.copy()  # Who did in the step that the frame tells of.
 
     def job(self, whole: Job, number: int) -> Job:
-        """What the learner of these seats is asked to do. Its steps are the members'."""
+        """What the learner of these members is asked to do. Its steps are the members'."""
         seed = int(whole.rng(2 + number)[0])
         return Job(self.problem, whole.steps * len(self.names), seed, whole.device)
 
@@ -110,7 +110,7 @@ class PerAgentEnv(Env):
         if self.team.problem.masked:
             legal[:] = masks[:, self._masks].reshape(legal.shape)
 
-    def look(self) -> None:
+    def observe(self) -> None:
         real, frame = self.team.frame, self.frame
         self._show(real.observations, real.masks, frame.observations, frame.masks)
         self.present[:] = (real.observations[:, self._statuses] == ACTS).ravel()
@@ -143,17 +143,17 @@ class PerAgentEnv(Env):
         frame.terminated[:], frame.truncated[:] = over.ravel(), cut.ravel()
         if (over | cut).any():
             self._show(rows, masks, frame.final_observations, frame.final_masks)
-        self.look()
+        self.observe()
 
     def _reset(self, seeds: NDArray[np.uint64]) -> None:
-        self.look()
+        self.observe()
 
     def _step(self, active: Booleans) -> bool:
         return True
 
     def restore(self, state: State) -> bool:
         copy_into(self.state(), state)
-        self.look()
+        self.observe()
         return True
 
     def picture(self) -> NDArray[np.uint8]:
@@ -163,10 +163,10 @@ class PerAgentEnv(Env):
         """The runner closes the team's environment."""
 
 
-def step_team(team: Env, everyone: Sequence[PerAgentEnv]) -> None:
-    for seats in everyone:
-        seats.submit()
-    frame, shell = team.frame, everyone[0].shell
+def step_team(team: Env, envs: Sequence[PerAgentEnv]) -> None:
+    for env in envs:
+        env.submit()
+    frame, shell = team.frame, envs[0].shell
     team.step(shell.guarded(frame.actions, frame.observations) if shell else frame.actions)
-    for seats in everyone:
-        seats.receive()
+    for env in envs:
+        env.receive()

@@ -1,0 +1,52 @@
+"""Making networks, on the backend that suits them."""
+
+import math
+
+import numpy as np
+
+from rlapps.errors import UserError
+from rlapps.nn.architecture import Architecture
+from rlapps.nn.fused_backend import FusedOptimiser
+from rlapps.nn.network import Network, Optimiser
+from rlapps.spaces import Float32Array
+
+# Above this many multiplications a batch, torch's threads gain more than its overhead costs.
+_FUSED_LIMIT = 200_000_000
+_FIRST_NOISE_SCALE = 0.5
+
+
+def new_optimiser(
+    parameters: Float32Array,
+    shape: Architecture,
+    backend: str,
+    device: str,
+    rows: int,
+    epsilon: float = 1e-8,
+) -> Optimiser:
+    """For networks like `shape`, on batches of so many `rows`. `backend` may be "auto"."""
+    fusable = device == "cpu" and shape.is_plain
+    if backend == "fused" and not fusable:
+        raise UserError("update=fused is only for an MLP on a CPU. Leave it out.")
+    if backend == "fused" or (backend == "auto" and fusable and shape.size * rows <= _FUSED_LIMIT):
+        return FusedOptimiser(parameters, epsilon)
+    from rlapps.nn.torch_backend import TorchOptimiser  # Importing torch takes a second.
+
+    return TorchOptimiser(parameters, epsilon, device)
+
+
+def new_network(
+    shape: Architecture,
+    rng: np.random.Generator,
+    backend: str,
+    device: str,
+    rows: int,
+    noisy: bool = False,
+) -> Network:
+    """One with an optimiser of its own."""
+    parameters = np.zeros(shape.size, np.float32)
+    shape.initialise(parameters, rng, None)
+    if noisy:
+        scales = _FIRST_NOISE_SCALE / np.sqrt(np.repeat(shape.dense_sizes[:-1], 2))
+        lengths = [math.prod(layer) for layer in shape.shapes["mlp"].values()]
+        parameters = np.append(parameters, np.repeat(scales, lengths).astype(np.float32))
+    return new_optimiser(parameters, shape, backend, device, rows).network(shape, noisy=noisy)
