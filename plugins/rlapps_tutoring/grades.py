@@ -3,11 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from rlapps.api.tables import FLAGS
+
 RIGHT, WRONG, UNGRADED, UNREADABLE = 1, 0, -1, -2
 
-_WORDS = dict.fromkeys(["true", "t", "yes", "y", "correct", "right"], RIGHT)
+_WORDS = {word: int(flag) for word, flag in FLAGS.items() if word.isalpha() and word != "x"}
+_WORDS |= dict.fromkeys(["correct", "right"], RIGHT)
 # Asking for a hint before answering counts as wrong, in DataShop as in ASSISTments.
-_WORDS |= dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "hint"], WRONG)
+_WORDS |= dict.fromkeys(["incorrect", "wrong", "hint"], WRONG)
 # Carnegie Learning's outcomes. A bug, or a just-in-time message, is a foreseen mistake.
 _WORDS |= {"ok": RIGHT} | dict.fromkeys(["error", "bug", "jit", "freebie_jit"], WRONG)
 _WORDS |= dict.fromkeys(["initial_hint", "hint_level_change"], WRONG)

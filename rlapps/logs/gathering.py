@@ -16,7 +16,7 @@ from rlapps.errors import UserError
 from rlapps.spaces import Floats
 from rlapps.spaces.features import TRUTHS, category_code, category_text, text_code
 from rlapps.tables.batches import Batch
-from rlapps.tables.columns import MISSING
+from rlapps.tables.columns import FLAGS, MISSING
 from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import Spelled, encoded, read_numbers
 from rlapps.tables.numerals import decimal_mark, parse_number
@@ -27,7 +27,7 @@ _SIGNS = r"[-+($\x{20ac}\x{a3}\x{a5}\x{2212}\s]*"
 _NUMERAL = (
     rf"^{_SIGNS}(\d+([.,'\s\x{{a0}}\x{{202f}}]\d{{2,3}})*[.,'\s\x{{a0}}\x{{202f}}]\d{{3}}|\d*)[.,]?\d+\.?"
     r"([eE][-+]?\d+|[kKMB]|bn)?[%)\x{20ac}\x{a0}\s-]*$|^\d{1,3}([.,'\s\x{a0}\x{202f}]\d{3})+$"
-    r"|^\d/\d\d?$"
+    r"|^\d/\d\d?$|^[$\x{20ac}\x{a3}] *-$|^- *\x{20ac}$"
 )
 # As a number it would lose digits, or else it is a telephone's.
 _CODE = r"^(0\d+|\d{16,}|\+\d[\d ()-]{9,})$"
@@ -175,8 +175,8 @@ class Origin(NamedTuple):
         odd = np.flatnonzero(np.isinf(found))[:100]
         only_flags = np.isin(found[np.isfinite(found)], (0, 1)).all()
         for place, word in zip(odd, pc.utf8_lower(words.take(odd)).to_pylist(), strict=True):
-            if word in TRUTHS and (only_flags or word in ("true", "false")):
-                found[place] = TRUTHS[word]
+            if word in FLAGS and word != "x" and (only_flags or word in ("true", "false")):
+                found[place] = FLAGS[word]
         return found
 
 

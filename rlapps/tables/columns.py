@@ -18,6 +18,9 @@ MISSING = (
 )
 FLAGS = dict.fromkeys(["true", "yes", "y", "t", "x", "1", "1.0", "1,0"], True)
 FLAGS |= dict.fromkeys(["false", "no", "n", "f", "", "0", "0.0", "0,0"], False)
+# As Excel saves them in German, French, Spanish, Italian, Portuguese and Dutch.
+FLAGS |= dict.fromkeys(["wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"], True)
+FLAGS |= dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False)
 
 _LONGEST_HEADING = 300
 

@@ -36,6 +36,8 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 def parse_number(text: str, mark: str) -> float | None:
     """Also 12%, 1/3, $5, (5), 5-, 1.38M and 1 234,5. None if it is not a finite number."""
     bare, scale = _bare(text), 1.0
+    if bare == "-" and re.search("[$\u20ac\u00a3]", text):  # Zero, in Excel's format for accounts.
+        return 0.0
     if bare.startswith("(") and bare.endswith(")"):
         bare, scale = bare[1:-1], -1.0
     elif bare.endswith("-"):

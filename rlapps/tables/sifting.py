@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.columns import headed
+from rlapps.tables.columns import MISSING, headed
 from rlapps.tables.delimited import Piece
 from rlapps.tables.formats import as_text
 from rlapps.tables.layout import Layout
@@ -182,7 +182,7 @@ class Sieve:
                 rows = np.flatnonzero(np.asarray(pc.equal(column, label)) & kept)
                 if len(rows) and self._sum_up(piece, place, rows, gaps, last, kept):
                     found += rows.tolist()
-        return sorted(set(found))
+        return sorted({*found, *(() if found else _unlabelled_total(piece, kept))})
 
     def _sum_up(
         self,
@@ -205,18 +205,22 @@ class Sieve:
             dated = any(shapes.types[i] and cells[i] for cells in labelled for i in range(place))
             if dated or not shapes.is_usually_filled(place):
                 return False
-        lacking = all(
-            any(not cell and shapes.is_usually_filled(i) for i, cell in enumerate(cells))
-            for cells in labelled
-        )
+
+        def lacks(cell: str, i: int) -> bool:
+            is_filler = cell.lower() in MISSING and not shapes.columns[i][cell.casefold()]
+            return (not cell or is_filler) and shapes.is_usually_filled(i)
+
+        lacking = all(any(lacks(cell, i) for i, cell in enumerate(row)) for row in labelled)
         is_plain = bool(re.fullmatch(rf"(?i)(?:{_SUM})\s*:?", label))
-        if (
-            lacking
-            and gaps[rows].all()
-            and (is_plain or len(rows) > 1 or shapes.agreeing(labelled[0]))
-        ):
+        is_apart = gaps[rows].all() or rows[0] in last
+        if lacking and is_apart and (is_plain or len(rows) > 1 or shapes.agreeing(labelled[0])):
             return True
-        return bool(shapes.types[place]) or (is_plain and _exceeds(piece, rows, others, last))
+        if shapes.types[place] or (is_plain and _add_up(piece, rows, others, 0)):
+            return True
+        # Alone at the end, unless its other names are those of data. A long file's sum is unknown.
+        names = [i for i, kind in enumerate(shapes.types) if not kind and i != place]
+        is_data = names and all(shapes.columns[i][labelled[0][i].casefold()] for i in names)
+        return is_plain and [*rows] == [*last[-1:]] and others.sum() >= 20 and not is_data
 
     def _others(
         self, name: str, wanted: Sequence[str], cells: list[Any], layout: Layout, kept: Any
@@ -281,12 +285,23 @@ def _numbers(column: Any) -> NDArray[np.float64]:
     return np.asarray(pc.if_else(plain, texts, "0").cast(pa.float64()))
 
 
-def _exceeds(piece: Piece, rows: NDArray[Any], others: NDArray[np.bool_], last: Any) -> bool:
-    """Whether full rows with a total's label hold sums of the others, or stand alone at the end."""
-    if len(rows) == 1 and rows[0] in last[-1:] and others.sum() >= 20:
-        return True
+def _add_up(piece: Piece, rows: NDArray[Any], others: NDArray[np.bool_], least: int) -> bool:
+    """Whether, in some column, the rows hold the sum of the others, and `least` times any one."""
     for numbers in map(_numbers, piece.cells):
-        whole, added = numbers[others].sum(), numbers[rows].sum()
-        if np.count_nonzero(numbers[others]) > 1 and np.isclose(whole, added, rtol=1e-3):
+        added, parts = numbers[rows].sum(), numbers[others]
+        is_large = np.count_nonzero(parts) > 1 and abs(added) >= least * abs(parts).max()
+        if is_large and np.isclose(parts.sum(), added, rtol=1e-3):
             return True
     return False
+
+
+def _unlabelled_total(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
+    """A last row that is unlike the others and holds their sum, whatever its label's language."""
+    rows = np.flatnonzero(kept)
+    if not piece.is_last or len(rows) <= 10 or not all(map(_is_text, piece.cells)):
+        return []
+    *above, last = _rows(piece.cells, rows[-300:])
+    shapes, others = Shapes(above), kept & (np.arange(len(kept)) != rows[-1])
+    is_odd = not shapes.is_row(last) or shapes.has_strange_name(last, -1)
+    is_odd |= any(not cell and shapes.is_usually_filled(i) for i, cell in enumerate(last))
+    return [int(rows[-1])] if is_odd and _add_up(piece, rows[-1:], others, 3) else []

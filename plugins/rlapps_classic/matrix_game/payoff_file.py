@@ -17,6 +17,7 @@ from rlapps.api.tables import (
     Table,
     choices_of,
     fault_at,
+    has_word,
     kind_of,
     layout_of,
     name_key,
@@ -84,7 +85,7 @@ def _require_no_other_payoffs(path: Path, table: Table) -> None:
         return
     for place, heading in enumerate(table.layout.headings):
         unread = place not in table.layout.positions.values()
-        if unread and re.search("pay|reward|utility|profit|gain", heading.casefold()):
+        if unread and has_word(heading, r"\w*(pay|reward|utility|profit|gain)\w*"):
             advice = "Add --column column_payoff=NAME or, for a zero-sum game, column_payoff="
             raise fault_at(path, table.layout.line, f"whose is {shown(heading)}? {advice}.")
 
@@ -325,7 +326,7 @@ def _names(path: Path, names: Sequence[tuple[int, str]]) -> tuple[str, ...]:
     def checked() -> Iterator[str]:
         seen = set()
         for number, name in names:
-            if (key := name.casefold()) in seen or key in ("", "total", "sum"):
+            if (key := name_key(name)) in seen or key in ("", "total", "sum"):
                 why = "is there twice" if key in seen else "is no action's name"
                 raise fault_at(path, number, f"{shown(name)} {why}.")
             seen.add(key)

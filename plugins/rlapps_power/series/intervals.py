@@ -54,9 +54,9 @@ def _is_register(sheet: Sheet, role: str, order: Integers) -> bool:
     """Use in an interval falls about as often as it rises. A running total hardly ever does."""
     order = order[~np.isnan(sheet.values[role][order])]
     steps = np.diff(sheet.values[role][order])
-    rises, falls = np.count_nonzero(steps > 0), np.flatnonzero(steps < 0)
+    rises, falls = len(up := steps[steps > 0]), np.flatnonzero(steps < 0)
     # A made-up profile may climb all day too, but no meter does so in equal steps.
-    is_profile = rises and len(falls) > 1 and np.ptp(steps[steps > 0]) < 0.01 * steps.max()
+    is_profile = len(falls) > 1 and rises and np.isclose(up, np.median(up), 0.01).mean() > 0.9
     if rises < max(24, 5 * len(falls)) or is_profile or (len(falls) and sheet.table.layout.across):
         return False
     if len(falls):

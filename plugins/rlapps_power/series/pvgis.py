@@ -1,18 +1,23 @@
 """PVGIS's hourly data and its typical year, as solar power."""
 
+import json
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from rlapps.api import Column, Floats, Integers, read_table
-from rlapps.api.tables import Table, Unit, headings_of, words
+from rlapps.api import Column, Floats, Integers, UserError, read_table
+from rlapps.api.tables import Table, Unit, headings_of, open_bytes, words
 
 CONVERSION = (
     "The solar power is modelled from PVGIS's irradiance, temperature and wind, for crystalline "
     "silicon with 14% losses."
 )
 _FLAT = ' Its panels lie flat. For tilted ones, download "Hourly data" with "PV power" ticked.'
+_MOST_JSON_BYTES = 2**27
 _LEGEND = r"pvgis\b|[a-z][\w()]*:\s"
 _WEATHER = (
     Column("irradiance", "number", mentions="^g h$|^g i$|^g[bdr] i$", many=True, within=(-5, 1600)),
@@ -39,14 +44,29 @@ def is_pvgis(headings: list[str]) -> bool:
     return {"t2m", "ws10m"} <= set(map(words, headings))
 
 
+def _json_rows(path: Path) -> Any:
+    """Of its download as JSON; None for any other file."""
+    if path.is_dir():
+        return None
+    with open_bytes(path) as file:
+        if not re.match(rb'\W*"inputs"', file.peek(100)):
+            return None
+        try:
+            outputs = json.loads(file.read(_MOST_JSON_BYTES))["outputs"]
+            return pa.Table.from_pylist(outputs.get("tmy_hourly") or outputs["hourly"])
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+            raise UserError(f"{path} is not PVGIS's hourly data or typical year.") from None
+
+
 def read_pvgis(path: Path, time: Column, solar: Column) -> Table | None:
     """None for any other file."""
-    if not (headings := headings_of(path, is_pvgis)):
+    rows = _json_rows(path)
+    if not is_pvgis(headings := headings_of(path, is_pvgis) if rows is None else rows.column_names):
         return None
     if "p" in map(words, headings):
         power = replace(solar, patterns=("p",), unit="W", required=True)
-        return read_table(path, [time, power], _LEGEND)
-    table = read_table(path, [time, *_WEATHER], _LEGEND)
+        return read_table(path, [time, power], _LEGEND, rows=rows)
+    table = read_table(path, [time, *_WEATHER], _LEGEND, rows=rows)
     keys, numbers = table.groups["irradiance"], table.numbers
     for key, unit in (
         *((key, "W/m2") for key in keys),

@@ -1,5 +1,6 @@
 """Files as markets, utilities and PVGIS give them."""
 
+import json
 import sqlite3
 import zipfile
 
@@ -138,6 +139,12 @@ def test_a_typical_year_serves_any_year(tmp_path):
     expected = 4 * 0.62819 * (times.hour == days % 24)
     assert home(sun, meter, solar_kwp=4).values["solar"] == pytest.approx(expected, abs=1e-4)
     assert "not yet enough" in rlapps.inspect(sun, "power/home").notes[-1]
+    header = ["time(UTC)", "T2m", "RH", "G(h)", "Gb(n)", "Gd(h)", "IR(h)", "WS10m", "WD10m", "SP"]
+    cells = ([time, *map(float, rest)] for time, *rest in (row.split(",") for row in rows))
+    hourly = [dict(zip(header, row, strict=True)) for row in cells]
+    sun = tmp_path / "s.json"
+    sun.write_text(json.dumps({"inputs": {}, "outputs": {"tmy_hourly": hourly}}))
+    assert home(sun, meter, solar_kwp=4).values["solar"] == pytest.approx(expected, abs=1e-4)
 
 
 def feed(*channels):
