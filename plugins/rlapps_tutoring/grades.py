@@ -20,7 +20,8 @@ _WORDS |= dict.fromkeys(["not yet graded", "requires grading", "absent"], UNGRAD
 
 def mark_of(text: str) -> float | None:
     """No mark is in the thousands, so a comma starts the decimals."""
-    return float(text.replace(",", ".")) if re.fullmatch(r"[-+]?\d*[.,]?\d+", text) else None
+    is_number = re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]\d\d)?", text)
+    return float(text.replace(",", ".")) if is_number else None
 
 
 def coded(text: str, words: Mapping[str, int], count: int) -> int:

@@ -72,7 +72,11 @@ def kind_of_table(path: Path, kinds: Mapping[K, Sequence[Column]]) -> tuple[K, b
 
     If none does, it is the one whose refusal will say most, and False.
     """
-    for part in parts_of(path):
+
+    def suits(part: Part) -> bool:
+        return any(has_columns(path, columns, (), part) for columns in kinds.values())
+
+    for part in parts_of(path, suits=suits):
         return nearest_kind(path, part, kinds)
     raise UserError(f"{path} has no rows.")
 

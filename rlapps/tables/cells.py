@@ -14,7 +14,7 @@ from rlapps.tables.text import open_text
 
 _SEPARATORS = "\t;|, "  # Those that may also stand inside a cell come last.
 _MOST_ROWS = 1000
-_RULED = re.compile(r"[-=+|:\s]*")
+_RULED = re.compile(r"[-=+|:\s]*|```\w*\s*")
 
 _Row = TypeVar("_Row")
 

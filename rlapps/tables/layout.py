@@ -277,6 +277,8 @@ def _refusal(
     flags = " ".join(f"--column {role_key(role.partition(' or ')[0])}=NAME" for role in lacking)
     cause = f"there is no column for {what}. The header has {has}. To name one, add {flags}."
     error = NoColumnError(*_fault(path, nearest.header, cause).args)
-    if len(lacking) == 1 and any(c.required and c.kind != "time" for c in nearest.telling):
+    # Almost any table has a time, and almost any prose has a word that could be a heading.
+    is_telling = any(c.required and c.kind != "time" for c in nearest.telling)
+    if len(lacking) == 1 and is_telling and nearest.header.separator != " ":
         error.found = len(nearest.telling)
     return error

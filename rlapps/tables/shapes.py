@@ -65,9 +65,9 @@ def typed_cells(cells: Sequence[str]) -> set[tuple[int, str]]:
 def are_units(cells: Sequence[str], below: Iterable[Sequence[str]]) -> bool:
     """Whether the row under a header has units, above numbers, and no data."""
     filled = {i: cell for i, cell in enumerate(cells) if cell not in ("", "-")}
-    if not any(_UNIT.fullmatch(cell) and cell.lower() not in MISSING for cell in filled.values()):
-        return False
     if any(_shape(cell) in _TYPED for cell in filled.values()):
+        return False
+    if not any(_UNIT.fullmatch(cell) and cell.lower() not in MISSING for cell in filled.values()):
         return False
     rows = [row for row in below if len(row) >= len(cells) and any(row)]
     types = Shapes([row[: len(cells)] for row in rows]).types

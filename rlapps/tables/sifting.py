@@ -63,7 +63,8 @@ def _dividers(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
     """A rule of dashes, perhaps with the next section's title, as Medtronic's CareLink writes."""
     if not piece.cells or not _is_text(piece.cells[0]):
         return []
-    return np.flatnonzero(pc.starts_with(piece.cells[0], "-----")).tolist()
+    rules = (pc.starts_with(piece.cells[0], rule) for rule in ("-----", "```"))
+    return np.flatnonzero(pc.or_(*rules)).tolist()
 
 
 def _unnamed(cells: list[Any], rows: list[int]) -> list[int]:

@@ -109,7 +109,8 @@ def read_times(
             refuse(dated & (first != second), f"could have the day or the month first. {advice}")
         order = order or usual or "day-first"
     day = first if order == "day-first" else second
-    refuse(dated & np.isnan(day), f"is not a date, as dates here are {order}.")
+    way = "Mend it, or give another --date-order."
+    refuse(dated & np.isnan(day), f"is not a date, as dates here are {order}. {way}")
 
     hour, minute, seconds = (_numbers(parts.field(name)) for name in ("hour", "minute", "second"))
     half = pc.binary_join_element_wise(parts.field("half"), parts.field("bare"), "")

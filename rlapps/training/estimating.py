@@ -43,7 +43,10 @@ def on_log(
     policies = [p for p in (policy, rival) if p]
     default = policy.manifest.default_reward if policy else None
     paths, options = as_paths(data), judging_options(given)
-    choices = choices_from(split_options(given, JudgingOptions.model_fields)[1], paths)
+    about = split_options(given, JudgingOptions.model_fields)[1]
+    trained = policy.manifest.provenance if policy else None
+    order = trained.options.get("date_order") if trained else None
+    choices = choices_from({"date_order": order} | about, paths)
     paths = with_choices(paths, choices)
     study = Study(paths, options, policies, candidates=True, default_reward=default)
     choices.require_obeyed()

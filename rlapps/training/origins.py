@@ -76,7 +76,7 @@ def set_up_from(
     if freeze and policy is None:
         raise UserError("--freeze needs the policy to build on. Add --from POLICY.")
     if policy and (trained := policy.manifest.provenance) and trained.task == task.id:
-        names = load(task.options).inherited
+        names = {*load(task.options).inherited, "date_order"}
         options = {k: v for k, v in trained.options.items() if k in names} | dict(options)
     # A frozen representation has seen its data too, so that is no test.
     setup = set_up(task, options, data, origin=policy)

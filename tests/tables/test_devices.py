@@ -6,7 +6,7 @@ import pytest
 
 from rlapps.api import Column, UserError, read_table
 from rlapps.api.commands import data_files
-from rlapps.api.tables import Unit, flags_for
+from rlapps.api.tables import Unit, flags_for, kind_of_table
 
 LEVEL = Column("level", "number", units={"m": Unit("m"), "cm": Unit("cm", 0.01)}, only_units=True)
 
@@ -24,6 +24,8 @@ def test_of_several_sheets_the_only_one_with_the_columns_is_read(tmp_path):
 
     add("North")
     assert read_table(path, [Column("day"), LEVEL]).numbers["level"].tolist() == [2.5]
+    kinds = {"doses": [Column("dose")], "levels": [Column("day"), LEVEL]}
+    assert kind_of_table(path, kinds) == ("levels", True)
     add("South")
     with pytest.raises(UserError, match="several sheets: North, South"):
         read_table(path, [Column("day"), LEVEL])

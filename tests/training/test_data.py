@@ -105,6 +105,13 @@ def test_a_choice_that_fits_nothing_is_refused(home, clicks, task, choices, caus
         rlapps.train(task, data=clicks if task == TASK else (), **choices)
 
 
+def test_a_policy_remembers_the_date_order_for_later_logs(home, clicks):
+    local = clicks.assign(time=clicks.time.dt.strftime("%d/%m/%Y %H:%M"))
+    policy = rlapps.train(TASK, data=local[:1000], date_order="day-first").policy
+    assert rlapps.estimate(policy, local[1000:]).logged.mean == pytest.approx(0.35)
+    assert rlapps.train(TASK, data=local, start_from=policy).policy != policy
+
+
 def test_a_person_who_is_chosen_is_in_nothing_that_is_shared(home, clicks, tmp_path):
     named = clicks.assign(patient=clicks.region.map({"north": "Zelda Quill", "south": "Yann Xu"}))
     chosen = {"where": {"patient": "Zelda Quill"}, "columns": {"unit": ""}}
