@@ -252,6 +252,5 @@ def rlapps_operations() -> list[Operation]:
         "grid-switching": "topology.operations:Switching",
     }
     return [
-        Operation(f"power-{name}", 1, f"rlapps_power.{build}", "rlapps_power.tracing:nodes")
-        for name, build in operations.items()
+        Operation(f"power-{name}", 1, f"rlapps_power.{build}") for name, build in operations.items()
     ]

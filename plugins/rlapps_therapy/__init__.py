@@ -227,7 +227,7 @@ def rlapps_commands() -> list[Command]:
 
 @hookimpl
 def rlapps_operations() -> list[Operation]:
-    plain = {
+    builds = {
         "insulin-limits": "insulin.operations:Limits",
         "insulin-dose": "insulin.operations:Dose",
         "basal-bolus": "insulin.operations:BasalBolus",
@@ -238,16 +238,11 @@ def rlapps_operations() -> list[Operation]:
         "nomogram": "titration.operations:Nomogram",
         "warfarin-limits": "warfarin.operations:Limits",
         "warfarin-terms": "warfarin.operations:Terms",
-    }
-    remembering = {
         "insulin-history": "insulin.operations:History",
         "insulin-pd": "insulin.operations:Pd",
         "propofol-history": "propofol.operations:History",
         "propofol-pid": "propofol.operations:Pid",
         "titration-forecast": "titration.operations:Forecast",
+        "regime-rule": "regime.design:Rule",
     }
-    return [
-        Operation(f"therapy-{name}", 1, f"rlapps_therapy.{code}", f"rlapps_therapy.tracing:{kind}")
-        for kind, operations in (("plain", plain), ("remembering", remembering))
-        for name, code in operations.items()
-    ] + [Operation("therapy-regime-rule", 1, "rlapps_therapy.regime.design:Rule")]
+    return [Operation(f"therapy-{k}", 1, f"rlapps_therapy.{code}") for k, code in builds.items()]

@@ -1,7 +1,4 @@
-"""What the dosing policies' operations share. Each value is a column, with a row for each patient.
-
-All of it is traced for ONNX, so it keeps to what `tracing` knows.
-"""
+"""What the dosing operations share. Each value is a column, with a row for each patient."""
 
 from collections.abc import Sequence
 from typing import Any

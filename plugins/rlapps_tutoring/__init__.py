@@ -180,15 +180,7 @@ def rlapps_operations() -> list[Operation]:
         "interval-table": "review_operations:IntervalTable",
         "interval": "review_operations:Interval",
     }
-    return [
-        Operation(
-            f"tutoring-{name}",
-            1,
-            f"rlapps_tutoring.{code}",
-            f"rlapps_tutoring.onnx_operations:{name.replace('-', '_')}",
-        )
-        for name, code in classes.items()
-    ]
+    return [Operation(f"tutoring-{k}", 1, f"rlapps_tutoring.{code}") for k, code in classes.items()]
 
 
 @hookimpl

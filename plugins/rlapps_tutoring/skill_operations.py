@@ -42,15 +42,15 @@ class SkillBeliefs:
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
         states = states.copy()
         beliefs, answered = states[:, :-1], rows[:, 0] < self.count
-        who = np.flatnonzero(answered)
-        skill, correct = rows[who, 0].astype(np.int64), rows[who, 1]
-        learn = self.learn[skill]
+        who, skill = np.arange(len(rows)), rows[:, 0].astype(np.int64) * answered
+        before, learn = beliefs[who, skill], self.learn[skill]
         if len(self.edges):
             learn = learn * self.readiness(beliefs)[who, skill]
-        known = informed(beliefs[who, skill], correct, self.guess[skill], self.slip[skill])
+        known = informed(before, rows[:, 1], self.guess[skill], self.slip[skill])
         if self.forgets:
             beliefs *= 1 - answered[:, None] * self.forget
-        beliefs[who, skill] = np.minimum(practised(known, learn, self.forget[skill]), SUREST)
+        after = np.minimum(practised(known, learn, self.forget[skill]), SUREST)
+        beliefs[who, skill] = np.where(answered, after, before)
         states[:, -1] += answered
         return np.hstack([beliefs, self.readiness(beliefs), states[:, -1:]]), states
 

@@ -182,7 +182,11 @@ class Agent:
 
 @dataclass(frozen=True)
 class Operation:
-    """A stage of a policy. `build(**arguments)` gives a callable on numpy arrays."""
+    """A stage of a policy. `build(**arguments)` gives a callable on numpy arrays.
+
+    An export to ONNX traces that code. Where it cannot, `onnx(graph, rows, operation, *others)`
+    adds the nodes to a `Graph` itself.
+    """
 
     name: str
     version: int

@@ -8,27 +8,31 @@ RLAPPS_API = 2
 
 @hookimpl
 def rlapps_operations() -> list[Operation]:
-    def exportable(name: str, build: str) -> Operation:
-        graph = f"rlapps.policy.onnx_operations:{name.replace('-', '_')}"
-        return Operation(name, 1, f"rlapps.policy.{build}", graph)
-
+    builds = {
+        "one-hot": "operations:OneHot",
+        "normalise": "operations:Normalise",
+        "mlp": "operations:Mlp",
+        "cnn": "operations:Cnn",
+        "action-values": "operations:ActionValues",
+        "squash": "operations:Squash",
+        "frame-stack": "recurrent:FrameStack",
+        "lstm": "recurrent:Lstm",
+        "constant": "operations:Constant",
+        "table": "linear:Table",
+        "sparse-table": "linear:SparseTable",
+        "tiles": "linear:Tiles",
+        "rbf": "linear:RadialBasis",
+        "offered": "operations:Offered",
+        "encode": "encoding:Encode",
+        "hybrid-linear": "hybrid:HybridLinear",
+        "belief": "beliefs:Belief",
+        "alpha-vectors": "beliefs:AlphaVectors",
+    }
+    nodes = {
+        name: f"rlapps.policy.onnx_operations:{name.replace('-', '_')}"
+        for name in ("mlp", "cnn", "sparse-table")
+    }
     return [
-        exportable("one-hot", "operations:OneHot"),
-        exportable("normalise", "operations:Normalise"),
-        exportable("mlp", "operations:Mlp"),
-        exportable("cnn", "operations:Cnn"),
-        exportable("action-values", "operations:ActionValues"),
-        exportable("squash", "operations:Squash"),
-        exportable("frame-stack", "recurrent:FrameStack"),
-        exportable("lstm", "recurrent:Lstm"),
-        exportable("constant", "operations:Constant"),
-        exportable("table", "linear:Table"),
-        exportable("sparse-table", "linear:SparseTable"),
-        exportable("tiles", "linear:Tiles"),
-        exportable("rbf", "linear:RadialBasis"),
-        Operation("offered", 1, "rlapps.policy.operations:Offered"),
-        Operation("encode", 1, "rlapps.policy.encoding:Encode"),
-        Operation("hybrid-linear", 1, "rlapps.policy.hybrid:HybridLinear"),
-        Operation("belief", 1, "rlapps.policy.beliefs:Belief"),
-        Operation("alpha-vectors", 1, "rlapps.policy.beliefs:AlphaVectors"),
+        Operation(name, 1, f"rlapps.policy.{build}", nodes.get(name))
+        for name, build in builds.items()
     ]

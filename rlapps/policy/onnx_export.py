@@ -1,11 +1,14 @@
 """A policy as one ONNX graph, checked against the numpy runtime before anyone gets it."""
 
 import os
+from collections.abc import Callable, Mapping
+from copy import copy
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import compose, helper
 
 from rlapps.envs.pairs import Pairs
 from rlapps.errors import UserError
@@ -14,149 +17,223 @@ from rlapps.plugin.host import host
 from rlapps.policy.heads import Chooser
 from rlapps.policy.linear import RadialBasis, SparseTable, Tiles
 from rlapps.policy.manifest import OperationCall
-from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
+from rlapps.policy.onnx_graph import Graph
 from rlapps.policy.onnx_operations import sparse_table
-from rlapps.policy.onnx_teams import drawing, drew_fairly, prob_of, side_by_side
+from rlapps.policy.onnx_tracing import Tracer
+from rlapps.policy.onnx_values import Traced, mapped
 from rlapps.policy.operations import Normalise
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
 from rlapps.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
+from rlapps.spaces.features import Candidates, Features
+from rlapps.spaces.notation import Notation
 
 _OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
 _CHECKED_ROWS = 512
 _FLOAT32_REACH = 1e6  # Here it rounds by about a tenth of a deviation.
+_OTHERWISE = "Export it as .safetensors, or serve it."
 
 
 def to_onnx(policy: Policy) -> bytes:
     if isinstance(policy, TeamPolicy):
-        return side_by_side(policy, {name: to_onnx(policy.member(name)) for name in policy.members})
-    graph, space = Graph(), policy.observations
-    accepted = space.columns.accepted
-    single = isinstance(space, Discrete)
-    shape: list[str | int] = ["batch"] if single else ["batch", accepted.shape[1]]
-    real = DOUBLE if _needs_doubles(policy) else FLOAT
-    inputs = [helper.make_tensor_value_info("observation", INT64 if single else real, shape)]
-    rows = graph(
-        "Cast", graph("Unsqueeze", "observation", [1]) if single else "observation", to=DOUBLE
-    )
-    rows = graph("Sub", rows, _starts(space))
-    if (known := _numbers_of(space)) is not None:
-        found = graph("Equal", rows, known)
-        position = graph("Cast", graph("ArgMax", graph("Cast", found, to=FLOAT), axis=1), to=DOUBLE)
-        rows = graph("Where", graph.some(found), position, -1.0)
-    inside = graph(
-        "And", graph("GreaterOrEqual", rows, accepted[0]), graph("LessOrEqual", rows, accepted[1])
-    )
-    whole = graph("Equal", rows, graph("Cast", graph("Cast", rows, to=INT64), to=DOUBLE))
-    valid = graph.every(graph("And", inside, graph("Or", whole, space.columns.sizes == 0)))
-    # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
-    rows = scores = graph("Where", valid, rows, np.clip(0.0, *accepted))
+        return _side_by_side(
+            policy, {name: to_onnx(policy.member(name)) for name in policy.members}
+        )
+    _require_expressible(policy)
+    tracer, space = Tracer(Graph(), "observation"), policy.observations
+    real = np.float64 if _needs_doubles(policy) else np.float32
+    inputs: list[Any] = []
 
-    memories, after = [], [rows]
-    for index, (call, operation) in enumerate(
-        zip(policy.manifest.operations, policy.operations, strict=True)
-    ):
-        if slot := policy.slots.get(index):
-            before = graph.columns(graph("Cast", "state", to=DOUBLE), slot.start, slot.stop)
-            scores, memory = _nodes(call)(graph, scores, operation, before)
-            memories.append(memory)
-        else:
-            scores = _nodes(call)(graph, scores, operation)
-        after.append(scores)
+    def given(name: str, dtype: Any, *shape: int) -> Any:
+        inputs.append(_declared(name, dtype, shape))
+        return tracer.read(name, dtype, shape).reshape(1, -1)
 
-    head, weights = policy.head, scores
-    if mixed := policy.manifest.explores == "always":
-        scores, fits = drawing(graph, policy, weights)
-        valid = graph("And", valid, fits)
-        inputs.append(helper.make_tensor_value_info("random", DOUBLE, ["batch"]))
-    if isinstance(head, Chooser):
-        mask = None
-        if isinstance(pairs := policy.stored_mask, Pairs):
-            ones = SparseTable(
-                pairs.offsets, pairs.actions, np.ones(len(pairs.actions)), head.width
-            )
-            mask = graph("Greater", sparse_table(graph, rows, ones), 0.0)
-        elif policy.stored_mask is not None:
-            state = graph("Cast", graph("Squeeze", rows, [1]), to=INT64)
-            mask = graph("Gather", policy.stored_mask, state)
-        elif own := policy.mask_columns:
-            mask = graph("Not", graph("Equal", graph.columns(rows, own.start, own.stop), 0.0))
-        elif policy.manifest.mask == "required":
-            mask = "mask"
-            inputs.append(
-                helper.make_tensor_value_info(mask, TensorProto.BOOL, ["batch", head.width])
-            )
-        if mask:
-            scores = graph("Where", mask, scores, -np.inf)
-        picks = []
-        for part in head.segments:
-            bounds = [part.start], [part.stop], [1]
-            picks.append(graph("ArgMax", graph("Slice", scores, *bounds), axis=1))
-            if mask:
-                valid = graph("And", valid, graph.some(graph("Slice", mask, *bounds)))
-        action = graph("Cast", graph("Concat", *picks, axis=1), to=DOUBLE)
-    else:
-        scale = head.scale
-        action = graph("Add", graph("Mul", scores, scale.radius), scale.centre)
-        action = graph.clip(action, scale.low, scale.high)
-        action = graph("Round", action) if scale.whole else action
-    finishing = policy.manifest.finishing, policy.finishing, policy.manifest.reads
-    for call, operation, (seen, derived) in zip(*finishing, strict=True):
-        action = _nodes(call)(graph, action, operation, after[seen], after[derived])
+    form = (np.int64,) if isinstance(space, Discrete) else (real, len(space.columns.sizes))
+    rows, checks = _flat_rows(given("observation", *form), space)
+    rng, masks, states = None, _own_masks(policy, rows, tracer), None
+    if policy.manifest.explores == "always":
+        # ONNX's own random nodes would not do: each session in a process repeats the same draws.
+        rng = _drawing(draws := given("random", np.float64))
+        checks += [draws >= 0, draws < 1]
+    if policy.manifest.mask == "required":
+        masks = given("mask", np.bool_, policy.head.width)
+    if masks is not None and isinstance(policy.head, Chooser):
+        checks += [masks[:, part].any(axis=1) for part in policy.head.segments]
+    if policy.slots:
+        states = given("state", real, len(policy.first_state)).astype(np.float64)
 
-    if mixed:
-        graph.name(prob_of(graph, weights, action), "probability")
-    low, high = policy.actions.columns.low, policy.actions.columns.high
-    if policy.actions.columns.sizes.all():
-        action = graph("Where", valid, graph("Cast", graph.clip(action, low, high), to=INT64), -1)
-        action, kind = graph("Add", action, _starts(policy.actions).astype(np.int64)), INT64
-        if (known := _numbers_of(policy.actions)) is not None:
-            action = graph("Gather", np.append(known, known.min() - 1).astype(np.int64), action)
-    else:
-        action = graph("Cast", action, to=FLOAT)
-        action = graph.clip(action, _inward(low, high), _inward(high, low))
-        action, kind = graph("Where", valid, action, np.float32("nan")), FLOAT
-
-    one = isinstance(policy.actions, Discrete)
-    graph.name(graph("Squeeze", action, [1]) if one else action, "action")
-    graph.name(graph("Squeeze", valid, [1]), "valid")
-    shape = ["batch"] if one else ["batch", len(policy.actions.columns.sizes)]
-    outputs = [
-        helper.make_tensor_value_info("action", kind, shape),
-        helper.make_tensor_value_info("valid", TensorProto.BOOL, ["batch"]),
-    ]
-    if mixed:
-        outputs.append(helper.make_tensor_value_info("probability", DOUBLE, ["batch"]))
-    if start := policy.initial_state():
-        graph.name(graph("Cast", graph("Concat", *memories, axis=1), to=real), "next_state")
-        inputs.append(helper.make_tensor_value_info("state", real, ["batch", len(start)]))
-        outputs.append(helper.make_tensor_value_info("next_state", real, ["batch", len(start)]))
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="rlapps",
-        doc_string=policy.manifest.notice,
-    )
-    helper.set_model_props(model, {"rlapps": policy.manifest.model_dump_json()})
-    onnx.checker.check_model(model)
-    contents: bytes = model.SerializeToString()
+    actions, probs, states = _traceable(policy, tracer).decide(rows, masks, states, rng)
+    if actions.dtype.kind == "f":
+        checks.append(np.isfinite(actions))
+    valid = np.concatenate([np.ravel(flags) for flags in checks + tracer.in_range]).all()
+    actions = _told_actions(policy, tracer.lift(actions), valid, tracer)
+    results = {"action": actions[0, 0] if isinstance(policy.actions, Discrete) else actions[0]}
+    results["valid"] = valid
+    if rng:
+        results["probability"] = probs[0]
+    if states is not None:
+        results["next_state"] = states[0].astype(real)
+    contents = _serialised(_model(tracer, inputs, results, policy.manifest.notice), policy)
     require_agreement(policy, contents)
     return contents
 
 
-def _nodes(call: OperationCall) -> Any:
-    nodes = host().operations[f"{call.id}@{call.version}"].onnx
-    if nodes is None:
+def _require_expressible(policy: Policy) -> None:
+    manifest = policy.manifest
+    if isinstance(policy.actions, Candidates | Notation):
         raise UserError(
-            f"ONNX cannot express this policy's operation {call.id}. "
-            "Export it as .safetensors, or serve it."
+            f"ONNX cannot express this policy's operation {manifest.operations[-1].id}, "
+            f"which chooses among candidates or moves that vary. {_OTHERWISE}"
         )
-    return load(nodes)
+    plain = manifest.mask == "none" and not (manifest.finishing or policy.slots)
+    single = len(policy.actions.columns.sizes) == 1
+    listed = getattr(manifest.head, "scores", "") == "probabilities"
+    if manifest.explores == "always" and not (plain and single and listed):
+        raise UserError(f"This policy must sample, and ONNX cannot do that for it. {_OTHERWISE}")
+
+
+class _Stage:
+    """An operation in a trace: its own code, or else the nodes that its `onnx=` function adds."""
+
+    def __init__(self, call: OperationCall, operation: Any, tracer: Tracer) -> None:
+        self.name, self.operation, self.tracer = call.id, operation, tracer
+        self.nodes = host().operations[f"{call.id}@{call.version}"].onnx
+
+    def _run(self, method: Callable[..., Any], *arrays: Any) -> Any:
+        tracer = self.tracer
+        if not isinstance(arrays[0], Traced):
+            self.example = method(*arrays)
+            return self.example
+        if not self.nodes:
+            return mapped(tracer.wrap, tracer.run(self.name, method, *arrays))
+        first, *others = (tracer.tensor(x.astype(np.float64), x.shape[1:]) for x in arrays)
+        made = load(self.nodes)(tracer.graph, first, self.operation, *others)
+        if isinstance(made, str):
+            return tracer.read(made, np.float64, self.example.shape[1:])[None]
+        pairs = zip(made, self.example, strict=True)
+        return [tracer.read(name, np.float64, x.shape[1:])[None] for name, x in pairs]
+
+    def __call__(self, *arrays: Any) -> Any:
+        return self._run(self.operation, *arrays)
+
+    def step(self, rows: Any, states: Any) -> Any:
+        return self._run(self.operation.step, rows, states)
+
+    def remember(self, states: Any, actions: Any) -> None:
+        if isinstance(states, Traced):
+            self.tracer.run(self.name, self.operation.remember, states, actions)
+
+
+def _traceable(policy: Policy, tracer: Tracer) -> Any:
+    """A copy whose `decide` takes traced arrays."""
+    pairs = zip(policy.manifest.calls, (*policy.operations, *policy.finishing), strict=True)
+    stages, count = [_Stage(*pair, tracer) for pair in pairs], len(policy.operations)
+    staged = copy(policy)
+    staged.tensors, staged.operations, staged.finishing = {}, [], []
+    traceable = tracer.copied(staged)
+    for each in (staged, traceable):
+        each.operations, each.finishing = stages[:count], stages[count:]
+    if any(stage.nodes for stage in stages):  # Only a run in numpy tells the shapes of those.
+        rows = _probes(policy, np.random.default_rng(0))[:1]
+        _decided(staged, rows, None, policy.initial_states(1), None)
+    return traceable
+
+
+def _flat_rows(observations: Any, space: Space) -> tuple[Any, list[Any]]:
+    """The rows that operations take, and the flags that are all true for a valid one."""
+    rows, (low, high) = observations.astype(np.float64), space.columns.accepted
+    rows = rows - _starts(space) if _starts(space).any() else rows
+    if (known := _numbers_of(space)) is not None:
+        found = rows == known
+        rows = np.where(found.any(), found.argmax(axis=1, keepdims=True), -1.0)
+    inside = (rows >= low) & (rows <= high)
+    if observations.dtype.kind == "f" and space.columns.sizes.any():
+        inside &= (rows == np.floor(rows)) | (space.columns.sizes == 0)
+    # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
+    return np.where(inside, rows, np.clip(0.0, low, high)), [inside]
+
+
+def _own_masks(policy: Policy, rows: Any, tracer: Tracer) -> Any:
+    if isinstance(pairs := policy.stored_mask, Pairs):
+        width = pairs.action_count
+        ones = SparseTable(pairs.offsets, pairs.actions, np.ones(len(pairs.actions)), width)
+        legal = sparse_table(tracer.graph, tracer.tensor(rows, (1,)), ones)
+        return tracer.read(legal, np.float64, (width,))[None] > 0
+    if policy.stored_mask is not None:
+        return tracer.lift(policy.stored_mask)[rows[:, 0].astype(np.int64)]
+    return rows[:, policy.mask_columns] != 0 if policy.mask_columns else None
+
+
+def _drawing(draws: Any) -> Any:
+    """Stands for a generator whose uniform numbers are these."""
+    return SimpleNamespace(random=lambda shape: draws.reshape(shape))
+
+
+def _told_actions(policy: Policy, actions: Any, valid: Any, tracer: Tracer) -> Any:
+    """In the space's own numbers and the graph's types. An invalid row gets no action."""
+    space, columns = policy.actions, policy.actions.columns
+    if columns.sizes.all():
+        actions = np.where(valid, actions.astype(np.int64), -1)
+        if (known := _numbers_of(space)) is not None:
+            return tracer.lift(np.append(known, known.min() - 1).astype(np.int64))[actions]
+        return actions + _starts(space).astype(np.int64) if _starts(space).any() else actions
+    rounded = actions.astype(np.float32)
+    if policy.finishing:  # Rounding must not lift a dose or a budget over a guard's limit.
+        rounded = np.where(abs(rounded) > abs(actions), rounded * (1 - 2**-24), rounded)
+    low, high = _inward(columns.low, columns.high), _inward(columns.high, columns.low)
+    return np.where(valid, np.clip(rounded, low, high), np.nan)
+
+
+def _declared(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, ["batch", *shape])
+
+
+def _model(tracer: Tracer, inputs: list[Any], results: dict[str, Any], notice: str) -> Any:
+    """Only the nodes and constants that the results need."""
+    graph, outputs = tracer.graph, []
+    for name, result in zip(results, map(tracer.lift, results.values()), strict=True):
+        graph.name(tracer.tensor(result, result.shape), name)
+        outputs.append(_declared(name, result.dtype, result.shape))
+    needed, nodes = set(results), []
+    for node in reversed(graph.nodes):
+        branches = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+        if needed.intersection(node.output):
+            needed.update(node.input, *(inner.input for g in branches for inner in g.node))
+            nodes.append(node)
+    constants = [constant for constant in graph.constants if constant.name in needed]
+    return helper.make_model(
+        helper.make_graph(nodes[::-1], "policy", inputs, outputs, constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="rlapps",
+        doc_string=notice,
+    )
+
+
+def _side_by_side(team: Policy, members: Mapping[str, bytes]) -> bytes:
+    """The members' graphs as one, with inputs and outputs such as MEMBER/observation."""
+    models = [onnx.load_from_string(contents) for contents in members.values()]
+    whole = helper.make_graph([], "team", [], [])
+    for name, model in zip(members, models, strict=True):
+        own = compose.add_prefix_graph(model.graph, f"{name}/")
+        for part in ("node", "input", "output", "initializer"):
+            getattr(whole, part).extend(getattr(own, part))
+    models[0].graph.CopyFrom(whole)
+    return _serialised(models[0], team)
+
+
+def _serialised(model: Any, policy: Policy) -> bytes:
+    helper.set_model_props(model, {"rlapps": policy.manifest.model_dump_json()})
+    onnx.checker.check_model(model)
+    contents: bytes = model.SerializeToString()
+    return contents
 
 
 def _needs_doubles(policy: Policy) -> bool:
     """Whether float32 would round away differences that the policy acts on, as in a timestamp."""
+    if isinstance(policy.observations, Features) and policy.observations.categories:
+        return True
     reaches = [0.0]  # How many of those differences the observations lie from 0.
     for operation in policy.operations:
         if isinstance(operation, Normalise):
@@ -217,6 +294,17 @@ def _probes(policy: Policy, rng: np.random.Generator) -> Floats:
     return rows if _needs_doubles(policy) else rows.astype(np.float32).astype(np.float64)
 
 
+def _decided(policy: Policy, *request: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return policy.decide(*request)
+    except Exception as error:  # A plugin's operation may fail in any way on a made-up row.
+        raise UserError(
+            "An ONNX graph is checked on random observations from the policy's space, and the "
+            f"policy fails on one ({type(error).__name__}: {str(error)[:200]}). {_OTHERWISE}"
+        ) from error
+
+
 def require_agreement(policy: Policy, contents: bytes) -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -242,8 +330,7 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     masks = policy.legal(rows, masks)
     states = policy.initial_states(len(rows))
     if states is not None:  # Half of the rows start an episode, and half continue one.
-        later = policy.scores(rows[::-1], states)[1]
-        assert later is not None
+        later = _decided(policy, rows[::-1], None, states, None).states
         states[::2] = later[::2].astype(real)
         feed["state"] = states.astype(real)
     if mixed := policy.manifest.explores == "always":
@@ -254,17 +341,22 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     if (known := _numbers_of(policy.actions)) is not None:
         actions = (actions == known).argmax(axis=1, keepdims=True)
 
-    decided = policy.decide(rows, masks, states, None).actions
-    scores, states = policy.scores(rows, states)
-    if states is not None:
-        valid &= np.isclose(memory[0], states, rtol=1e-4, atol=1e-4).all(axis=1)
+    sampler = _drawing(feed["random"]) if mixed else None
+    decided, probs, after = _decided(policy, rows, masks, states, sampler)
+    with np.errstate(all="ignore"):
+        scores, _ = policy.scores(rows, states)
+    if after is not None:  # Where a near tie went the other way, so may the memory of it.
+        other = isinstance(head, Chooser) & ~np.isclose(actions, decided, 1e-4, 1e-4).all(axis=1)
+        valid &= np.isclose(memory[0], after, 1e-4, 1e-4, equal_nan=True).all(axis=1) | other
     # float32 may order two nearly equal scores the other way, which is no disagreement.
-    rounding = 1e-4 * (1 + abs(scores).max(axis=1, keepdims=True))
+    rounding = 1e-4 * (1 + np.where(np.isfinite(scores), abs(scores), 0).max(axis=1, keepdims=True))
     expected = head.greedy(scores, masks)
     if mixed:
-        close = drew_fairly(policy, scores, feed["random"], actions, memory[0])
+        close = (actions == decided) & np.isclose(probs, memory[0])[:, None]
     elif policy.finishing:
-        close = abs(actions - decided) <= 1e-4 * (1 + abs(decided).max(axis=0))
+        close = abs(actions - decided) <= 1e-4 * (
+            1 + np.nan_to_num(abs(decided), posinf=0).max(axis=0)
+        )
         if isinstance(head, Chooser):
             near = scores >= np.take_along_axis(scores, expected[:, :1], axis=1) - rounding
             close |= near.sum(axis=1, keepdims=True) > 1
@@ -277,8 +369,10 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     else:
         allowed = rounding * head.scale.radius + 1e-6 * abs(expected) + head.scale.whole
         close = abs(actions - expected) <= allowed
-    if wrong := np.count_nonzero(~(close.all(axis=1) & valid)):
+    answered = np.isfinite(decided).all(axis=1)  # The policy refuses the rest, as the graph must.
+    if wrong := np.count_nonzero(np.where(answered, ~(close.all(axis=1) & valid), valid)):
         raise UserError(
             f"The ONNX graph disagrees with the policy on {wrong} of {len(rows)} observations, "
-            "so it was not written. Export it as .safetensors, or serve it."
+            "so it was not written. An operation must treat each row of a batch by itself, and "
+            f"alike each time. {_OTHERWISE}"
         )

@@ -74,12 +74,8 @@ def rlapps_agents() -> list[Agent]:
 
 @hookimpl
 def rlapps_operations() -> list[Operation]:
-    def operation(name: str, build: str) -> Operation:
-        nodes = f"rlapps_trading.onnx_nodes:{name.replace('-', '_')}"
-        return Operation(f"trading-{name}", 1, f"rlapps_trading.operations:{build}", nodes)
-
     return [
-        operation("signals", "Signals"),
-        operation("folds", "Folds"),
-        operation("volatility-target", "VolatilityTarget"),
+        Operation("trading-signals", 1, "rlapps_trading.operations:Signals"),
+        Operation("trading-folds", 1, "rlapps_trading.operations:Folds"),
+        Operation("trading-volatility-target", 1, "rlapps_trading.operations:VolatilityTarget"),
     ]

@@ -29,7 +29,7 @@ TASK = Task(
 )
 
 OPERATIONS = [
-    Operation("ads-pace", 1, f"{_HERE}.operations:Pace", f"{_HERE}.onnx_nodes:pace"),
-    Operation("ads-bid-step", 1, f"{_HERE}.operations:BidStep", f"{_HERE}.onnx_nodes:bid_step"),
-    Operation("ads-spend-cap", 1, f"{_HERE}.operations:SpendCap", f"{_HERE}.onnx_nodes:spend_cap"),
+    Operation("ads-pace", 1, f"{_HERE}.operations:Pace"),
+    Operation("ads-bid-step", 1, f"{_HERE}.operations:BidStep"),
+    Operation("ads-spend-cap", 1, f"{_HERE}.operations:SpendCap"),
 ]

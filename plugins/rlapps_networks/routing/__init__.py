@@ -49,6 +49,6 @@ AGENT = Agent(
 )
 
 OPERATIONS = [
-    Operation("routing-costs", 1, f"{_HERE}.operations:Costs", f"{_HERE}.onnx_nodes:costs"),
-    Operation("routing-next-hop", 1, f"{_HERE}.operations:NextHop", f"{_HERE}.onnx_nodes:next_hop"),
+    Operation("routing-costs", 1, f"{_HERE}.operations:Costs"),
+    Operation("routing-next-hop", 1, f"{_HERE}.operations:NextHop"),
 ]

@@ -57,11 +57,8 @@ AGENTS = [
 ]
 
 OPERATIONS = [
-    Operation(f"traffic-{name}", 1, f"{_HERE}.operations:{build}", f"{_HERE}.onnx_nodes:{nodes}")
-    for name, build, nodes in (
-        ("fixed-time", "FixedTime", "fixed_time"),
-        ("actuated", "Actuated", "actuated"),
-        ("phase-scores", "PhaseScores", "phase_scores"),
-        ("timing", "KeepTiming", "keep_timing"),
-    )
+    Operation("traffic-fixed-time", 1, f"{_HERE}.operations:FixedTime"),
+    Operation("traffic-actuated", 1, f"{_HERE}.operations:Actuated"),
+    Operation("traffic-phase-scores", 1, f"{_HERE}.operations:PhaseScores"),
+    Operation("traffic-timing", 1, f"{_HERE}.operations:KeepTiming"),
 ]

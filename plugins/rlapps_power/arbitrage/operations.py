@@ -24,7 +24,6 @@ class _Market:
         self.battery, self.wear, self.known, self.weights = Battery(*battery), wear, known, weights
         self.day = self.battery.steps_a_day
         self.coming = PAST + HISTORY_DAYS * self.day
-        self.width = self.coming + known
 
     def outlook(self, rows: Floats) -> Floats:
         """The present price, those that are known, and a forecast for a day in all after those."""
@@ -45,8 +44,6 @@ class Plan(_Market):
 
 class Clock:
     """Heads for the same charge at the same time of every day."""
-
-    width = PAST
 
     def __init__(self, battery: list[float], targets: Floats) -> None:
         self.battery, self.targets = Battery(*battery), targets

@@ -79,8 +79,6 @@ def corners(battery: Battery, site: Site) -> list[Any]:
 class Limiter:
     """The guard of every battery policy."""
 
-    width = 1
-
     def __init__(self, battery: list[float]) -> None:
         self.battery = Battery(*battery)
 

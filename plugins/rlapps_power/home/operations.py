@@ -42,7 +42,6 @@ class _Home:
         self.peak, self.load, self.solar, self.buy, self.sell, self.past_load, self.past_solar = (
             map(slice, ends, ends[1:])
         )
-        self.width = ends[-1]
 
     def steered(self, aim: Floats) -> Self:
         """Weights for the bill's saving and for each kWh of wear come to a price of wear."""
@@ -187,8 +186,6 @@ class Features(_Home):
 
 class Modes:
     """General agents pick one of an inverter's `MODES`, as no noisy power ever matches the load."""
-
-    width = 1
 
     def __init__(self, power: float) -> None:
         self.power = power

@@ -56,7 +56,7 @@ class Switching(_Grid):
         self, sizes: list[int], alarm: float, actions: Any, substations: Any, line_ends: Any
     ) -> None:
         super().__init__(sizes)
-        self.alarm, self.width = alarm, 1
+        self.alarm = alarm
         self.actions, self.substations, self.line_ends = (
             array.astype(np.float64) for array in (actions, substations, line_ends)
         )
@@ -88,13 +88,10 @@ class Safest(_Grid):
 
     def __init__(self, sizes: list[int], places: Any, allowed: Any) -> None:
         super().__init__(sizes)
-        self.places, self.barred, self.width = (
-            places.astype(np.float64),
-            1.0 - allowed,
-            len(allowed),
-        )
+        self.places, self.barred = places.astype(np.float64), 1.0 - allowed
 
     def __call__(self, loadings: Floats, rows: Floats, features: Floats) -> Floats:
         barred = self.of(rows, "time_before_cooldown_sub") @ self.places + self.barred
         best = np.argmin(np.where(barred > 0, np.inf, loadings), axis=1, keepdims=True)
-        return np.take_along_axis(0.0 * barred + np.arange(self.width), best, axis=1)
+        result: Floats = best.astype(np.float64)
+        return result

@@ -28,7 +28,6 @@ class _Feeder:
         self.voltage, self.available, self.active, self.reactive, self.tap, self.flow, self.hour = (
             map(slice, ends, ends[1:])
         )
-        self.width = ends[-1]
 
     def action(self, reactive: Floats, tap: Floats) -> Floats:
         """With nothing curtailed."""
@@ -40,7 +39,7 @@ class Limiter(_Feeder):
 
     def __init__(self, taps: list[int], **feeder: Any) -> None:
         super().__init__(**feeder)
-        self.taps, self.width = taps, 2 * len(self.ratings) + 1
+        self.taps = taps
 
     def __call__(self, actions: Floats, rows: Floats, features: Floats) -> Floats:
         count, now = len(self.ratings), np.rint(rows[:, self.tap])
@@ -160,7 +159,7 @@ class Controls(_Feeder):
 
     def __init__(self, zones: Floats, step: float, **feeder: Any) -> None:
         super().__init__(**feeder)
-        self.zones, self.step, self.width = zones, step, 2 * len(zones) + 1
+        self.zones, self.step = zones, step
 
     def __call__(self, choices: Floats, rows: Floats, features: Floats) -> Floats:
         count, off = len(self.zones), choices[:, -1:] - features[:, :1]

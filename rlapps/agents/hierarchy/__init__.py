@@ -67,4 +67,4 @@ def rlapps_agents() -> list[Agent]:
 
 @hookimpl
 def rlapps_operations() -> list[Operation]:
-    return [Operation("subtask-machine", 1, f"{_CODE}.machine:Machine", f"{_CODE}.machine:nodes")]
+    return [Operation("subtask-machine", 1, f"{_CODE}.machine:Machine")]

@@ -1,6 +1,6 @@
 """A hierarchical policy as it is served: a machine whose state is the active subtask."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError
 from rlapps.policy.linear import strides_of
 from rlapps.spaces import Floats, Integers, Space
-
-if TYPE_CHECKING:
-    from rlapps.policy.onnx_graph import Graph
 
 MACHINE = "subtask-machine"
 
@@ -58,17 +55,3 @@ class Machine:
 
     def info(self, state: Floats) -> dict[str, Any]:
         return {"subtask": self.names[int(state[0])]}
-
-
-def nodes(graph: "Graph", rows: str, machine: Machine, states: str) -> tuple[str, str]:
-    from rlapps.policy.onnx_graph import DOUBLE, INT64
-
-    def at(table: NDArray[Any], first: str, second: str) -> str:
-        return graph("GatherND", table, graph("Concat", first, second, axis=1))
-
-    seen = graph("Cast", graph("ReduceSum", graph("Mul", rows, machine.strides), [1]), to=INT64)
-    # A state out of range must not fail the whole batch on a lookup.
-    known = graph.clip(graph("Cast", states, to=INT64), 0, len(machine.names) - 1)
-    active = graph("Unsqueeze", at(machine.successors, known, seen), [1])
-    scores = at(machine.scores, graph("Gather", machine.tables, active), seen)
-    return scores, graph("Cast", active, to=DOUBLE)

@@ -65,9 +65,4 @@ def rlapps_operations() -> list[Operation]:
         "track-point": "TrackPoint",
         "part-tables": "PartTables",
     }
-    return [
-        Operation(
-            id, 1, f"{_HERE}.operations:{build}", f"{_HERE}.onnx_nodes:{id.replace('-', '_')}"
-        )
-        for id, build in builds.items()
-    ]
+    return [Operation(id, 1, f"{_HERE}.operations:{build}") for id, build in builds.items()]

@@ -72,10 +72,16 @@ class TrackPoint:
                 "state does not hold a journey so far. Send back the last reply's state."
             )
 
+    def _places_of(self, rows: Floats) -> Integers:
+        unknown = len(self.keys)
+        if type(rows) is np.ndarray:
+            return np.array([self.places.get(row.tobytes(), unknown) for row in rows + 0.0])
+        found = (rows[:, None] == self.keys).all(axis=2)  # ONNX has no dict to look in.
+        return np.where(found.any(axis=1), found.argmax(axis=1), unknown)
+
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
         earned = states[:, :-2] + self.rewards[states[:, -1].astype(np.int64)]
-        steps, unknown = states[:, -2], len(self.keys)
-        places = np.array([self.places.get(row.tobytes(), unknown) for row in rows + 0.0])
+        steps, places = states[:, -2], self._places_of(rows)
         sets = places + self.offsets[np.minimum(steps, len(self.offsets) - 1).astype(np.int64)]
         plans = np.minimum(self.starts[sets, None] + self.widest, self.starts[sets + 1, None] - 1)
         missing = ((self.aim - earned)[:, None] - self.totals[plans]) / self.scales

@@ -86,5 +86,4 @@ def rlapps_tasks() -> list[TaskFamily]:
 
 @hookimpl
 def rlapps_operations() -> list[Operation]:
-    module = f"{_HERE}.operations"
-    return [Operation("member-code", 1, f"{module}:MemberCode", f"{module}:member_code")]
+    return [Operation("member-code", 1, f"{_HERE}.operations:MemberCode")]
