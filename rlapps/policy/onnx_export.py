@@ -14,6 +14,7 @@ from rlapps.envs.pairs import Pairs
 from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
+from rlapps.policy.exploring import Explorer
 from rlapps.policy.heads import Chooser
 from rlapps.policy.linear import RadialBasis, SparseTable, Tiles
 from rlapps.policy.manifest import OperationCall
@@ -22,6 +23,7 @@ from rlapps.policy.onnx_operations import sparse_table
 from rlapps.policy.onnx_tracing import Tracer
 from rlapps.policy.onnx_values import Traced, mapped
 from rlapps.policy.operations import Normalise
+from rlapps.policy.rules import FollowsRule
 from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
 from rlapps.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
@@ -85,6 +87,11 @@ def _require_expressible(policy: Policy) -> None:
             f"ONNX cannot express this policy's operation {manifest.operations[-1].id}, "
             f"which chooses among candidates or moves that vary. {_OTHERWISE}"
         )
+    if any(isinstance(operation, FollowsRule) for operation in policy.operations):
+        raise UserError(
+            f"ONNX cannot express the rule {manifest.operations[-1].id}, which runs in Python for "
+            "each observation. Write it as an operation, export it as .safetensors, or serve it."
+        )
     plain = manifest.mask == "none" and not (manifest.finishing or policy.slots)
     single = len(policy.actions.columns.sizes) == 1
     listed = getattr(manifest.head, "scores", "") == "probabilities"
@@ -95,8 +102,9 @@ def _require_expressible(policy: Policy) -> None:
 class _Stage:
     """An operation in a trace: its own code, or else the nodes that its `onnx=` function adds."""
 
-    def __init__(self, call: OperationCall, operation: Any, tracer: Tracer) -> None:
-        self.name, self.operation, self.tracer = call.id, operation, tracer
+    def __init__(self, call: OperationCall, operation: Any, tracer: Tracer, policy: Policy) -> None:
+        self.name, self.operation, self.tracer, self.policy = call.id, operation, tracer, policy
+        self.example: Any = None
         self.nodes = host().operations[f"{call.id}@{call.version}"].onnx
 
     def _run(self, method: Callable[..., Any], *arrays: Any) -> Any:
@@ -106,6 +114,9 @@ class _Stage:
             return self.example
         if not self.nodes:
             return mapped(tracer.wrap, tracer.run(self.name, method, *arrays))
+        if self.example is None:  # Only a run of the policy in numpy tells the nodes' shapes.
+            rows = _probes(self.policy, np.random.default_rng(0))[:1]
+            _decided(self.policy, rows, None, self.policy.initial_states(1), None)
         first, *others = (tracer.tensor(x.astype(np.float64), x.shape[1:]) for x in arrays)
         made = load(self.nodes)(tracer.graph, first, self.operation, *others)
         if isinstance(made, str):
@@ -127,15 +138,12 @@ class _Stage:
 def _traceable(policy: Policy, tracer: Tracer) -> Any:
     """A copy whose `decide` takes traced arrays."""
     pairs = zip(policy.manifest.calls, (*policy.operations, *policy.finishing), strict=True)
-    stages, count = [_Stage(*pair, tracer) for pair in pairs], len(policy.operations)
-    staged = copy(policy)
+    staged, count = copy(policy), len(policy.operations)
+    stages = [_Stage(call, operation, tracer, staged) for call, operation in pairs]
     staged.tensors, staged.operations, staged.finishing = {}, [], []
     traceable = tracer.copied(staged)
     for each in (staged, traceable):
         each.operations, each.finishing = stages[:count], stages[count:]
-    if any(stage.nodes for stage in stages):  # Only a run in numpy tells the shapes of those.
-        rows = _probes(policy, np.random.default_rng(0))[:1]
-        _decided(staged, rows, None, policy.initial_states(1), None)
     return traceable
 
 
@@ -149,6 +157,8 @@ def _flat_rows(observations: Any, space: Space) -> tuple[Any, list[Any]]:
     inside = (rows >= low) & (rows <= high)
     if observations.dtype.kind == "f" and space.columns.sizes.any():
         inside &= (rows == np.floor(rows)) | (space.columns.sizes == 0)
+    if isinstance(space, Features):  # A number may be absent.
+        inside |= np.isnan(rows) & (space.columns.low < 0)
     # A bad row must not fail the whole batch on a lookup, so it is replaced and marked.
     return np.where(inside, rows, np.clip(0.0, low, high)), [inside]
 
@@ -345,12 +355,13 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     decided, probs, after = _decided(policy, rows, masks, states, sampler)
     with np.errstate(all="ignore"):
         scores, _ = policy.scores(rows, states)
+    expected = head.greedy(scores, masks)
+    scores = scores[..., 0] if isinstance(head, Explorer) else scores
     if after is not None:  # Where a near tie went the other way, so may the memory of it.
         other = isinstance(head, Chooser) & ~np.isclose(actions, decided, 1e-4, 1e-4).all(axis=1)
         valid &= np.isclose(memory[0], after, 1e-4, 1e-4, equal_nan=True).all(axis=1) | other
     # float32 may order two nearly equal scores the other way, which is no disagreement.
     rounding = 1e-4 * (1 + np.where(np.isfinite(scores), abs(scores), 0).max(axis=1, keepdims=True))
-    expected = head.greedy(scores, masks)
     if mixed:
         close = (actions == decided) & np.isclose(probs, memory[0])[:, None]
     elif policy.finishing:

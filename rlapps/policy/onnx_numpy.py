@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from rlapps.policy.onnx_values import Traced, Untraceable, elementwise, lifted, plain
 
 _ARITHMETIC = {
-    **{name: name.capitalize() for name in ("exp", "log", "sqrt", "sin", "tanh", "sign")},
+    **{name: name.capitalize() for name in ("exp", "log", "sqrt", "sin", "sign")},
     "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
@@ -57,6 +57,11 @@ def _arithmetic(name: str, *inputs: Any) -> Traced:
     operands = [*map(_numbers, operands)]
     testing = kind.startswith(("Less", "Greater", "Equal", "IsNaN"))
     return elementwise(kind, bool if testing else operands[0].dtype, *operands).astype(dtype)
+
+
+def _tanh(x: Any) -> Any:
+    """For doubles, onnxruntime's own is several times slower."""
+    return 2 / (1 + np.exp(-2.0 * x)) - 1
 
 
 def _logical(kind: str, *inputs: Any) -> Traced:
@@ -124,7 +129,8 @@ def _reduce(
         raise Untraceable(f"this form of {ufunc.__name__}.reduce cannot be traced. Use np.where")
     (a,) = lifted(a)
     like = ufunc.reduce(np.ones(a.shape, a.dtype), axis, dtype, keepdims=keepdims)
-    result = _numbers(a.astype(like.dtype))
+    result = a.astype(like.dtype) if like.dtype == bool or a.dtype != bool else a
+    result = result.astype(np.float32) if result.dtype == bool else result  # Quicker than int64.
     for each in normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim):
         if a.shape[each] > 1:
             result = _along(f"Reduce{_REDUCTIONS[ufunc.__name__]}", result, each)
@@ -271,8 +277,8 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return result if right is None else np.where(x > xp[-1], right, result)
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
-    low, high = named.get("min", a_min), named.get("max", a_max)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
     a = a if low is None else np.maximum(a, low)
     return +a if high is None else np.minimum(a, high)
 
@@ -317,6 +323,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "isin": lambda a, among: (a[..., None] == np.ravel(among)).any(axis=-1),
     "positive": lambda x: x.copy(),
     "square": lambda x: x * x,
+    "reciprocal": lambda x: (1 / x).astype(x.dtype),
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "polyval": lambda p, x: reduce(lambda total, factor: total * x + factor, p, np.zeros_like(x)),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     "cbrt": lambda x: np.sign(x) * abs(x) ** (1 / 3),
     "trunc": lambda x: np.sign(x) * np.floor(abs(x)),
@@ -326,6 +335,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "log10": lambda x: np.log(x) / math.log(10),
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
     "cos": lambda x: np.sin(x + np.pi / 2),  # Older runtimes have no Cos for doubles.
+    "tanh": _tanh,
     "tan": lambda x: np.sin(x) / np.cos(x),
     "divmod": _divmod,
     "floor_divide": lambda a, b: _divmod(a, b)[0],
@@ -344,8 +354,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "ufunc.accumulate": _accumulate,
     "sum": partial(_over_all, np.add),
     "prod": partial(_over_all, np.multiply),
-    "max": partial(_over_all, np.maximum),
-    "min": partial(_over_all, np.minimum),
+    **dict.fromkeys(("max", "amax"), partial(_over_all, np.maximum)),
+    **dict.fromkeys(("min", "amin"), partial(_over_all, np.minimum)),
     "any": partial(_over_all, np.logical_or),
     "all": partial(_over_all, np.logical_and),
     "count_nonzero": lambda a, *axis, **keywords: (a != 0).sum(*axis, **keywords),
@@ -360,7 +370,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "argmax": partial(_arg, "ArgMax"),
     "argmin": partial(_arg, "ArgMin"),
     "argsort": _argsort,
-    "sort": lambda a, axis=-1, **_: np.take_along_axis(a, _argsort(a, axis), axis),
+    "sort": lambda a, axis=-1, kind=None: np.take_along_axis(a, _argsort(a, axis), axis),
     "matmul": _matmul,
     "dot": _dot,
     "einsum": _einsum,
@@ -381,6 +391,7 @@ RULES: dict[str, Callable[..., Any]] = {
         for join in (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
     },
     "append": lambda arr, values, axis=None: np.concatenate([arr, values], axis),
+    "full": lambda shape, value, dtype=None: _full_like(value, value, dtype, shape=shape),
     "full_like": _full_like,
     "zeros_like": lambda a, *dtype, **keywords: _full_like(a, 0, *dtype, **keywords),
     "ones_like": lambda a, *dtype, **keywords: _full_like(a, 1, *dtype, **keywords),
@@ -388,6 +399,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "array": _array,
     "asarray": partial(_array, copy=False),
     "ascontiguousarray": lambda a: _array(a, copy=not a.cells.flags.c_contiguous),
+    "atleast_2d": lambda a: a if a.ndim > 1 else a.reshape(1, -1),
+    "isfortran": lambda a: np.isfortran(a.cells),
     "shape": lambda a: lifted(a)[0].shape,
     "ndim": lambda a: lifted(a)[0].ndim,
     "size": lambda a: lifted(a)[0].size,

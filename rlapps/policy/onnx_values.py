@@ -22,10 +22,11 @@ Shape = tuple[int, ...]
 _OFFSET_BITS = 32  # A cell is its source's number, then its offset in that source.
 _REARRANGING = {
     *("reshape", "ravel", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "flip"),
-    *("atleast_1d", "atleast_2d", "broadcast_to", "sliding_window_view", "diagonal", "delete"),
+    *("broadcast_to", "sliding_window_view", "diagonal", "delete"),
     *("split", "hsplit", "array_split", "unstack", "tile", "repeat", "roll", "copy"),
 }
-_SHARING = {"asarray", "ascontiguousarray", "put_along_axis", "copyto"}  # Never given a copy.
+# These write to their argument, or may return it, so they cannot be given a copy of a constant.
+_SHARING = {"asarray", "ascontiguousarray", "atleast_2d", "put_along_axis", "copyto"}
 
 
 class Untraceable(BaseException):
@@ -169,7 +170,7 @@ class Tape:
         if isinstance(owner, np.ufunc):
             name, arguments = f"ufunc.{name}", (owner, *arguments)
         if name not in self.rules:
-            raise Untraceable(f"{name} is not among the functions that can be traced. Use others")
+            raise Untraceable(f"{name} cannot be traced. Write it with simpler functions")
         return self.rules[name](*arguments, **keywords)
 
 

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import rlapps
@@ -144,12 +145,17 @@ def test_the_guides_code_runs(cli, here, home):
             file.write(code)
     declare(source, "workshop", "rlapps_workshop")
     with on_the_path(source):
-        for step in re.search(r"```console\n(.*?)```", guide, re.S)[1].split("$ ")[1:]:
+        for step in "".join(re.findall(r"```console\n(.*?)```", guide, re.S)).split("$ ")[1:]:
             line, *shown = step.splitlines()
             out = cli(*shlex.split(line)[1:]).out
             assert all(expected in out for expected in shown), out
         result = cli("evaluate", "workshop-compiled", "--json").json
         learned = expected_profit(services_of(rlapps.load_policy("workshop-compiled")))
+        tank = rlapps.load_policy("workshop-tank")
+    seen = np.float32([[0, 0], [0.5, 0.1], [2, 2], [3.5, 2]])
+    doses = onnxruntime.InferenceSession("tank.onnx").run(["action"], {"observation": seen})[0]
+    assert doses == pytest.approx(np.array([tank.act(row).action for row in seen]), rel=1e-4)
+    assert doses[[0, 1, 3], 0] == pytest.approx([0.3, 0.4, 0]) and float(doses[0, 0]) <= 0.3
     assert result["score"]["low"] < learned < result["score"]["high"]
     assert learned > max(AT_LEVEL)
     assert result["baselines"]["tuned"] == result["baselines"]["fixed-wear"]

@@ -51,6 +51,11 @@ def test_tables_learn_to_eat_most_of_the_maze():
     assert to_onnx(policy)  # It is checked against the policy.
 
 
+def test_the_rule_exports():
+    setup = setup_of(MAZE)
+    assert to_onnx(baseline_policies(setup.task, setup.problem)["nearest-pellet"])
+
+
 @pytest.mark.parametrize("settings", [{}, pytest.param(NETWORK, marks=pytest.mark.slow)])
 def test_each_head_learns_its_own_objective_past_a_time_limit(settings):
     settings = settings | {"gamma": 0.5, "target": "max", "exploration_final_eps": 1, "n_envs": 4}

@@ -2,14 +2,19 @@ import csv
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import pytest
 
+from rlapps.api import Discrete, gym_problem, stage
+from rlapps.api.policies import DiscreteHead, assemble
 from rlapps.errors import UserError
 from rlapps.policy.csv_export import to_csv
+from rlapps.policy.encoding import ABSENT, CATEGORY, NUMBER
 from rlapps.policy.onnx_export import require_agreement, to_onnx
+from rlapps.spaces.features import Features, category_code
 from tests import envs
 from tests.harness import ROOT, learn, serving
 
@@ -83,6 +88,18 @@ def test_the_graph_computes_linear_features(features):
     expected = [decision.action for decision in policy.act_batch(rows)]
     assert len(set(expected)) > 1
     assert graph(policy)(observation=rows)[0].tolist() == expected
+
+
+def test_the_graph_takes_a_logs_categories_and_absent_numbers():
+    space, old = Features(names=("age", "segment"), categories=("segment",)), category_code("old")
+    problem = replace(gym_problem(envs.Speeding), observations=space, actions=Discrete(n=3))
+    arrays = {"sources": [0, 1, 0], "kinds": [NUMBER, CATEGORY, ABSENT], "centres": [50, old, 0], "scales": [0.01, 1, 1]}  # fmt: skip
+    encode = stage("encode", **{name: np.array(values) for name, values in arrays.items()})
+    run = graph(assemble(problem, [encode], DiscreteHead(scores="values")))
+    actions, valid = run(
+        observation=np.array([[60, old + 1], [60, old], [np.nan, 0], [60, np.nan]])
+    )
+    assert (actions.tolist(), valid.tolist()) == ([0, 1, 2, -1], [True, True, True, False])
 
 
 def test_a_graph_that_disagrees_or_cannot_be_built_is_refused():

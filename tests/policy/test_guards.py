@@ -39,11 +39,41 @@ def plus_seen_nodes(graph, actions, operation, observations, features):
     return graph("Add", graph("Add", actions, observations), graph("Mul", features, 10.0))
 
 
+class Spent:
+    """Asks for 1 less what it has been given so far."""
+
+    initial_state = np.zeros(1)
+
+    def check(self, state, observations): ...
+
+    def step(self, rows, states):
+        return 1 - states, states
+
+    def remember(self, states, actions):
+        states += actions
+
+
+def spent_nodes(graph, rows, operation, states):
+    return graph("Sub", 1.0, states), states
+
+
+def branching():
+    return lambda actions, seen, features: actions if seen.max() < 0.5 else actions / 2
+
+
+def centred():
+    return lambda actions, observations, features: observations - observations.mean(axis=0)
+
+
 @hookimpl
 def rlapps_operations():
     return [
         Operation("test-cap", 1, cap),
         Operation("test-plus-seen", 1, plus_seen, plus_seen_nodes),
+        Operation("test-spent", 1, Spent),
+        Operation("test-spent-nodes", 1, Spent, spent_nodes),
+        Operation("test-branching", 1, branching),
+        Operation("test-centred", 1, centred),
     ]
 
 
@@ -106,6 +136,32 @@ def test_each_finishing_stage_reads_what_it_was_made_for(tmp_path):
     graph = onnxruntime.InferenceSession(to_onnx(policy))
     assert policy.act([1.0]).action == expected
     assert graph.run(None, {"observation": np.ones((1, 1), np.float32)})[0] == expected
+
+
+@pytest.mark.parametrize("name", ["test-spent", "test-spent-nodes"])
+def test_a_graph_remembers_the_action_that_the_guard_let_through(name):
+    number = Box(shape=(1,))
+    problem = replace(gym_problem(Speeding), actions=number, guards=(capped(0.1),))
+    policy = assemble(problem, [stage(name)], ContinuousHead(noise=(0.0,)))
+    feed = {"observation": np.zeros((2, 1), np.float32), "state": np.float32([[0], [0.9375]])}
+    actions, _, states = onnxruntime.InferenceSession(to_onnx(policy)).run(None, feed)
+    assert actions[:, 0] == pytest.approx([0.1, 0.0625])
+    assert states[:, 0] == pytest.approx([0.1, 1])
+    assert float(actions[0, 0]) <= 0.1 < float(np.float32(0.1))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("test-branching", r"operation test-branching at test_guards.py, line \d+: .* np.where"),
+        ("test-centred", "disagrees .* each row of a batch by itself"),
+    ],
+)
+def test_a_guard_that_a_graph_would_not_keep_is_never_exported(name, message):
+    number = Box(shape=(1,))
+    problem = replace(gym_problem(Speeding), observations=number, guards=(stage(name),))
+    with pytest.raises(UserError, match=message):
+        to_onnx(flat_out(problem))
 
 
 def test_a_teams_guard_holds_over_all_its_members(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 import pytest
-from scipy.special import erf
+from scipy.special import erf, expit
 
 from rlapps.errors import UserError
 from rlapps.policy.onnx_export import _declared, _model
@@ -17,7 +17,7 @@ from rlapps.policy.onnx_tracing import Tracer
 RNG = np.random.default_rng(0)
 TABLE, CUBE, W = RNG.normal(size=(4, 3)), RNG.normal(size=(4, 4, 2)), RNG.normal(size=(6, 3))
 EDGES, SMALL = np.array([-1.0, 0.0, 0.5, 2.0]), np.array([3, 0, 2, 1], np.int8)
-IMPORTED = {"math": math, "erf": erf, "zeros": np.zeros}
+IMPORTED = {"math": math, "erf": erf, "expit": expit, "zeros": np.zeros}
 
 
 def inputs(count, seed):
@@ -62,6 +62,7 @@ AGREEING = """
 -x + 2 * x - x / 3 + x**2 + abs(x) ** 0.5 + 2.0**x + (+x)
 np.stack([f(x) for f in (np.exp, np.log, np.sqrt, np.sin, np.cos, np.tan, np.tanh, np.sign, np.cbrt)], 1)
 np.stack([f(x) for f in (np.floor, np.ceil, np.rint, np.trunc, np.square, np.expm1, np.log1p, np.log2, np.log10)], 2)
+np.reciprocal(x + 9) + expit(x) + np.polyval([2, 0, 1], np.atleast_2d(x)) + np.full(x.shape, np.amax(x, 1, keepdims=True))
 np.hypot(x, 2) + np.logaddexp(x, x[:, :1]) + x.round(1) + np.round(x) + x.round(-1)
 np.stack([x % 1.5, x % -2, x // 0.5, x // -1.5, 3 % x[:, ::-1]], axis=-1)
 np.hstack([i % 3, i % -3, i // 2, i // -3, 7 // i, 7 % i, *np.divmod(i, 2), i**2, -i, abs(i), np.sign(i)])
@@ -200,9 +201,9 @@ def test_an_index_out_of_range_marks_its_own_row_and_spares_the_rest():
         ("x[x > 0]", "a mask picks out elements"),
         ("y = x.copy(); y[x > 0] *= 2; y", "a mask picks out elements"),
         ("np.where(x > 0)", "one argument"),
-        ("np.unique(x)", "unique is not among"),
-        ("erf(x)", "erf is not among"),
-        ("np.add.at(x, i, 1)", "at is not among"),
+        ("np.unique(x)", "unique cannot be traced"),
+        ("erf(x)", "erf cannot be traced"),
+        ("np.add.at(x, i, 1)", "at cannot be traced"),
         ("np.vectorize(abs)(x)", "code that is not traced"),
         ("np.sum(x, where=x > 0)", "np.where"),
         ("np.mean(x, where=x > 0)", "unexpected keyword argument 'where'"),

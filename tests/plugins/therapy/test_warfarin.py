@@ -7,6 +7,7 @@ from rlapps.api import UserError, seeds
 from rlapps.api.scoring import TEST, VALIDATION, Sample
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy
+from rlapps.policy.onnx_export import to_onnx
 from rlapps.training.setup import set_up
 from rlapps_therapy.warfarin import baselines
 from rlapps_therapy.warfarin.cohort import Units, read_cohort
@@ -147,6 +148,7 @@ def test_the_bandit_beats_the_fixed_dose_and_is_scored_only_on_patients_that_it_
     task, sample = run.setup.task, Sample(TEST, 0, 1)
     result = evaluation_of(task, run.setup.problem, run.policy, sample)
     assert result.measured.score.mean > 0.75 > 0.65 > result.rivals["fixed"].score.mean
+    assert to_onnx(run.policy)  # It is checked against the policy.
     redrawn = set_up(task, {"split": 1}, run.setup.paths, run.policy).problem
     with pytest.raises(UserError, match="that the policy was trained on"):
         measure(task, redrawn, run.policy, sample)
