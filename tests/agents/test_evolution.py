@@ -39,6 +39,7 @@ def test_children_mix_their_parents_genes_and_elites_pass_unchanged():
     assert not whole[2:].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["genetic", "evolution-strategy"])
 def test_it_learns_discrete_masked_and_continuous_actions(agent):
     assert learn("classic/cartpole", agent, 300_000).score > 475

@@ -10,6 +10,8 @@ from rlapps.agents.hierarchy.settings import HqSettings, MaxqSettings, OptionsSe
 from rlapps.api import Discrete, Job, Model, model_problem
 from rlapps.api.hierarchy import Call, Subtask, with_subtasks
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 LEFT, RIGHT = 0, 1
 # The calls: the root's of the subtask and of RIGHT, then the subtask's own.
 GO, STEP, INNER_LEFT, INNER_RIGHT = range(4)

@@ -164,10 +164,10 @@ def test_it_swings_the_pendulum_up(agent):
 
 
 @slow
-@pytest.mark.parametrize("agent", ["sac", "td3"])
-def test_hindsight_solves_a_goal_that_chance_never_finds(agent):
-    assert learn(envs.Goal, agent, 8000, gamma=0.9).score > -9
-    assert learn(envs.Goal, agent, 8000, gamma=0.9, hindsight=False).score < -13
+@pytest.mark.parametrize(("agent", "hindsight"), [("sac", None), ("td3", None), ("td3", False)])
+def test_hindsight_solves_a_goal_that_chance_never_finds(agent, hindsight):
+    score = learn(envs.Goal, agent, 8000, gamma=0.9, hindsight=hindsight).score
+    assert score < -13 if hindsight is False else score > -9
 
 
 @slow

@@ -48,6 +48,7 @@ def test_all_but_cloning_do_better_than_a_poor_log(tmp_path, agent, settings, ex
     assert [policy.act(cell).action for cell in range(3)] == [expected] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "best"), [("iql", 0.5), ("cql", 0.5), ("behaviour-cloning", 0)])
 def test_continuous_doses_with_raw_features(tmp_path, agent, best):
     rng = np.random.default_rng(0)
@@ -95,6 +96,7 @@ def test_an_agent_that_needs_a_simulator_says_what_fits(tmp_path):
         learn("logs/episodes", "ppo", data=saved(corridor(30), tmp_path / "a.csv"))
 
 
+@pytest.mark.slow
 def test_sepsis_from_the_clinicians_recorded_episodes(tmp_path, home, cli):
     log = tmp_path / "clinicians.csv"
     cli("train", "therapy/sepsis", "--agent", "clinicians", "--name", "clinicians")

@@ -164,6 +164,7 @@ def test_a_rollout_too_large_for_memory_is_refused_before_training():
         runner_for("classic/cartpole", steps=10**12, n_envs=60_000, n_steps=10**6)
 
 
+@pytest.mark.slow
 def test_a_cost_limit_holds_and_is_used_up():
     free, limited = (
         learn(envs.Speeding, "ppo", 60_000, n_steps=40, cost_limit=c) for c in (None, 2.5)
@@ -176,6 +177,7 @@ def test_a_cost_limit_holds_and_is_used_up():
         runner_for("classic/cartpole", cost_limit=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["a2c", "reinforce"])
 def test_its_simpler_relatives_learn_too(agent):
     assert learn("classic/cartpole", agent, 150_000).score > 400

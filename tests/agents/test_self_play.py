@@ -96,6 +96,7 @@ TD = {"random_plies": 3, "epsilon": 0.2, "learning_rate": 0.1, "hidden": 32}
 SMALL = {"net_arch": 32, "n_games": 64, "batch_size": 64, "training_simulations": 8}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "steps", "settings"),
     [

@@ -23,10 +23,9 @@ def test_every_agent_solves_the_taxi_by_default(agent):
     assert learn("gym:Taxi-v4", agent).score >= 7.5
 
 
-@slow
 @pytest.mark.parametrize("agent", TABULAR)
 @pytest.mark.parametrize(("ends", "value"), [(True, 1), (False, 10)])
-def test_a_time_limit_is_not_an_ending(agent, ends, value):
+def test_a_time_limit_is_not_an_ending(agent, ends, value, interpreted):
     class Loop(envs.Counter):
         observation_space, action_space = spaces.Discrete(1), spaces.Discrete(1)
 
@@ -37,10 +36,11 @@ def test_a_time_limit_is_not_an_ending(agent, ends, value):
             return 0, 1.0, ends, not ends, {}
 
     # A reward of 1 and a final observation worth 10: the target is 10 if cut, and 1 if ended.
-    weights = learn(Loop, agent, 3000, gamma=0.9, initial_value=10).learner.train_state.weights
+    weights = learn(Loop, agent, 600, gamma=0.9, initial_value=10).learner.train_state.weights
     assert weights[0, -1] == pytest.approx(value, abs=0.01)
 
 
+@pytest.mark.slow
 def test_q_learning_takes_the_cliffs_edge_and_sarsa_earns_more_while_learning():
     bold, careful = (
         learn("classic/cliff", agent, epsilon=0.1) for agent in ("q-learning", "sarsa")
@@ -132,7 +132,7 @@ def test_sarsa_with_traces_and_features_climbs_the_mountain(features, least):
 
 
 @pytest.mark.parametrize("features", ["tiles", "rbf"])
-def test_training_and_serving_compute_the_same_features(features):
+def test_training_and_serving_compute_the_same_features(features, interpreted):
     with runner_for("classic/mountain-car", "sarsa", features=features) as runner:
         learner = runner.learner
         learner.train_state.weights[:] = np.random.default_rng(0).normal(
@@ -148,7 +148,7 @@ def test_unbounded_axes_take_their_range_from_a_random_walk():
     assert learn("gym:CartPole-v1", "sarsa", 60_000, trace_decay=0.8).score > 100
 
 
-def test_an_action_that_was_never_tried_is_not_exported_as_the_best():
+def test_an_action_that_was_never_tried_is_not_exported_as_the_best(interpreted):
     learner = TabularLearner(Job(setup_of("classic/cliff").problem, 1, 0), Sarsa())
     learner.train_state.weights[5], learner.train_state.visits[5] = [0, -7, -3, 0], [0, 4, 4, 0]
     assert learner.policy().act(5).action == 2

@@ -1,5 +1,7 @@
 """The update rules against numbers worked out on paper. Kernels also run as plain Python."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from rlapps.agents.tabular import exploration, learned_model, replay, rules
 from rlapps.agents.tabular.features import table_row
+from rlapps.compiled.jit import specialised
 from tests.envs import OneStep
 from tests.harness import runner_for
 
@@ -17,7 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # The generat
 def state_of(agent, weights, **settings):
     task = lambda: OneStep(spaces.Discrete(3), spaces.Discrete(2), max)  # noqa: E731
     plain = {"gamma": 0.9, "learning_rate": 0.5, "epsilon": 0.2} | settings
-    with runner_for(task, agent, **plain) as runner:
+    uncompiled = patch("rlapps.agents.tabular.learner.compiled", specialised)
+    with uncompiled, runner_for(task, agent, **plain) as runner:
         runner.learner.train_state.weights[:] = weights
         runner.learner.train_state.now.reward_scale = 1
         return runner.learner.train_state

@@ -58,7 +58,7 @@ REPLAY = {"learning_starts": 50, "batch_size": 16}
         ("hq-learning", {"learning_rate": 0.5}),
     ],
 )
-def test_an_agent_takes_the_same_actions_in_any_unit(agent, settings):
+def test_an_agent_takes_the_same_actions_in_any_unit(agent, settings, interpreted):
     def actions(unit):
         taken, own = [], settings | {k: v * unit for k, v in settings.items() if k == "cost_limit"}
         make = partial(Corridor, unit, agent in ("sac", "td3"), taken)
@@ -104,7 +104,7 @@ def clock(shape=(1,)):
         pytest.param("ppo", (8, 8, 1), {"n_steps": 8}, marks=pytest.mark.slow),
     ],
 )
-def test_a_timestamp_is_learned_and_exported(agent, shape, settings):
+def test_a_timestamp_is_learned_and_exported(agent, shape, settings, interpreted):
     run = learn(lambda: clock(shape), agent, 1000, **settings)
     assert run.score == 1
     feed = {"observation": np.outer([1.7e9, 1.7e9 + 30], np.ones(shape))}

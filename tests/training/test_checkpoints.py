@@ -20,13 +20,17 @@ SHORT = {"max_episode_steps": 30}
 BUDGETS = {"steps": 6000, "sweeps": 40, "rounds": 40, "updates": 40}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", GENERAL, ids=lambda agent: agent.id)
 def test_every_agent_resumes_bit_for_bit(agent, tmp_path):
     log = saved(corridor(200), tmp_path / "log.csv")
     tasks = [*((task, ()) for task in TASKS), ("logs/episodes", log)]
     task, data = next(pair for pair in tasks if fitting(setup_of(*pair).problem, [agent]))
     budget = BUDGETS[agent.step_unit] * {"evolution": 10, "bandit": 0.1}.get(agent.family, 1)
-    resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, budget, data=data)
+    early = {}
+    if agent.id in ("dqn", "rainbow", "sac", "td3"):  # It has long been learning when it stops.
+        budget, early = 1200, {"learning_starts": 100, "batch_size": 16}
+    resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, budget, data=data, **early)
     assert resumed == expected
 
 

@@ -115,8 +115,8 @@ def test_the_replay_gives_back_exactly_the_logged_steps(pole_log):
     }
     given = {"origin": pole_log, "n_steps": 1, "gamma": 0.5, "batch_size": 4096}
     with runner_for("classic/cartpole", "dqn", 10, **given) as runner:
-        runner.learner.lesson()
-    batch = runner.learner.batch
+        runner.learner.sample()
+    batch = runner.learner.samples
     drawn = {
         tuple(np.float32(here)): (
             action[0],
@@ -140,6 +140,7 @@ def test_logged_torques_reach_the_replay_on_its_own_scale(tmp_path):
     assert buffer.actions[buffer.live, 0].tolist() == [-1, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings"),
     [("q-learning", {"replay_steps": 4000, "learning_rate": 1}), ("prioritized-sweeping", {})],

@@ -5,6 +5,7 @@ from tests.harness import learn, runner_for
 from tests.training.test_runs import interrupted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "agent", "settings"),
     [
