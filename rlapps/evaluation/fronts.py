@@ -69,7 +69,7 @@ def across_front(task: Task, problem: Problem, policy: Policy, sample: Sample) -
         else:
             outcomes = _outcomes(once, policy, trade_off, sample)
     measured = once(as_scored(problem, policy), sample)
-    if measured.outcomes is None:
+    if measured.outcomes is None or not problem.objectives:
         return measured
     steerable = outcomes is not None
     outcomes = measured.outcomes[:, None] if outcomes is None else outcomes
