@@ -137,7 +137,7 @@ class FittedQ:
 
     def __call__(self, replayed: Iterable[Replayed]) -> Values:
         log, basis, episodes = self.log, self.basis, len(self.log.starts)
-        untried = basis.follow(replayed)
+        untried = basis.set_policy(replayed)
         sums: list[Any] = []
         for rows in self._pieces(self.fitted):
             logged = basis.logged(rows).astype(np.float64)

@@ -22,8 +22,8 @@ class Basis(Protocol):
     def logged(self, rows: Integers) -> Any:
         """The features of each row's observation and logged action."""
 
-    def follow(self, pieces: Iterable[Replayed]) -> Floats:
-        """Take a policy. Gives its chance, at each row, of an action that was not tried."""
+    def set_policy(self, pieces: Iterable[Replayed]) -> Floats:
+        """Take a policy. Gives its probability, at each row, of an action that was not tried."""
 
     def intended(self, rows: Integers) -> Any:
         """As `logged`, for what that policy would do."""
@@ -64,7 +64,7 @@ class Table:
     def logged(self, rows: Integers) -> Any:
         return self._spread(rows, np.arange(len(rows)), self.keys[rows], np.ones(len(rows)))[0]
 
-    def follow(self, pieces: Any) -> Floats:
+    def set_policy(self, pieces: Any) -> Floats:
         parts = []
         for rows, probs, _ in pieces:
             places, actions = np.nonzero(probs)
@@ -111,7 +111,7 @@ class RandomFourierFeatures:
     def logged(self, rows: Integers) -> Any:
         return self._features(rows, self.log.taken(rows))
 
-    def follow(self, pieces: Any) -> Floats:
+    def set_policy(self, pieces: Any) -> Floats:
         taken = self.log.taken(slice(None))
         self.actions = np.zeros(taken.shape)
         for rows, _, actions in pieces:
