@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 EXAMPLES := examples/rlapps-trading examples/rlapps-dialogue
 
-.PHONY: demo install test quick lint
+.PHONY: demo install test test-services quick lint
 
 demo: .venv/.core
 	$(BIN)/rlapps train therapy/sepsis
@@ -14,10 +14,13 @@ demo: .venv/.core
 install: .venv/.all
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not services"
+
+test-services: install
+	$(BIN)/pytest -q -n 2 -m services
 
 quick: install
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow and not services"
 
 lint: install
 	$(BIN)/ruff check .

@@ -24,13 +24,13 @@ PACKAGES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.services)])
 def test_it_trains_when_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True)
 
     monkeypatch.setenv("RLAPPS_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("RLAPPS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     wanted = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)

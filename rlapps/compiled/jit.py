@@ -23,6 +23,8 @@ from numba.core import event
 from numba.core.extending import _Intrinsic
 from numba.extending import register_jitable
 
+from rlapps.compiled.linking import KernelCompiler
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _kernels: set[Callable[..., Any]] = set()
@@ -30,7 +32,7 @@ _kernels: set[Callable[..., Any]] = set()
 
 def _register(function: F, **options: Any) -> F:
     if function not in _kernels:
-        register_jitable(error_model="numpy", **options)(function)
+        register_jitable(error_model="numpy", pipeline_class=KernelCompiler, **options)(function)
         _kernels.add(function)
         _source_hash(function.__code__.co_filename)  # Now, before the file can change on disk.
     return function
@@ -85,7 +87,9 @@ def compiled(function: Callable[..., Any], *parts: Callable[..., Any]) -> Callab
         with suppress(FileExistsError):
             stand_in.touch(exist_ok=False)
         entry.__code__ = entry.__code__.replace(co_filename=str(stand_in))
-    return cast(Callable[..., Any], numba.njit(cache=True, nogil=True)(entry))
+    return cast(
+        Callable[..., Any], numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)(entry)
+    )
 
 
 @contextmanager

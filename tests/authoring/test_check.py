@@ -93,7 +93,7 @@ def installed(tmp_path_factory):
         ("planted-range-name", "ranges", "Unknown setting 'learning_rate'", "rlapps describe"),
         ("planted-range-ends", "ranges", "cannot look", "above 0"),
         ("planted-range-value", "ranges", "cannot be 'fast'", "rlapps describe"),
-        ("heavy", "listing", "plug_heavy.py, line 4", "Move that import"),
+        ("heavy", "listing", "plug_heavy.py, line 5", "Move that import"),
         ("heavy_hook", "listing", "imports pydantic", "Move that import"),
         ("heavy_stranger", "listing", "imports plug_library", "Move that import"),
         ("usurper", "code", "claims the command games", "another id"),

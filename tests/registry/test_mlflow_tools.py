@@ -53,7 +53,7 @@ def test_a_version_copied_in_mlflow_loads_and_outlives_its_original(
     assert not list(home.rglob("policy.safetensors")) + list(tmp_path.glob("mlflow.db"))
 
 
-@pytest.mark.slow
+@pytest.mark.services
 def test_mlflow_models_serve(tracked):
     port, environment = free_port(), os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     arguments = [
@@ -72,7 +72,7 @@ def test_mlflow_models_serve(tracked):
     assert reply.json() == {"predictions": [0, 1]}
 
 
-@pytest.mark.slow
+@pytest.mark.services
 def test_the_ui_shows_runs_curves_plots_and_models(tracked, page, tmp_path):
     port = free_port()
     with registry() as store:

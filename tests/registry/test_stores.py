@@ -19,6 +19,8 @@ from rlapps_registry.errors import RegistryError
 from rlapps_registry.locations import Locations, sqlite_url
 from tests.harness import ROOT, background, eventually, free_port, run_json, start, wait_for_http
 
+MLFLOW_SERVER = pytest.param("mlflow_server", marks=pytest.mark.services)
+
 
 @pytest.fixture
 def mlflow_server(home, tmp_path, monkeypatch):
@@ -39,7 +41,7 @@ def mlflow_server(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["home", "postgres", "mlflow_server"])
+@pytest.mark.parametrize("backend", ["home", "postgres", MLFLOW_SERVER])
 def test_the_whole_loop_works_on_each_backend(cli, backend, request, tmp_path, monkeypatch):
     request.getfixturevalue(backend)
     (tmp_path / "work").mkdir()
@@ -240,7 +242,7 @@ def test_the_migrations_build_our_tables_and_autogenerate_leaves_mlflows_alone(c
     )
 
 
-@pytest.mark.parametrize("backend", ["home", pytest.param("mlflow_server", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["home", MLFLOW_SERVER])
 def test_lists_go_past_mlflows_pages_and_leave_out_what_is_not_ours(cli, backend, request):
     request.getfixturevalue(backend)
     with registry() as store:

@@ -42,7 +42,7 @@ def node(folder, *arguments):
         yield process
 
 
-@pytest.mark.slow
+@pytest.mark.services
 def test_a_sweep_explains_an_unfit_worker_and_loses_nothing_to_a_kill(cli, tmp_path):
     port, witness = free_port(), tmp_path / "witness"
     address = f"tcp://127.0.0.1:{port}"
