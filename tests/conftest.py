@@ -21,6 +21,13 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # Spinning threads would take the oth
 gc.set_threshold(100_000)  # As the command line does.
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"home", "cli", "postgres", "page"} & {*item.fixturenames}:
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _never_the_users_registry(tmp_path_factory):
     for name in ("MLFLOW_TRACKING_URI", "RLAPPS_DATABASE_URL", "RLAPPS_ARTIFACTS", "RLAPPS_TOKEN"):

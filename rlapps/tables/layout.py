@@ -265,7 +265,9 @@ def _refusal(
         [each for each in seen if each.merit[0] > 0] or worded or seen,
         key=lambda each: (each.merit[0], each.header.separator != " ", len(each.header.headings)),
     )
-    if nearest.merit[0] <= 0 and (not worded or len(nearest.header.headings) < 2):
+    alike = [each.header for each in seen if each.header.separator == nearest.header.separator]
+    among_data = nearest.header.line > alike[0].line and all(map(_holds_data, alike))
+    if among_data or (nearest.merit[0] <= 0 and (not worded or len(nearest.header.headings) < 2)):
         return NoColumnError(
             f"{path} has no header. It needs a row that names the columns: {required}."
         )

@@ -180,6 +180,7 @@ class Drug(_Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        _ = self.level_factor  # It refuses units that do not convert.
         limits, nomogram, model = self.limits, self.nomogram, self.model
         visits, absorbed = self.duration_h / self.every_h, model.absorption_per_h is not None
         faults = {

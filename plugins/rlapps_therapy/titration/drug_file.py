@@ -34,7 +34,7 @@ def read_drug(path: Path | None) -> Drug:
         drug = Drug.model_validate(tables)
     except ValidationError as error:
         raise _refusal(path, _cause(error)) from None
-    if drug.level_factor and not drug.units_checked and (slip := slip_in(drug)):
+    if not drug.units_checked and (slip := slip_in(drug)):
         raise _refusal(path, slip)
     return drug
 

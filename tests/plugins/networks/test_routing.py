@@ -141,7 +141,9 @@ def test_accents_match_in_either_form_and_an_empty_delay_column_is_none(edges):
 
 
 def test_a_link_between_nodes_named_by_letters_is_not_taken_for_the_header(edges):
-    with pytest.raises(UserError, match="line 3: this may be a header or a link"):
+    with pytest.raises(UserError, match="line 1: this may be a header or a link"):
+        links_of(edges("A B 3\nB C 1\nC A 1\n"))
+    with pytest.raises(UserError, match="has no header"):
         links_of(edges("C D 2\nD A 1\nA B 3\nB C 1\nC A 1\n"))
     assert len(links_of(edges("# Nodes: 2\n# FromNodeId\tToNodeId\n0\t1\n"))) == 2
 
