@@ -152,6 +152,7 @@ def test_every_legal_choice_keeps_its_floor(rule, seed, power):
         ("thompson", 0.6),
     ],
 )
+@pytest.mark.slow
 def test_bandits_learn_online(agent, least):
     def make():
         return envs.OneStep(

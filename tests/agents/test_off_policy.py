@@ -117,6 +117,7 @@ def test_the_gradient_of_td3s_actor():
 
 @pytest.mark.parametrize("agent", ["dqn", "td3", "sac"])
 @pytest.mark.parametrize(("ends", "value"), [(True, 1), (False, 2)])
+@pytest.mark.slow
 def test_a_time_limit_is_not_an_ending(agent, ends, value):
     class Loop(envs.Counter):
         action_space = spaces.Discrete(2) if agent == "dqn" else spaces.Box(-1, 1, (1,))

@@ -124,6 +124,7 @@ def test_it_balances_the_cartpole_by_default():
     assert learn("classic/cartpole").score >= 475
 
 
+@pytest.mark.slow
 def test_it_learns_from_nested_observations_with_multi_discrete_actions():
     assert learn(envs.nested, "ppo", 20_000).score > 0.95
 

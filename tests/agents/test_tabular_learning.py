@@ -25,6 +25,7 @@ def test_every_agent_solves_the_taxi_by_default(agent):
 
 @pytest.mark.parametrize("agent", TABULAR)
 @pytest.mark.parametrize(("ends", "value"), [(True, 1), (False, 10)])
+@pytest.mark.slow
 def test_a_time_limit_is_not_an_ending(agent, ends, value, interpreted):
     class Loop(envs.Counter):
         observation_space, action_space = spaces.Discrete(1), spaces.Discrete(1)

@@ -100,6 +100,7 @@ def installed(tmp_path_factory):
         ("future", "code", "plugin API 3", "RLAPPS_API"),
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_a_planted_fault_is_found_and_nothing_else(name, check, message, mend):
     faults = inspect(name, steps=STEPS).faults
     assert [fault.check for fault in faults] == [check], faults

@@ -135,6 +135,7 @@ def test_with_neither_endings_nor_times_it_asks(file):
     assert result.logged.mean == pytest.approx(corridor_value(0.6), abs=0.03)
 
 
+@pytest.mark.slow
 def test_training_episodes_are_known_again_when_shuffled_or_numbered_anew(file):
     frame = plans(1000).assign(age=lambda f: f.episode * 37 % 61 + 0.5)
     policy = learn(EPISODES, steps=20, data=file(frame)).policy
@@ -180,6 +181,7 @@ def cashing_in(days, count=3000):
 
 
 @pytest.mark.parametrize("untimed", [[], ["time"]])
+@pytest.mark.slow
 def test_a_young_log_does_not_favour_the_policy_that_cashes_in(file, untimed):
     def judged(days, **options):
         log = file(cashing_in(days).drop(columns=untimed))

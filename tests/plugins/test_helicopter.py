@@ -92,6 +92,7 @@ def saved(path, rows, header=HEADER):
     return path
 
 
+@pytest.mark.slow
 def test_the_fit_finds_the_airframe_and_the_gusts_and_training_uses_them(flown, tmp_path):
     rows, truth = flown
     fit = fit_log(saved(tmp_path / "flight.csv", rows))

@@ -153,6 +153,7 @@ def test_without_the_extra_the_message_has_the_install_command(monkeypatch):
         setup_of("robotics/hopper")
 
 
+@pytest.mark.slow
 def test_evaluate_shows_the_score_falling_as_disturbances_grow(capsys):
     result = rlapps.evaluate(learn("robotics/helicopter", "lqr").policy, episodes=4)
     rows = result.as_json()["robustness"]
@@ -174,6 +175,7 @@ def test_evaluate_shows_the_score_falling_as_disturbances_grow(capsys):
         ("robotics/helicopter", "lqr"),
     ],
 )
+@pytest.mark.slow
 def test_a_video_shows_the_episode_moving(task, agent, tmp_path):
     rlapps.evaluate(learn(task, agent).policy, video=tmp_path / "out.gif", episodes=1, stress=False)
     assert Image.open(tmp_path / "out.gif").n_frames > 3
@@ -198,6 +200,7 @@ def test_mujoco_is_filmed_with_no_screen(tmp_path):
     assert np.asarray(Image.open(tmp_path / "out.gif").convert("L")).std() > 10
 
 
+@pytest.mark.slow
 def test_a_task_that_cannot_draw_itself_says_so(tmp_path):
     with pytest.raises(rlapps.UserError, match="cannot draw itself"):
         rlapps.evaluate(learn("classic/tiger", "qmdp").policy, video=tmp_path / "out.gif")

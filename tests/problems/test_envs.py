@@ -89,6 +89,7 @@ def test_only_an_unchanged_toy_text_environment_is_replaced_by_its_table():
     assert not gym_problem(doubled).model
 
 
+@pytest.mark.slow
 def test_workers_change_no_result_and_leave_no_process(monkeypatch, caplog):
     def weights(workers):
         monkeypatch.setenv("RLAPPS_WORKERS", str(workers))

@@ -149,6 +149,7 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.slow
 def test_a_fresh_log_keeps_every_row(design):
     rng, losses = np.random.default_rng(3), []
     for context in CONTEXTS:

@@ -295,6 +295,7 @@ def test_a_server_outlasts_its_database_and_then_catches_up(postgres, _postgres_
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_worker_outlives_the_server(files, tmp_path, number):
     def refused():
         with socket.socket() as probe:

@@ -88,6 +88,7 @@ def test_it_bids_less_after_spending_fast_and_more_after_spending_nothing(traine
     assert low < 1 < high
 
 
+@pytest.mark.slow
 def test_feedback_beats_a_fixed_bid_and_nobody_beats_hindsight(problem, trained):
     fixed, *paced = (
         measure(TASK, problem, policy, DAYS)

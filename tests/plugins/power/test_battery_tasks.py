@@ -52,6 +52,7 @@ def run(request, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_learning_beats_the_simplest_rule_and_nothing_beats_hindsight(run):
     result = evaluation_of(run.setup.task, run.problem, run.policy, SAMPLE)
     rivals = {name: rival.score.mean for name, rival in result.rivals.items()}
@@ -64,6 +65,7 @@ def test_learning_beats_the_simplest_rule_and_nothing_beats_hindsight(run):
     assert (result.lead[0], result.count, rivals["perfect-foresight"]) == (main, 3, 1)
 
 
+@pytest.mark.slow
 def test_changing_future_values_changes_no_present_action(run, tmp_path):
     moment, judge = 45 * 24 + 13, run.problem.judge
     other = setup_of(
@@ -78,6 +80,7 @@ def test_changing_future_values_changes_no_present_action(run, tmp_path):
         assert name in ("clock", "random") or (before[present:] != after[present:]).any(), name
 
 
+@pytest.mark.slow
 def test_days_that_were_learned_from_give_no_verdict(run):
     def doubts(origin=None, **options):
         options = OPTIONS[run.name] | options

@@ -127,6 +127,7 @@ def test_faulty_prerequisites_are_named(tmp_path, rows, message):
 
 
 @pytest.mark.parametrize("case", [{"data": [PREREQUISITES]}, {"options": {"forgetting": True}}])
+@pytest.mark.slow
 def test_training_beats_greedy_where_looking_ahead_pays(case):
     run = learn(TASK, steps=1_000_000, population=16, episodes=32, **case)
     ours, greedy = (scored(run.setup, p, 1000) for p in (run.policy, rivals(run.setup)["greedy"]))

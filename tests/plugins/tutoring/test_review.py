@@ -107,6 +107,7 @@ def test_the_simulator_forgets_and_scores_as_the_fsrs_package_says():
     assert abs(surprise / tests) < 0.04
 
 
+@pytest.mark.slow
 def test_the_plan_recalls_more_than_fixed_retention_in_the_same_time():
     run = learn(TASK, steps=10, cards=5000)
     ours, fixed = (scored(run.setup, p) for p in (run.policy, rivals(run.setup)["fsrs"]))
