@@ -1,16 +1,16 @@
 """What a check finds, and the way to run one so that a plugin's exception is a finding too."""
 
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from rlapps.errors import MissingExtraError, UserError
 
 T = TypeVar("T")
 
-_HOST = Path(__file__).parent.parent
+_NOT_A_PLUGIN = {*sys.stdlib_module_names, "rlapps", "numpy", "gymnasium", "pydantic"}
 
 # For an exception that a check did not foresee.
 _MENDS = {
@@ -24,7 +24,7 @@ _MENDS = {
         "take one row as well as a batch: index with rows[..., i]."
     ),
     "checkpoint": "Make state() return named numeric arrays, and restore() take the same names.",
-    "learning": "Give the learner advance, policy, state and restore, as docs/plugins.md shows.",
+    "learning": "Correct what raises this. A learner has advance, policy, state and restore.",
 }
 
 
@@ -115,6 +115,9 @@ class Subject:
 def _described(error: Exception) -> str:
     if isinstance(error, UserError):
         return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    place = ([f for f in frames if _HOST not in Path(f.filename).parents] or frames)[-1]
-    return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+    steps = [*traceback.walk_tb(error.__traceback__)]
+    own = [
+        s for s in steps if s[0].f_globals.get("__name__", "").split(".")[0] not in _NOT_A_PLUGIN
+    ]
+    frame, line = (own or steps)[-1]
+    return f"{type(error).__name__}: {error} ({frame.f_code.co_filename}, line {line})"

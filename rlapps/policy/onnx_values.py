@@ -298,7 +298,10 @@ def _looked_up(array: Traced, key: tuple[Any, ...]) -> Any:
     places = [i for i, k in enumerate(key) if not (k is None or k is ... or isinstance(k, slice))]
     indices = [tape.lift(key[i]) for i in places]
     if any(index.dtype.kind != "i" for index in indices):
-        raise Untraceable("a mask picks out elements, whose number would vary. Use np.where")
+        raise Untraceable(
+            "a mask picks out elements, whose number would vary. "
+            "For x[mask] = y[mask], write x = np.where(mask, y, x)"
+        )
     rest = array[tuple(slice(None) if i in places else k for i, k in enumerate(key))]
     dots = next((i for i, k in enumerate(key) if k is ...), len(key))
     axes = [i if i < dots else rest.ndim - len(key) + i for i in places]

@@ -59,5 +59,4 @@ def rule_policy(rule: Rule, problem: PolicySpec, parameters: Mapping[str, Any]) 
     if isinstance(problem.actions, Box):
         head = ContinuousHead(noise=(_EXPLORING_NOISE,) * len(problem.actions.columns.sizes))
     spaces = [json.loads(s.model_dump_json()) for s in (problem.observations, problem.actions)]
-    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in parameters.items()}
-    return assemble(problem, [stage(rule.name, rule.version, spaces=spaces, **plain)], head)
+    return assemble(problem, [stage(rule.name, rule.version, spaces=spaces, **parameters)], head)

@@ -22,7 +22,7 @@ from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import Manifest
 from rlapps.policy.masks import Masking
 from rlapps.policy.options import options_of
-from rlapps.spaces import LARGEST, Booleans, Floats, Space, example_row, numbers
+from rlapps.spaces import LARGEST, Booleans, Box, Floats, Space, example_row, numbers
 from rlapps.spaces.base import Offer
 from rlapps.spaces.features import side_by_side
 from rlapps.spaces.schemas import NULL, RequestField, array_schema
@@ -262,8 +262,11 @@ class Policy:
         try:
             batch = self.decide(inputs, legal, memories, rng if explore else None)
             require_finite(*batch)
-            decisions = []
-            for i, (row, offer) in enumerate(zip(batch.actions, offers, strict=True)):
+            actions, decisions = batch.actions, []
+            if self.finishing and isinstance(self.actions, Box) and self.actions.dtype == "float32":
+                near = actions.astype(np.float32)  # The nearest may lie over a limit.
+                actions = np.where(abs(near) > abs(actions), np.nextafter(near, 0), near)
+            for i, (row, offer) in enumerate(zip(actions, offers, strict=True)):
                 action = offer.ids[int(row[0])] if offer else self.actions.decode(row)
                 prob = None if batch.probabilities is None else float(batch.probabilities[i])
                 state = None if batch.states is None else batch.states[i].tolist()
@@ -285,6 +288,7 @@ class Policy:
         return np.tile(self.first_state, (count, 1)) if self.slots else None
 
     def _through(self, part: slice, rows: Floats, states: Floats | None) -> Floats:
+        rows = rows.copy()  # An operation may work in place, and a guard must not see that.
         for index in range(len(self.operations))[part]:
             if states is not None and index in self.slots:
                 slot = self.slots[index]
@@ -313,9 +317,13 @@ class Policy:
         """`after` holds the rows as they were after so many operations."""
         actions, columns = choices, self.actions.columns
         for operation, (seen, derived) in zip(self.finishing, self._reads, strict=True):
-            actions = operation(actions.astype(np.float64), after[seen], after[derived])
+            read = after[seen].copy(), after[derived].copy()
+            actions = operation(actions.astype(np.float64), *read)
         if self.finishing:
             actions = np.minimum(np.maximum(actions, columns.low), columns.high)
+            if actions.shape != (shape := (len(choices), len(columns.sizes))):
+                cause = f"{self.manifest.finishing[-1].id} gives shape {actions.shape}, not {shape}"
+                raise faulty(self.name, ValueError(cause))
         self.remember(states, actions)
         return actions
 

@@ -21,7 +21,8 @@ class Stage(NamedTuple):
 def stage(id: str, version: int = 1, /, **arguments: Any) -> Stage:
     """A call of a registered operation. Arrays are copied to the file; the rest must be JSON."""
     arrays = {k: v.copy() for k, v in arguments.items() if isinstance(v, np.ndarray)}
-    config = {k: v for k, v in arguments.items() if k not in arrays}
+    rest = {k: v for k, v in arguments.items() if k not in arrays}
+    config = {k: v.item() if isinstance(v, np.generic) else v for k, v in rest.items()}
     return Stage(OperationCall(id=id, version=version, config=config), arrays)
 
 

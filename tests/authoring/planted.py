@@ -280,6 +280,10 @@ class Averager:
                 self.pending[:] = 0
         if self.kind == "per-call":
             self.values *= 0.99
+        if self.kind == "numpy-count":
+            return Progress(np.int64(self.steps), {})
+        if self.kind == "numpy-error":
+            np.linalg.inv(self.values)
         return Progress(0 if self.kind == "stuck" else self.steps, {})
 
     def policy(self):
@@ -305,7 +309,7 @@ def rlapps_agents():
 
     kinds = ["unseeded", "constant", "per-call", "stuck", "without-rng", "without-pending"]
     return [
-        *map(agent, kinds),
+        *map(agent, [*kinds, "numpy-count", "numpy-error"]),
         agent("clean", ranges={"rate": Range(0.01, 1, log=True)}),
         agent("range-name", ranges={"learning_rate": Range(0.01, 1)}),
         agent("range-ends", ranges={"rate": Range(0, 1, log=True)}),

@@ -65,9 +65,21 @@ def centred():
     return lambda actions, observations, features: observations - observations.mean(axis=0)
 
 
+def raising():
+    """Adds 1 to what it sees, in place, and asks for that. It is plain or finishing."""
+    return lambda *arrays: np.add(seen := arrays[len(arrays) // 2], 1, out=seen)
+
+
+def at_most_seen(column=None):
+    key = slice(None) if column is None else column
+    return lambda actions, observations, features: np.minimum(actions, observations[:, key])
+
+
 @hookimpl
 def rlapps_operations():
     return [
+        Operation("test-raising", 1, raising),
+        Operation("test-at-most-seen", 1, at_most_seen),
         Operation("test-cap", 1, cap),
         Operation("test-plus-seen", 1, plus_seen, plus_seen_nodes),
         Operation("test-spent", 1, Spent),
@@ -188,3 +200,34 @@ def test_the_runner_keeps_no_policy_without_its_tasks_guards(guards):
         with pytest.raises(UserError, match="does not end with test-cap"):
             list(runner.slices())
         assert not runner.best_file
+
+
+def limited(guard):
+    unit = Box(shape=(1,), low=(0,), high=(1,))
+    return replace(gym_problem(Speeding), observations=unit, actions=unit, guards=(guard,))
+
+
+@pytest.mark.parametrize("after", [[], [stage("test-raising")]])
+def test_a_guard_sees_the_true_observation_though_operations_work_in_place(after):
+    problem, head = limited(stage("test-at-most-seen")), ContinuousHead(noise=(0.1,))
+    policy = assemble(problem, [stage("test-raising")], head, after=after)
+    assert policy.act([0.25]).action == [0.25]
+    session = onnxruntime.InferenceSession(to_onnx(policy))
+    assert session.run(["action"], {"observation": np.float32([[0.25]])})[0] == [[0.25]]
+
+
+def test_a_guard_that_broadcasts_across_rows_is_named():
+    policy = random_policy(limited(stage("test-at-most-seen", column=0)))
+    with pytest.raises(UserError, match=r"test-at-most-seen gives shape \(3, 3\), not \(3, 1\)"):
+        policy.act_batch([[0.1], [0.2], [0.3]])
+
+
+def test_a_limit_may_be_one_of_numpys_numbers(tmp_path):
+    problem = limited(stage("test-cap", most=np.float32(0.25)))
+    random_policy(problem).save(tmp_path / "policy")
+    assert read_policy(tmp_path / "policy").act([0], explore=False).action == [0.25]
+
+
+def test_float32_does_not_lift_a_served_action_over_its_limit():
+    policy = flat_out(replace(limited(capped(0.3)), actions=Box(shape=(1,), dtype="float32")))
+    assert 0.3 - 1e-7 < float(policy.act([0]).action[0]) <= 0.3 < float(np.float32(0.3))
