@@ -16,6 +16,8 @@ GUST_MEMORY = 0.8  # For each control step.
 # Where things are in a state. The attitude is a unit quaternion: x, y, z, then w.
 VELOCITY, POSITION, RATES, ATTITUDE, MOTION_SIZE = 0, 3, 6, 9, 13
 
+MOTION = ("u", "v", "w", "p", "q", "r")
+CONTROLS = ("aileron", "elevator", "rudder", "collective")
 Vector = tuple[float, float, float]
 
 
@@ -42,12 +44,8 @@ GUSTS = tuple(2 * sigma for sigma in (0.1941, 0.2975, 0.6058, 0.1508, 0.2492, 0.
 @kernel
 def rotated(state: Floats, vector: Vector, sense: float) -> Vector:
     """From the body's axes to the world's with a sense of 1, and back with -1."""
-    x, y, z, w = (
-        state[ATTITUDE],
-        state[ATTITUDE + 1],
-        state[ATTITUDE + 2],
-        sense * state[ATTITUDE + 3],
-    )
+    x, y, z = triple(state, ATTITUDE)
+    w = sense * state[ATTITUDE + 3]
     a, b, c = vector
     d, e, f = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
     return a + w * d + y * f - z * e, b + w * e + z * d - x * f, c + w * f + x * e - y * d
@@ -63,17 +61,10 @@ def _turn(state: Floats, step_s: float) -> None:
     p, q, r = triple(state, RATES)
     # The series of a small turn's sine and cosine; the next terms are below 1e-10.
     square = (p * p + q * q + r * r) * step_s**2 / 4
-    sine, cosine = (
-        step_s / 2 * (1 - square / 6 * (1 - square / 20)),
-        1 - square / 2 * (1 - square / 12),
-    )
-    (x, y, z), w, a, b, c = (
-        triple(state, ATTITUDE),
-        state[ATTITUDE + 3],
-        p * sine,
-        q * sine,
-        r * sine,
-    )
+    sine = step_s / 2 * (1 - square / 6 * (1 - square / 20))
+    cosine = 1 - square / 2 * (1 - square / 12)
+    (x, y, z), w = triple(state, ATTITUDE), state[ATTITUDE + 3]
+    a, b, c = p * sine, q * sine, r * sine
     state[ATTITUDE] = w * a + x * cosine + y * c - z * b
     state[ATTITUDE + 1] = w * b + y * cosine + z * a - x * c
     state[ATTITUDE + 2] = w * c + z * cosine + x * b - y * a

@@ -13,12 +13,11 @@ from scipy.signal import lfilter
 from rlapps.api import Floats, Integers, UserError, kernel
 from rlapps.api.kernels import compiled
 from rlapps_robotics import flight
-from rlapps_robotics.flight import Airframe, fly, rotated, triple
+from rlapps_robotics.flight import MOTION, Airframe, fly, rotated, triple
 from rlapps_robotics.flight_log import LEAST_ROWS, FlightLog, read_flight_log
 
 log = logging.getLogger("rlapps.robotics")
 
-CHANNELS = ("u", "v", "w", "p", "q", "r")
 _HELD_OUT, _MOST_ROWS = 0.2, 200_000
 _MOST_NOISE, _MOST_DRAG = 1 / 3, 5.0  # As a share of a channel's deviation; in 1/s.
 _NOISE_RANGE = 10.0  # In powers of e, to either side of the gusts.
@@ -122,7 +121,7 @@ def _checked_fit(path: Path, flown: FlightLog) -> Fit:
     swamped[:3] |= np.array(craft[:3]) > _MOST_DRAG
     if swamped.any():
         raise UserError(
-            f"In {path}, {CHANNELS[swamped.argmax()]} hardly varies beyond its sensor's noise, so "
+            f"In {path}, {MOTION[swamped.argmax()]} hardly varies beyond its sensor's noise, so "
             "its drag cannot be fitted. Log a flight with larger movements."
         )
     if abs(craft.collective_gain) < flight.GRAVITY_M_S2:
@@ -136,7 +135,7 @@ def _checked_fit(path: Path, flown: FlightLog) -> Fit:
         for c in (craft, Airframe())
     )
     lines = [f"Fitted {path.name}. R² of each row's change, on its last {len(held_out):,} rows:"]
-    lines += [f"  {'':14}" + "".join(f"{name:>8}" for name in CHANNELS)]
+    lines += [f"  {'':14}" + "".join(f"{name:>8}" for name in MOTION)]
     lines += [
         f"  {name:14}" + "".join(f"{x:8.3f}" for x in r2)
         for name, r2 in (("fitted", fitted), ("stock model", stock))
@@ -147,10 +146,10 @@ def _checked_fit(path: Path, flown: FlightLog) -> Fit:
     if fitted.min() < 0:
         log.warning(
             "The fit predicts %s worse than a constant would. Do not trust it.",
-            CHANNELS[fitted.argmin()],
+            MOTION[fitted.argmin()],
         )
     return Fit(
-        craft, gusts, {f"r2_{name}": float(r2) for name, r2 in zip(CHANNELS, fitted, strict=True)}
+        craft, gusts, {f"r2_{name}": float(r2) for name, r2 in zip(MOTION, fitted, strict=True)}
     )
 
 

@@ -12,9 +12,9 @@ from rlapps.api import Booleans, Column, Floats, Settings, UserError, read_table
 from rlapps.api.errors import shown
 from rlapps.api.tables import MISSING, Table, Unit, choice_of_series
 from rlapps_robotics import flight
+from rlapps_robotics.flight import CONTROLS, MOTION
 
 LEAST_ROWS = 200
-_MOTION, _CONTROLS = ("u", "v", "w", "p", "q", "r"), ("aileron", "elevator", "rudder", "collective")
 _SECOND, _DEGREE = "s|sec|seconds?", "deg|°|degrees"
 _PER_SECOND = "([/ ](s|sec))?"
 _TIMES = {_SECOND: Unit("s"), "ms|msec": Unit("ms", 1e-3), "[uµμ]s(ec)?": Unit("us", 1e-6)}
@@ -41,7 +41,7 @@ _CHANNELS = {
     "r": _Channel("r|yaw ?rate", _RATES, 4 * np.pi),
     "roll": _Channel("roll|phi", _ANGLES, np.pi),
     "pitch": _Channel("pitch|theta", _ANGLES, np.pi / 2),
-    **{role: _Channel(role, _SHARES, 1.001) for role in _CONTROLS},
+    **{role: _Channel(role, _SHARES, 1.001) for role in CONTROLS},
     "rudder": _Channel("rudder|pedal", _SHARES, 1.001),
 }
 _COLUMNS = [
@@ -87,13 +87,13 @@ def _drop_spikes(table: Table, role: str) -> None:
     leaps[read] = abs(values[read] - median_filter(values[read], 7, mode="mirror"))
     advice = f"If it is in {others[0].name}, head the column {role} [{others[0].name}]."
     wrong = abs(values) > largest
-    size = "must be from -1 to 1" if role in _CONTROLS else "is too large for a helicopter"
+    size = "must be from -1 to 1" if role in CONTROLS else "is too large for a helicopter"
     table.refuse(wrong & (leaps < largest / 2), f"{role} {size}. {advice}", role)
     low, high = np.quantile(values[read], [0.01, 0.99])
-    if role not in _CONTROLS and high > low:  # A stick may be kicked for a single row.
+    if role not in CONTROLS and high > low:  # A stick may be kicked for a single row.
         wrong |= leaps > 3 * (high - low)
     table.drop_impossible(role, wrong, advice)
-    if role in _CONTROLS and np.nanstd(values) < 1e-4:
+    if role in CONTROLS and np.nanstd(values) < 1e-4:
         raise UserError(
             f"In {table.path}, the {role} never moves, so its effect cannot be fitted. If that is "
             f"not {shown(table.heading(role))}, give --column {role}=NAME."
@@ -119,15 +119,13 @@ def read_flight_log(path: Path) -> tuple[FlightLog, list[str]]:
             f"{path} has a row every {usual:g} s, and a fit needs 4 to 1,000 a second.{way}"
         )
     motion, controls = (
-        np.column_stack([columns[role] for role in roles]) for roles in (_MOTION, _CONTROLS)
+        np.column_stack([columns[role] for role in roles]) for roles in (MOTION, CONTROLS)
     )
     attitude = Rotation.from_euler("xy", np.column_stack([columns["roll"], columns["pitch"]]))
     states = np.zeros((len(motion), flight.MOTION_SIZE))
     states[:, : flight.POSITION] = attitude.apply(motion[:, :3])
-    states[:, flight.RATES : flight.ATTITUDE], states[:, flight.ATTITUDE :] = (
-        motion[:, 3:],
-        attitude.as_quat(),
-    )
+    states[:, flight.RATES : flight.ATTITUDE] = motion[:, 3:]
+    states[:, flight.ATTITUDE :] = attitude.as_quat()
     return FlightLog(states, motion, controls, seconds), table.notes
 
 

@@ -29,7 +29,6 @@ _AXES = ("forward", "right", "down")
 NAMES = ("u", "v", "w", *(f"{axis}_offset" for axis in _AXES), "p", "q", "r", "qx", "qy", "qz")
 UNITS = ("m/s",) * 3 + ("m",) * 3 + ("rad/s",) * 3 + ("",) * 3
 _BOUNDS = (*(2 * limit for limit in LIMITS), 1.0, 1.0, 1.0)  # A served policy refuses more.
-CONTROLS = ("aileron", "elevator", "rudder", "collective")
 
 
 class Options(Disturbances):
@@ -122,7 +121,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         Dynamics(reset, step, weather, STATE_SIZE, measure, draw),
         options,
         Box(shape=(12,), low=tuple(-b for b in _BOUNDS), high=_BOUNDS, names=NAMES, units=UNITS),
-        Box(shape=(4,), low=(-1,), high=(1,), names=CONTROLS),
+        Box(shape=(4,), low=(-1,), high=(1,), names=flight.CONTROLS),
         hovering,
         max_steps=MAX_STEPS,
         step_s=flight.CONTROL_STEP_S,

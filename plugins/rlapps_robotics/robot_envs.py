@@ -63,10 +63,8 @@ class _Robot(MujocoEnv):
         return np.concatenate([self.data.qpos[self.seen], self.data.qvel, self.data.act])
 
     def reset_model(self) -> Floats:
-        position, (shift, speed) = (
-            self.init_qpos.copy(),
-            self.np_random.uniform(-_START_SPREAD, _START_SPREAD, (2, self.model.nv)),
-        )
+        position = self.init_qpos.copy()
+        shift, speed = self.np_random.uniform(-_START_SPREAD, _START_SPREAD, (2, self.model.nv))
         mujoco.mj_integratePos(self.model, position, shift, 1.0)
         self._place(position, speed)
         return self.observe()

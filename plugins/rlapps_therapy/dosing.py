@@ -1,15 +1,22 @@
 """What the dosing operations share. Each value is a column, with a row for each patient."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rlapps.api import Floats, UserError
 
+_Fields = TypeVar("_Fields", bound=NamedTuple)
+
 
 def columns(rows: Floats, count: int) -> list[Floats]:
     return [rows[:, i : i + 1] for i in range(count)]
+
+
+def named(fields: type[_Fields], rows: Floats) -> _Fields:
+    """The first columns, under the names of a tuple's fields."""
+    return fields._make(columns(rows, len(fields._fields)))
 
 
 def capped(dose: Floats, ceiling: Floats | float) -> Floats:

@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rlapps.api import Floats
+from rlapps.api import Booleans, Floats
 
 LEAST_SHARING = 5  # A policy's file shows nothing that fewer patients have in common.
 NOT_HELD_OUT = (
@@ -16,6 +18,13 @@ NOT_HELD_OUT = (
 
 def _digest(record: object) -> str:
     return hashlib.sha256(repr(record).encode()).hexdigest()[:10]
+
+
+def repeats(keys: NDArray[Any]) -> Booleans:
+    """The rows whose key an earlier row has."""
+    repeated = np.ones(len(keys), bool)
+    repeated[np.unique(keys, return_index=True)[1]] = False
+    return repeated
 
 
 def lots(records: Iterable[object], split: int) -> Floats:

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from rlapps.api import Dynamics, Floats, Problem, kernel, normal
+from rlapps.api import Dynamics, Floats, Policy, Problem, kernel, normal, play, seeds
 from rlapps.api.kernels import Rng
+from rlapps.api.scoring import TEST, Sample
 from rlapps_tutoring.course import Course
 
 # The columns of a course's table.
@@ -47,9 +47,26 @@ def pfa_mastery(skill: Floats, practice: float) -> float:
     return min(max(share, 0.0), 1.0)
 
 
-def with_learners(problem: Problem, **changes: Any) -> Problem:
-    """The same problem, with other parameters in its simulator."""
+def with_learners(problem: Problem, kind: int) -> Problem:
+    """The same problem, with another kind of learner in its simulator."""
     dynamics = problem.make_env
     assert isinstance(dynamics, Dynamics)
-    parameters = dynamics.parameters._replace(**changes)
+    parameters = dynamics.parameters._replace(kind=kind)
     return replace(problem, make_env=replace(dynamics, parameters=parameters))
+
+
+def outcomes(problem: Problem, policy: Policy, sample: Sample) -> dict[str, Floats]:
+    return play(problem, policy, seeds(sample.episodes, sample.stream, sample.seed)).measures
+
+
+def unlike_means(
+    problem: Problem, policy: Policy, sample: Sample, other_family: str, most: int
+) -> dict[str, float]:
+    """In a test, each measure's mean over at `most` so many learners of both unlike kinds."""
+    fewer = sample._replace(episodes=min(sample.episodes, most))
+    kinds = {"shifted": SHIFTED, other_family: OTHER_FAMILY} if sample.stream == TEST else {}
+    return {
+        f"{name}_{what}": values.mean()
+        for name, kind in kinds.items()
+        for what, values in outcomes(with_learners(problem, kind), policy, fewer).items()
+    }

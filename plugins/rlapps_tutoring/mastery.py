@@ -8,31 +8,18 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from rlapps.api import (
-    Box,
-    Composite,
-    Discrete,
-    Dynamics,
-    Floats,
-    Policy,
-    Problem,
-    play,
-    seeds,
-    stage,
-    with_view,
-)
+from rlapps.api import Box, Composite, Discrete, Dynamics, Floats, Policy, Problem, stage, with_view
 from rlapps.api.policies import DiscreteHead, Stage, assemble
-from rlapps.api.scoring import TEST, Measurement, Sample, measurement
+from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_tutoring import mastery_simulator as simulator
 from rlapps_tutoring.course import CourseOptions, course_of, taught
-from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, table_of, with_learners
+from rlapps_tutoring.learners import OWN, outcomes, table_of, unlike_means
 from rlapps_tutoring.mastery_operations import ACTIVITIES, BELIEF, STOP, STREAK
 from rlapps_tutoring.tracing import MASTERED
 
 TRAIT = "a lesson to master"
 HEAD = DiscreteHead(scores="values")
 _CHOICES = Discrete(n=4, values=(*ACTIVITIES, "stop"))
-_UNLIKE = {"shifted": SHIFTED, "pfa": OTHER_FAMILY}
 _UNLIKE_EPISODES = 5000
 
 
@@ -76,9 +63,6 @@ def three_in_a_row(problem: Problem) -> Policy:
 
 
 def _judged(problem: Problem, doubts: tuple[str, ...]) -> Problem:
-    def outcomes(world: Problem, policy: Policy, sample: Sample) -> dict[str, Floats]:
-        return play(world, policy, seeds(sample.episodes, sample.stream, sample.seed)).measures
-
     @lru_cache(maxsize=2)
     def to_match(sample: Sample) -> float:
         return float(outcomes(problem, threshold(problem), sample)["mastered"].mean())
@@ -87,10 +71,7 @@ def _judged(problem: Problem, doubts: tuple[str, ...]) -> Problem:
         own = outcomes(problem, policy, sample)
         metrics = {"mastered": own["mastered"].mean()}
         metrics["mastered_shortfall"] = max(to_match(sample) - metrics["mastered"], 0.0)
-        fewer = sample._replace(episodes=min(sample.episodes, _UNLIKE_EPISODES))
-        for name, kind in _UNLIKE.items() if sample.stream == TEST else ():
-            unlike = outcomes(with_learners(problem, kind=kind), policy, fewer)
-            metrics |= {f"{name}_{what}": values.mean() for what, values in unlike.items()}
+        metrics |= unlike_means(problem, policy, sample, "pfa", _UNLIKE_EPISODES)
         return replace(measurement(own["minutes"], metrics), doubts=doubts)
 
     return replace(problem, judge=judge)

@@ -32,6 +32,7 @@ from rlapps_tutoring.course import Course, CourseOptions, course_of, taught
 from rlapps_tutoring.headings import kind_of
 from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, table_of, with_learners
 from rlapps_tutoring.prerequisites import edges_of, read_prerequisites, teaching_order
+from rlapps_tutoring.skill_operations import GREEDY
 from rlapps_tutoring.tracing import MASTERED
 
 TRAIT = "a course of skills"
@@ -148,7 +149,7 @@ def _in_order(problem: Problem, mastered: float | None) -> Policy:
     return _baseline(problem, stage("tutoring-skill-order", ranks=ranks, mastered=mastered))
 
 
-def _by_index(problem: Problem, biases: Floats, weights: list[float], reach: Floats) -> Policy:
+def _by_index(problem: Problem, biases: Floats, weights: Sequence[float], reach: Floats) -> Policy:
     arrays = {"biases": biases[None], "weights": np.array([weights]), "reach": reach}
     return _baseline(problem, stage("tutoring-skill-index", **arrays))
 
@@ -170,4 +171,4 @@ def greedy(problem: Problem) -> Policy:
     """The gain is (1 - belief) x readiness x the learning rate, so its log is an index."""
     syllabus = problem.offers[TRAIT]
     reach = np.zeros((len(syllabus.order) * bool(len(syllabus.edges)),) * 2)
-    return _by_index(problem, np.log(syllabus.course.rates.learn), [1.0, 0.0, 1.0, 0.0], reach)
+    return _by_index(problem, np.log(syllabus.course.rates.learn), GREEDY, reach)

@@ -13,20 +13,17 @@ from rlapps.api import (
     Composite,
     Discrete,
     Dynamics,
-    Floats,
     Policy,
     Problem,
     Settings,
-    play,
-    seeds,
     stage,
     with_view,
 )
 from rlapps.api.policies import ContinuousHead, Stage, assemble
-from rlapps.api.scoring import TEST, Measurement, Sample, measurement
+from rlapps.api.scoring import Measurement, Sample, measurement
 from rlapps_tutoring import review_simulator as simulator
 from rlapps_tutoring.deck import BUILT_IN, Deck, deck_of
-from rlapps_tutoring.learners import OTHER_FAMILY, OWN, SHIFTED, with_learners
+from rlapps_tutoring.learners import OWN, outcomes, unlike_means
 from rlapps_tutoring.memory import GOOD, MAX_DAYS, RATINGS, stabilities_until
 from rlapps_tutoring.reports import reviews_report
 from rlapps_tutoring.review_log import read_reviews
@@ -35,7 +32,6 @@ from rlapps_tutoring.review_operations import LEITNER, SM_2, STABILITY, WIDEST
 TRAIT = "a deck of cards"
 HEAD = ContinuousHead(noise=(0.05,))
 _CHOICES = Box(shape=(1,), low=(-WIDEST,), high=(WIDEST,))
-_UNLIKE = {"shifted": SHIFTED, "half_life": OTHER_FAMILY}
 _UNLIKE_EPISODES = 10_000
 
 
@@ -69,14 +65,10 @@ class Study:
     def fsrs(self) -> Policy:
         return self.fixed(STABILITY, stabilities_until(self.deck.weights, self.options.retention))
 
-    def outcomes(self, policy: Policy, sample: Sample, kind: int = OWN) -> dict[str, Floats]:
-        cards = seeds(sample.episodes, sample.stream, sample.seed)
-        return play(with_learners(self.real, kind=kind), policy, cards).measures
-
     def budget(self, sample: Sample) -> float:
         """In seconds for a card."""
         given = self.options.budget_seconds
-        return given or float(self.outcomes(self.fsrs(), sample)["seconds"].mean())
+        return given or float(outcomes(self.real, self.fsrs(), sample)["seconds"].mean())
 
 
 def fsrs(problem: Problem) -> Policy:
@@ -144,13 +136,10 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     budget = lru_cache(maxsize=2)(study.budget)
 
     def judge(policy: Policy, sample: Sample) -> Measurement:
-        own = study.outcomes(policy, sample)
+        own = outcomes(real, policy, sample)
         metrics = {"seconds": own["seconds"].mean()}
         metrics["budget_used"] = metrics["seconds"] / budget(sample)
-        fewer = sample._replace(episodes=min(sample.episodes, _UNLIKE_EPISODES))
-        for name, kind in _UNLIKE.items() if sample.stream == TEST else ():
-            unlike = study.outcomes(policy, fewer, kind)
-            metrics |= {f"{name}_{what}": values.mean() for what, values in unlike.items()}
+        metrics |= unlike_means(real, policy, sample, "half_life", _UNLIKE_EPISODES)
         return measurement(own["recall"], metrics)
 
     return with_view(

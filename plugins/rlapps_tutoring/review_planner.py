@@ -19,6 +19,7 @@ from rlapps.api.policies import Stage, assemble
 from rlapps.api.scoring import Sample
 from rlapps_tutoring import memory
 from rlapps_tutoring.deck import SEEN, Deck
+from rlapps_tutoring.learners import outcomes
 from rlapps_tutoring.memory import AGAIN, EASY, GOOD, MAX_DAYS
 from rlapps_tutoring.review import HEAD, TRAIT, Study
 from rlapps_tutoring.review_operations import between
@@ -137,7 +138,7 @@ class ReviewPlanner:
         for _ in range(steps):
             price = self._next_price()
             table = self.best(math.exp(price))
-            played = self.study.outcomes(self.study.policy(self._stage(table)), self.sample)
+            played = outcomes(self.study.real, self.study.policy(self._stage(table)), self.sample)
             spent, recall = played["seconds"].mean(), played["recall"].mean()
             self.prices[int(spent <= self.budget)] = price
             merit = [-max(spent, self.budget), recall]  # Keeping to the budget comes first.

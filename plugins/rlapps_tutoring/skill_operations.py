@@ -11,7 +11,8 @@ from rlapps.api import Floats, Integers, UserError
 from rlapps_tutoring.tracing import SUREST, informed, practised
 
 TINY = 1e-9
-TERMS = 4  # Of an index.
+GREEDY = (1.0, 0.0, 1.0, 0.0)  # The weights with which an index is the log of the gain.
+TERMS = len(GREEDY)
 
 
 class SkillBeliefs:

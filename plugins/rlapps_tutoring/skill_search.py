@@ -14,9 +14,8 @@ from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
 from rlapps.api.agents import State, copy_into, generation, require_memory
 from rlapps.api.policies import assemble
 from rlapps_tutoring.next_skill import HEAD, TRAIT, Syllabus
-from rlapps_tutoring.skill_operations import TERMS, index_terms
+from rlapps_tutoring.skill_operations import GREEDY, TERMS, index_terms
 
-_GREEDY = np.array([1.0, 0.0, 1.0, 0.0])
 _FADING = (0.5, 2.0)  # Powers of the share of problems left.
 _FURTHER = 0.7  # How much less a skill rests on a prerequisite's prerequisite.
 
@@ -67,7 +66,7 @@ class SkillSearch:
         shared = self.fading @ members[:, : self.shared].reshape(len(members), len(_FADING), -1)
         own = self.fading[:, :1] * (members[:, None, self.shared : -1] @ self.own)
         biases = self.log_learn + shared[..., TERMS:] @ self.traits + own
-        return biases + (1 + members[:, -1:, None]) * self.survival, _GREEDY + shared[..., :TERMS]
+        return biases + (1 + members[:, -1:, None]) * self.survival, shared[..., :TERMS] + GREEDY
 
     def _fitness(self, members: Floats, rng: np.random.Generator) -> Floats:
         biases, weights = self._tables(members)

@@ -71,7 +71,9 @@ def _problem(
     training: Tests,
     scored_on: Callable[[Sample], Tests],
     notes: Sequence[str],
-    guarded: Callable[[Problem], Problem],
+    every: Tests,
+    held: Booleans,
+    origin: Policy | None = None,
 ) -> Problem:
     prior, noisy = training.prior(), bool(np.isfinite(training.impressions).any())
 
@@ -112,7 +114,7 @@ def _problem(
         hindsight=lambda sample: {"hindsight": scored(_best_creative, sample)},
     )
     return with_view(
-        guarded(whole),
+        holding_out(whole, every.records, held, "test", origin, every.counts),
         before=[stage("ads-test-progress", planned=options.impressions, rate=prior.rate)],
         features=_FEATURES,
         choices=_CHOICES,
@@ -124,12 +126,6 @@ _REPLAYED = (
     "The click rates are drawn together by the share that is noise, so that luck in your data does "
     "not count as lift. replayed_lift takes them as they were observed."
 )
-
-
-def _guard(
-    tests: Tests, held: Booleans, origin: Policy | None = None
-) -> Callable[[Problem], Problem]:
-    return lambda whole: holding_out(whole, tests.records, held, "test", origin, tests.counts)
 
 
 def _earlier(tests: Tests, options: Options, path: Path) -> int:
@@ -164,8 +160,7 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
 
         note = "The click rates are made up, to look like Upworthy's. Give --data for your own."
         tests = made_up(10_000, 0)
-        guard = _guard(tests, np.zeros(0, bool), origin)
-        return _problem(options, tests, scored_on, [note], guard)
+        return _problem(options, tests, scored_on, [note], tests, np.zeros(0, bool), origin)
 
     tests, notes = read_tests(data[0])
     earlier = _earlier(tests, options, data[0])
@@ -179,8 +174,8 @@ def problem(options: Options, data: Sequence[Path], origin: Policy | None = None
     notes.append(
         f"It learned from {earlier:,} tests, and is scored on the {held.sum():,} after them."
     )
-    guard = _guard(tests, held, origin)
-    return _problem(options, tests[:first], lambda s: parts[s.stream], [*notes, _REPLAYED], guard)
+    notes.append(_REPLAYED)
+    return _problem(options, tests[:first], lambda s: parts[s.stream], notes, tests, held, origin)
 
 
 def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Problem:
@@ -193,9 +188,7 @@ def problem_for(options: Options, data: Sequence[Path], policy: Policy) -> Probl
         notes.append(f"Left out {known.sum():,} test(s) that the policy learned from.")
     # With too few earlier tests, test-then-commit gets the advantage of being tuned on all.
     training = tests[known] if known.sum() >= _LEAST_TO_LEARN else tests
-    return _problem(
-        options, training, lambda _: tests[~known], [*notes, _REPLAYED], _guard(tests, ~known)
-    )
+    return _problem(options, training, lambda _: tests[~known], [*notes, _REPLAYED], tests, ~known)
 
 
 def tuning(problem: Problem) -> Tuning:

@@ -82,11 +82,9 @@ def _arrive(market: Market, state: Floats, rng: Rng, observation: Floats, mask: 
     device = 0 if draw < 0.3 else 1 if draw < 0.9 else 2
     hour, interest, region = integer(rng, 24), integer(rng, len(TOPICS)), integer(rng, len(REGIONS))
     visits = math.floor(-2 * math.log(1 - uniform(rng)))
-    observation[0], observation[1], observation[2] = (
-        market.devices[device],
-        hour,
-        market.topics[interest],
-    )
+    observation[0] = market.devices[device]
+    observation[1] = hour
+    observation[2] = market.topics[interest]
     observation[3], observation[4] = market.regions[region], visits
     mood = market.by_region[region] + 0.2 * math.cos((hour - 20) * math.pi / 12)
     # Selection sampling (Knuth's algorithm S): the ads whose targeting rules this visitor meets.

@@ -54,10 +54,16 @@ def _node_space(network: Network) -> Discrete:
     return Discrete(n=len(network), values=network.names)
 
 
-def read(options: Options, data: Sequence[Path]) -> list[str]:
+def _network(options: Options, data: Sequence[Path]) -> Network:
+    if not data:
+        return irregular_grid()
     from rlapps_networks.routing.edge_list import read_network
 
-    network = read_network(data[0], options.directed, options.step_length)
+    return read_network(data[0], options.directed, options.step_length)
+
+
+def read(options: Options, data: Sequence[Path]) -> list[str]:
+    network = _network(options, data)
     delays = network.delays[network.delays > 0]
     links = f"{len(delays):,} one-way" if options.directed else f"{len(delays) // 2:,} two-way"
     return [
@@ -71,12 +77,7 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         raise UserError(
             f"An episode may have {_MOST_PACKETS:,} packets at most. Lower load or episode_steps."
         )
-    if data:
-        from rlapps_networks.routing.edge_list import read_network
-
-    network = (
-        read_network(data[0], options.directed, options.step_length) if data else irregular_grid()
-    )
+    network = _network(options, data)
     net = net_of(network, options.load, options.episode_steps)
     routing, nodes, ports = Routing(network, net), _node_space(network), network.delays.shape[1]
 

@@ -186,13 +186,13 @@ class Signal:
     def as_json(self) -> dict[str, Any]:
         """What a client needs to drive the lamps."""
 
-        def runs(change: Sequence[str]) -> list[tuple[str, int]]:
-            return [(lamps, len(list(seconds))) for lamps, seconds in groupby(change)]
+        def runs(change: Sequence[str]) -> list[list[str | int]]:
+            return [[lamps, len(list(seconds))] for lamps, seconds in groupby(change)]
 
         return {
             "lanes": [list(lanes) for lanes in self.movements],
             "phases": [phase.lamps for phase in self.phases],
-            "changes": [[list(map(list, runs(change))) for change in row] for row in self.changes],
+            "changes": [[runs(change) for change in row] for row in self.changes],
         }
 
 

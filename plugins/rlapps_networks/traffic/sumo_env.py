@@ -161,10 +161,8 @@ class SumoEnv(Env):
     def __init__(self, network: Network, problem: Problem, hands_off: bool) -> None:
         super().__init__(problem, 1)
         self.network, self.hands_off, self.engine = network, hands_off, engine()
-        self.seed, self.taken = (
-            np.zeros(1, np.uint64),
-            np.zeros((problem.max_steps, len(network.signals)), np.int16),
-        )
+        self.seed = np.zeros(1, np.uint64)
+        self.taken = np.zeros((problem.max_steps, len(network.signals)), np.int16)
         self._book, self._only = compiled(record_steps), np.zeros(1, np.int64)
 
     def _begin(self) -> None:

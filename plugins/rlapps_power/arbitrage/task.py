@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Box, Policy, Problem, stage, with_view
+from rlapps.api import Box, Floats, Policy, Problem, stage, with_view
 from rlapps.api.scoring import Measurement, Sample
 from rlapps_power.arbitrage import baselines
 from rlapps_power.arbitrage.operations import Features
@@ -57,9 +57,8 @@ def _plant(options: Options, step_minutes: int, known_hours: int) -> Plant:
     return Plant(battery, options.wear_per_mwh, readings, energy_unit=1000.0)
 
 
-def _metrics(held: HeldOut, accounts: Accounts) -> dict[str, float]:
-    totals = {"profit": held.gain(accounts), "wear": accounts.wear, "cycles": accounts.cycles}
-    return {name: float(weekly.sum()) for name, weekly in totals.items()}
+def _metrics(held: HeldOut, accounts: Accounts) -> dict[str, Floats]:
+    return {"profit": held.gain(accounts), "wear": accounts.wear, "cycles": accounts.cycles}
 
 
 def _varied(hour: int, timeline: Timeline, rng: np.random.Generator) -> Timeline:

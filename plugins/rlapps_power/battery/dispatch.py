@@ -46,10 +46,8 @@ class Dispatch:
     def __call__(self, premiums: Floats, observations: Floats, features: Floats) -> Floats:
         if premiums.shape[1] != self.width:
             raise ValueError("there is not one worth for each slice of the capacity")
-        battery, site = (
-            self.battery,
-            Site(*(features[:, i : i + 1] for i in range(BUY, EXCESS + 1))),
-        )
+        battery = self.battery
+        site = Site(*(features[:, i : i + 1] for i in range(BUY, EXCESS + 1)))
         charge = features[:, FILL : FILL + 1] * battery.capacity
         levels = np.linspace(0, battery.capacity, self.width + 1)
         options = [0.0 * charge, *corners(battery, site), power_for(battery, levels - charge)]

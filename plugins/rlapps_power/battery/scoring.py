@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlapps.api import Policy, UserError
+from rlapps.api import Floats, Policy, UserError
 from rlapps.api.scoring import VALIDATION, Estimate, Measurement, Sample, measurement, ratio_samples
 from rlapps_power.battery.accounts import (
     Accounts,
@@ -29,7 +29,7 @@ _FRONT_WEEKS = 20
 class Judge:
     plant: Plant
     periods: Periods
-    metrics: Callable[[HeldOut, Accounts], dict[str, float]]
+    metrics: Callable[[HeldOut, Accounts], dict[str, Floats]]  # By week.
     private: bool = False  # Whether the series is a user's own home's.
     _held_out: dict[tuple[str, bool], HeldOut] = field(default_factory=dict)
 
@@ -60,7 +60,8 @@ class Judge:
         battery = self.plant.battery
         delivered = accounts.cycles * battery.efficiency * battery.capacity
         outcomes = np.column_stack([held.idle.bill - accounts.bill, -delivered])
-        return replace(measurement(shares, self.metrics(held, accounts)), outcomes=outcomes)
+        totals = {name: weekly.sum() for name, weekly in self.metrics(held, accounts).items()}
+        return replace(measurement(shares, totals), outcomes=outcomes)
 
     def __call__(self, policy: Policy, sample: Sample) -> Measurement:
         held = self.held_out(sample, front=policy.manifest.trade_off is not None)

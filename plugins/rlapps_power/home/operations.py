@@ -92,10 +92,8 @@ class TimeOfUse(_Home):
 
     def __call__(self, rows: Floats) -> Floats:
         battery, buy, net = self.battery, rows[:, self.buy], self.net(rows)
-        now, middle = (
-            buy[:, :1],
-            (buy.max(axis=1, keepdims=True) + buy.min(axis=1, keepdims=True)) / 2,
-        )
+        now = buy[:, :1]
+        middle = (buy.max(axis=1, keepdims=True) + buy.min(axis=1, keepdims=True)) / 2
         pays = (buy > middle) & ((buy - self.wear) * battery.efficiency**2 > now)
         hours = np.where(pays, np.arange(self.day) * battery.step_hours, 1e6).min(
             axis=1, keepdims=True
@@ -149,11 +147,9 @@ class Features(_Home):
 
     def __call__(self, rows: Floats) -> Floats:
         battery, day, scale = self.battery, self.day, self.scale(rows)
-        (load, solar), buy, sell = (
-            self.expected(rows, self.weights),
-            rows[:, self.buy],
-            rows[:, self.sell],
-        )
+        load, solar = self.expected(rows, self.weights)
+        buy = rows[:, self.buy]
+        sell = rows[:, self.sell]
         now, net, past_solar = buy[:, :1], load - solar, rows[:, self.past_solar]
         excess, unit = self.peak_charge / battery.step_hours, battery.power
         terms = Site(now, sell[:, :1], self.wear, self.net(rows), self.limit(rows), excess)

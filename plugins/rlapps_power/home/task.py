@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.api import Box, Discrete, Policy, Problem, stage, with_view
+from rlapps.api import Box, Discrete, Floats, Policy, Problem, stage, with_view
 from rlapps_power.battery.accounts import Accounts, HeldOut, battery_problem
 from rlapps_power.battery.physics import HISTORY_DAYS, Battery
 from rlapps_power.battery.scoring import Judge
@@ -76,10 +76,9 @@ def _plant(options: Options, step_minutes: int, known_hours: int) -> Plant:
     return Plant(battery, options.wear_per_kwh, readings, peak_charge=options.peak_charge)
 
 
-def _metrics(held: HeldOut, accounts: Accounts) -> dict[str, float]:
+def _metrics(held: HeldOut, accounts: Accounts) -> dict[str, Floats]:
     totals = {"bill": accounts.bill, "wear": accounts.wear, "cycles": accounts.cycles}
-    totals |= {"saving": held.gain(accounts), "bill_without_battery": held.idle.bill}
-    return {name: float(weekly.sum()) for name, weekly in totals.items()}
+    return totals | {"saving": held.gain(accounts), "bill_without_battery": held.idle.bill}
 
 
 def _varied(timeline: Timeline, rng: np.random.Generator) -> Timeline:
@@ -110,10 +109,8 @@ def _problem(
     facts.setdefault("dearest_wear", dearest_wear(timeline))
     arguments: dict[str, Any] = home | {"weights": np.array(facts["weights"])}
     features, before = Features(**arguments), stage("power-home-features", **arguments)
-    judge, days = (
-        Judge(plant, periods, _metrics, BUILT_IN not in series.notes),
-        sum(stretch.days for stretch in periods.test),
-    )
+    judge = Judge(plant, periods, _metrics, BUILT_IN not in series.notes)
+    days = sum(stretch.days for stretch in periods.test)
     money = f"Money is in {series.currency or 'the currency of the prices'}, over {days:,} days."
     problem = replace(
         problem,

@@ -26,10 +26,8 @@ class Intervals(NamedTuple):
 def _filled(sheet: Sheet, role: str) -> Booleans:
     """A table with room for a 25th hour has blanks or zeros there on other days."""
     assert sheet.stamps is not None
-    values, (days, which) = (
-        sheet.values[role],
-        np.unique(sheet.stamps.minutes // DAY_MINUTES, return_inverse=True),
-    )
+    values = sheet.values[role]
+    days, which = np.unique(sheet.stamps.minutes // DAY_MINUTES, return_inverse=True)
     extra = sheet.stamps.counted >= DAY_MINUTES
     used = np.bincount(which, extra & (np.nan_to_num(values) != 0), len(days)) > 0
     filled: Booleans = ~np.isnan(values) & (~extra | used[which])

@@ -36,10 +36,8 @@ class SearchImitation:
     def __init__(self, job: Job, settings: ImitationSettings) -> None:
         self.job, self.settings = job, settings
         self.operator: Operator = job.problem.offers[TRAIT]
-        self.features, count = (
-            Features(self.operator.rules["sizes"]),
-            len(self.operator.rules["actions"]),
-        )
+        self.features = Features(self.operator.rules["sizes"])
+        count = len(self.operator.rules["actions"])
         width = self.features(np.zeros((1, self.features.width))).shape[1]
         self.network = Regression(width, settings.net_arch, count, job.rng(1))
         self.rows, self.loadings = np.zeros((0, width)), np.zeros((0, count))

@@ -27,10 +27,8 @@ class _Grid:
 
     def __init__(self, sizes: list[int]) -> None:
         ends = np.cumsum([0, *sizes]).tolist()
-        self.parts, self.width = (
-            dict(zip(ATTRIBUTES, map(slice, ends, ends[1:]), strict=True)),
-            ends[-1],
-        )
+        self.parts = dict(zip(ATTRIBUTES, map(slice, ends, ends[1:]), strict=True))
+        self.width = ends[-1]
 
     def of(self, rows: Floats, attribute: str) -> Floats:
         return rows[:, self.parts[attribute]]

@@ -71,11 +71,9 @@ def _flow(world: World, state: Floats, controls: Floats, observation: Floats) ->
         reach = reactive_reach(world.ratings[plant], active)
         reactive = min(max(controls[plant], -reach), reach)
         demands[world.generator_nodes[plant]] -= complex(active, reactive)
-        meters[plant], meters[count + plant], meters[2 * count + plant] = (
-            available,
-            active,
-            reactive,
-        )
+        meters[plant] = available
+        meters[count + plant] = active
+        meters[2 * count + plant] = reactive
     tap, drawn = int(state[TAP]) - world.lowest_tap, 0.0
     start_flat(world.tree, tap, voltages)
     solved = sweep(world.tree, tap, demands, voltages, currents)
@@ -112,11 +110,9 @@ def step(
         move = 0.0
     state[TAP], state[MOVES] = state[TAP] + move, abs(move)
     losses = _flow(world, state, action, observation)
-    state[LOSSES], state[CURTAILED], state[GENERATED] = (
-        losses * hours if losses == losses else 0.0,
-        0.0,
-        0.0,
-    )
+    state[LOSSES] = losses * hours if losses == losses else 0.0
+    state[CURTAILED] = 0.0
+    state[GENERATED] = 0.0
     meters, over, under = observation[len(world.watched) :], -np.inf, -np.inf
     for plant in range(count):
         state[CURTAILED] += (meters[plant] - meters[count + plant]) * hours

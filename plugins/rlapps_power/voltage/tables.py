@@ -72,7 +72,6 @@ class Transformer(Element):
     tap_step_percent: float = Field(0.0, ge=-20, le=20)
     tap_step_degree: Signed = 0.0
     tap_changer_type: str = ""
-    tap_dependency_table: bool = False
     leakage_resistance_ratio_hv: float = Field(0.5, ge=0, le=1)
     leakage_reactance_ratio_hv: float = Field(0.5, ge=0, le=1)
 

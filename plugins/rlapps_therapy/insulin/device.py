@@ -1,9 +1,8 @@
 """What an insulin pump knows, and what it can be told."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from rlapps.api import Box, Floats
-from rlapps_therapy.dosing import columns
 
 STEP_MIN = 5
 PULSE_U, PUMP_MOST_U = 0.05, 30.0
@@ -22,10 +21,6 @@ class Reading(NamedTuple):
     daily_insulin: Floats
     weight: Floats
     age: Floats
-
-    @classmethod
-    def of(cls, rows: Floats) -> Self:
-        return cls(*columns(rows, len(cls._fields)))
 
     @property
     def basal_dose(self) -> Floats:

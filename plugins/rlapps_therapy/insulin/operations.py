@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlapps.api import Floats
-from rlapps_therapy.dosing import Lags, Memory, capped, columns, for_head
+from rlapps_therapy.dosing import Lags, Memory, capped, columns, for_head, named
 from rlapps_therapy.insulin.device import CHART, PUMP_MOST_U, STEP_MIN, Reading
 
 MOST_BOLUS_SHARE = 1.5  # Of the bolus that the carbohydrate ratio gives.
@@ -19,7 +19,7 @@ class Limits:
         self.max_dose, self.max_rise, self.suspend_below = max_dose, max_rise, suspend_below
 
     def __call__(self, doses: Floats, observations: Floats, features: Floats) -> Floats:
-        now = Reading.of(observations)
+        now = named(Reading, observations)
         ceiling = np.minimum(
             self.max_dose * now.daily_insulin, now.delivered + self.max_rise * now.daily_insulin
         )
@@ -48,7 +48,7 @@ class History(Memory):
         super().__init__(self.lags.size)
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
-        now, last = Reading.of(rows), self.trends
+        now, last = named(Reading, rows), self.trends
         inputs = [now.glucose, now.delivered / now.basal_dose - 1, now.carbs]
         lags, states = self.lags.step(inputs, states)
         features = [now.glucose - 80, *_terms(now, lags, last)]
@@ -70,7 +70,7 @@ class Dose:
         self.boluses = boluses
 
     def __call__(self, choices: Floats, observations: Floats, features: Floats) -> Floats:
-        now, count = Reading.of(observations), len(self.gains)
+        now, count = named(Reading, observations), len(self.gains)
         push = (features[:, :count] * np.exp(self.reach * choices[:, :count])) @ self.gains
         push = push + self.shift * choices[:, count : count + 1]
         dose: Floats = now.basal_dose * np.maximum(1 + push, 0.0)
@@ -83,7 +83,7 @@ class BasalBolus:
     """simglucose's rule: the basal rate, and at a meal its bolus, corrected when above 150."""
 
     def __call__(self, rows: Floats) -> Floats:
-        now = Reading.of(rows)
+        now = named(Reading, rows)
         correcting = (now.carbs > 0) & (now.glucose > 150)
         correction = np.where(correcting, (now.glucose - 140) / now.correction_factor, 0.0)
         return for_head(now.basal_dose + now.meal_dose + correction, PUMP_MOST_U)
@@ -110,7 +110,7 @@ class Pd(Memory):
         return result
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
-        now = Reading.of(rows)
+        now = named(Reading, rows)
         gains = self.gains_for(rows)
         lags, states = self.lags.step([now.glucose, now.delivered / now.basal_dose - 1], states)
         terms = np.hstack([now.glucose - gains[:, :1], *_terms(now, lags, 2)])

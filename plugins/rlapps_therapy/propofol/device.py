@@ -1,9 +1,8 @@
 """What the monitor, the pump and the chart hold, and what the pump can be told."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from rlapps.api import Box, Floats
-from rlapps_therapy.dosing import columns
 
 STEP_MIN = 1 / 6
 MOST_MG_KG_H = 120.0
@@ -17,10 +16,6 @@ class Reading(NamedTuple):
     weight: Floats
     height: Floats
     male: Floats
-
-    @classmethod
-    def of(cls, rows: Floats) -> Self:
-        return cls(*columns(rows, len(cls._fields)))
 
 
 OBSERVATIONS = Box(

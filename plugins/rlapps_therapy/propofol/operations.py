@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlapps.api import Floats
-from rlapps_therapy.dosing import Lags, Memory, capped, columns, for_head
+from rlapps_therapy.dosing import Lags, Memory, capped, columns, for_head, named
 from rlapps_therapy.propofol.device import MOST_MG_KG_H, STEP_MIN, Reading
 
 
@@ -14,7 +14,7 @@ class Limits:
         self.max_rate, self.max_rise, self.suspend_below = max_rate, max_rise, suspend_below
 
     def __call__(self, rates: Floats, observations: Floats, features: Floats) -> Floats:
-        now = Reading.of(observations)
+        now = named(Reading, observations)
         allowed = capped(rates, np.minimum(now.delivered + self.max_rise, self.max_rate))
         return np.where(now.bis < self.suspend_below, 0.0, allowed)
 
@@ -40,7 +40,7 @@ class Pid(Memory):
         return for_head(rate, MOST_MG_KG_H), states
 
     def rate(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
-        now = Reading.of(rows)
+        now = named(Reading, rows)
         dose, ageing, handover, target, filter_min, kp0, kd0, kp, kd, ki, unwinding, first = (
             columns(self.gains, len(self.GAINS))
         )
@@ -73,7 +73,7 @@ class History(Memory):
         super().__init__(self.lags.size + len(self.pid.initial_state))
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
-        now, last, phases = Reading.of(rows), self.trends, np.exp(states[:, :1] * self.fading)
+        now, last, phases = named(Reading, rows), self.trends, np.exp(states[:, :1] * self.fading)
         asked, of_pid = self.pid.rate(rows, states[:, self.own :])
         lags, states = self.lags.step([now.bis, now.delivered], states[:, : self.own])
         trends = np.hstack([now.bis, lags[:, : last - 1]]) - lags[:, :last]

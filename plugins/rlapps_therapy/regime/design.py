@@ -116,10 +116,8 @@ class Design(Settings):
         for variable, values in zip(self.variables, rows.T[1:], strict=True):
             due, (low, high) = stages >= variable.stage, variable.bounds
             if variable.levels:
-                absent, own = (
-                    values == 0,
-                    [values == category_code(x) for x in variable.levels[::-1]],
-                )
+                absent = values == 0
+                own = [values == category_code(x) for x in variable.levels[::-1]]
                 wrong = ~absent & ~np.any(own, axis=0)
             else:
                 absent, own = np.isnan(values), [np.nan_to_num(values - variable.mean)]

@@ -103,11 +103,9 @@ class Estimator:
         self, plan: Sequence[Integers], propensities: Sequence[Floats], held: Booleans
     ) -> Measurement:
         _, predicted = self.model.fit(plan=plan)
-        values, weights, unsupported = (
-            self.study.outcomes,
-            np.ones(len(held)),
-            np.zeros(len(held), bool),
-        )
+        values = self.study.outcomes
+        weights = np.ones(len(held))
+        unsupported = np.zeros(len(held), bool)
         for i, visit in reversed(list(enumerate(self.study.visits))):
             followed = self.study.informative(i + 1) & (visit.given == plan[i])
             weight = followed / np.maximum(propensities[i] * self.staying[i], LEAST_PROB)

@@ -25,10 +25,8 @@ def follow(
     count: int, rng: np.random.Generator, choose: Chooser
 ) -> tuple[dict[str, Measured], Texts, Floats]:
     """The participants' covariates, their treatments, and their outcomes less the last noise."""
-    age, severity = (
-        rng.integers(18, 67, count).astype(np.float64),
-        rng.normal(24, 4.5, count).round(),
-    )
+    age = rng.integers(18, 67, count).astype(np.float64)
+    severity = rng.normal(24, 4.5, count).round()
     anxious, recorded = rng.random(count) < 0.4, rng.random(count) > 0.05
     luck, adherence = rng.normal(0, 3, count), rng.beta(4, 2, count).round(2)
     history = {

@@ -133,10 +133,8 @@ class Regression:
         if len(self.options) < 2:
             return 0
         _, weights, residuals = self.solve(targets, np.ones(len(targets)))
-        inverse, shared = (
-            np.linalg.inv(self.matrix.T @ self.matrix + self.ridge),
-            self.common.shape[1],
-        )
+        inverse = np.linalg.inv(self.matrix.T @ self.matrix + self.ridge)
+        shared = self.common.shape[1]
         covariance = inverse[shared:, shared:] * residuals.var()
         scores = self.terms @ weights[:, self.options]
         second, best = np.argsort(scores, axis=1).T[-2:]

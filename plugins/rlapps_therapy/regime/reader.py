@@ -20,6 +20,7 @@ from rlapps_therapy.regime.columns import (
     read_roles,
 )
 from rlapps_therapy.regime.trial import NO_TREATMENT, Measured, Trial, is_treatment
+from rlapps_therapy.splits import repeats
 
 MOST_LEVELS = 20
 _OPEN_END = r"^[<>≤≥]=?\s*(?=\d)|(?<=\d)\s*\+$"
@@ -114,8 +115,7 @@ def _long(table: Table, roles: Roles) -> Trial:
             f"In {table.path}, {shown(table.heading(roles.stage))} has {len(numbers)} stages, over "
             f"the limit of {MOST_STAGES}. Name another column with --column stage=NAME."
         )
-    repeated = np.ones(len(table), bool)
-    repeated[np.unique(who * len(numbers) + when, return_index=True)[1]] = False
+    repeated = repeats(who * len(numbers) + when)
     table.refuse(repeated, "this participant has an earlier row for this stage.")
 
     def spread(values: NDArray[Any]) -> NDArray[Any]:
@@ -162,10 +162,9 @@ def _wide(table: Table, roles: Roles) -> Trial:
     _require_first(table, roles, given[0])
     ids = np.full(len(table), "")
     if roles.id:
-        ids, repeated = _texts(table, roles.id), np.ones(len(table), bool)
-        repeated[np.unique(ids, return_index=True)[1]] = False
+        ids = _texts(table, roles.id)
         table.refuse(
-            repeated,
+            repeats(ids),
             "this participant has an earlier row, and there is no column for the stage. "
             "Name it with --column stage=NAME.",
         )

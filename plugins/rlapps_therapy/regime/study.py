@@ -90,9 +90,8 @@ def design_for(trial: Trial) -> Design:
         for name, measured in trial.history.items()
         if measured.known.any() and name not in unused
     ]
-    variables = [
-        v for v in variables if len(v.levels) != 1 or v.optional
-    ]  # A constant says nothing.
+    # A constant says nothing.
+    variables = [v for v in variables if len(v.levels) != 1 or v.optional]
     treatments = tuple(t for t in np.unique(trial.treatments).tolist() if t)
     design = Design(stages=len(trial.treatments), treatments=treatments, variables=tuple(variables))
     if len(design.terms) > MOST_TERMS or not 2 <= len(treatments) <= MOST_TREATMENTS:

@@ -48,10 +48,8 @@ def _situation(
 def explain(policy: Policy) -> str:
     if not (arrays := policy.arrays_of(RULE)):
         return ""
-    design, bounds = (
-        Design.model_validate(policy.manifest.operations[0].config["design"]),
-        arrays.get("bounds"),
-    )
+    design = Design.model_validate(policy.manifest.operations[0].config["design"])
+    bounds = arrays.get("bounds")
     lines = [""]
     for i, situation in enumerate(design.situations):
         lines += _situation(

@@ -4,11 +4,14 @@ import re
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from rlapps.api import Floats
 from rlapps.api.errors import shown
 
 MOST_VISITS = 2000
+DEPOT, CENTRAL, PERIPHERAL, SIZE = range(4)  # The compartments, and their number.
 
 Amount = Annotated[float, Field(ge=1e-9, le=1e9)]
 AmountOrNone = Annotated[float, Field(ge=0, le=1e9)]
@@ -206,3 +209,19 @@ class Drug(_Section):
         for fault in filter(faults.get, faults):
             raise ValueError(fault)
         return self
+
+
+def typical_rates(drug: Drug) -> tuple[Floats, float]:
+    """For each hour, with an infusion as a fourth, constant compartment; and the volume."""
+    model = drug.model
+    size = drug.patients.weight_kg / model.reference_weight_kg
+    volume, flows = model.volume_l * size, size**model.clearance_exponent
+    exchange = (model.exchange_l_h or 0.0) * flows
+    rates = np.zeros((SIZE + 1, SIZE + 1))
+    rates[CENTRAL, DEPOT] = model.absorption_per_h or 1.0
+    rates[PERIPHERAL, CENTRAL] = exchange / volume
+    rates[CENTRAL, PERIPHERAL] = exchange / ((model.peripheral_volume_l or 1.0) * size) or 1.0
+    rates -= np.diag(rates.sum(axis=0))
+    rates[CENTRAL, CENTRAL] -= model.clearance_l_h * flows / volume
+    rates[CENTRAL, SIZE] = 1.0
+    return rates, volume

@@ -7,55 +7,37 @@ from scipy.linalg import expm
 
 from rlapps.api import Floats, stage
 from rlapps.api.policies import Stage
-from rlapps_therapy.titration.drug import Drug
-from rlapps_therapy.titration.simulator import CENTRAL, DEPOT, PERIPHERAL, SLICES, course_of
-
-_SIZE = 3
-
-
-def _rates(drug: Drug) -> tuple[Floats, float]:
-    """For each hour, with an infusion as a fourth, constant compartment; and the volume."""
-    model = drug.model
-    size = drug.patients.weight_kg / model.reference_weight_kg
-    volume, flows = model.volume_l * size, size**model.clearance_exponent
-    exchange = (model.exchange_l_h or 0.0) * flows
-    rates = np.zeros((_SIZE + 1, _SIZE + 1))
-    rates[CENTRAL, DEPOT] = model.absorption_per_h or 1.0
-    rates[PERIPHERAL, CENTRAL] = exchange / volume
-    rates[CENTRAL, PERIPHERAL] = exchange / ((model.peripheral_volume_l or 1.0) * size) or 1.0
-    rates -= np.diag(rates.sum(axis=0))
-    rates[CENTRAL, CENTRAL] -= model.clearance_l_h * flows / volume
-    rates[CENTRAL, _SIZE] = 1.0
-    return rates, volume
+from rlapps_therapy.titration.drug import CENTRAL, DEPOT, SIZE, Drug, typical_rates
+from rlapps_therapy.titration.simulator import SLICES, course_of
 
 
 def _responses(drug: Drug, hours: float) -> Floats:
     """The compartments after so long, in dose units, for 1 in each compartment and each order."""
-    rates, _ = _rates(drug)
-    moved = expm(rates * hours).T[:, :_SIZE]
+    rates, _ = typical_rates(drug)
+    moved = expm(rates * hours).T[:, :SIZE]
     at_once = moved[DEPOT if drug.model.absorption_per_h else CENTRAL]
     if not drug.infused:
-        return np.vstack([moved[:_SIZE], at_once, at_once])
+        return np.vstack([moved[:SIZE], at_once, at_once])
     # A hold of any length counts in proportion to the longest.
     longest = drug.limits.max_hold_h or 1.0
-    resumed = expm(rates * max(hours - longest, 0.0))[:_SIZE, _SIZE]
-    return np.vstack([moved, at_once, (resumed - moved[_SIZE]) / longest])
+    resumed = expm(rates * max(hours - longest, 0.0))[:SIZE, SIZE]
+    return np.vstack([moved, at_once, (resumed - moved[SIZE]) / longest])
 
 
 def forecast_stages(drug: Drug) -> tuple[Stage, Stage]:
     """The one that derives a learner's features, and the one that makes orders of its choices."""
-    course, weight, (_, volume) = course_of(drug), drug.patients.weight_kg, _rates(drug)
+    course, weight, (_, volume) = course_of(drug), drug.patients.weight_kg, typical_rates(drug)
     to_level = (
         course.level_factor * course.bioavailability * (weight if drug.per_kg else 1) / volume
     )
     whole = _responses(drug, drug.every_h)
-    steady = np.linalg.solve(np.eye(_SIZE) - whole[:_SIZE].T, whole[_SIZE])
+    steady = np.linalg.solve(np.eye(SIZE) - whole[:SIZE].T, whole[SIZE])
 
     def level_after(slices: int) -> Floats:
         return _responses(drug, drug.every_h * slices / SLICES)[:, CENTRAL] * to_level
 
     scored = [SLICES] if course.at_trough else range(1, SLICES + 1)
-    steady_level = np.mean([level_after(i)[: _SIZE + 1] @ [*steady, 1] for i in scored])
+    steady_level = np.mean([level_after(i)[: SIZE + 1] @ [*steady, 1] for i in scored])
     steady_dose = math.sqrt(course.low * course.high) / max(float(steady_level), 1e-30)
     features = stage(
         "therapy-titration-forecast",

@@ -1,11 +1,12 @@
 """The stages of a titration policy. Its orders are a dose, a bolus and, for an infusion, a hold."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rlapps.api import Booleans, Floats
-from rlapps_therapy.dosing import Memory, capped, columns, for_head
+from rlapps_therapy.dosing import Memory, capped, columns, for_head, named
 
 
 class Chart(NamedTuple):
@@ -15,37 +16,28 @@ class Chart(NamedTuple):
     weight: Floats
     last_dose: Floats  # What was really given since the last visit. Bolus and hold follow.
 
-    @classmethod
-    def of(cls, rows: Floats) -> Self:
-        return cls(*columns(rows, len(cls._fields)))
-
     def has_news(self, every_h: float) -> Booleans:
         """Whether the result came since the last visit."""
         return (self.level_age < 0.999 * every_h) & (self.hours_on_drug > 0)
 
 
+@dataclass
 class Limits:
     """The guard. On a toxic result there is no bolus and no rise. A dose may always fall.
 
     The first dose rises from `start`. A `max_bolus_total` is for the whole patient, not per kg.
     """
 
-    def __init__(
-        self,
-        max_dose: float,
-        max_rise: float,
-        max_bolus: float,
-        max_bolus_total: float | None,
-        max_hold_h: float | None,
-        start: float,
-        toxic: float,
-    ) -> None:
-        self.max_dose, self.max_rise, self.max_bolus = max_dose, max_rise, max_bolus
-        self.max_bolus_total, self.max_hold_h = max_bolus_total, max_hold_h
-        self.start, self.toxic = start, toxic
+    max_dose: float
+    max_rise: float
+    max_bolus: float
+    max_bolus_total: float | None
+    max_hold_h: float | None
+    start: float
+    toxic: float
 
     def __call__(self, orders: Floats, observations: Floats, features: Floats) -> Floats:
-        now = Chart.of(observations)
+        now = named(Chart, observations)
         allowed = np.where(now.level >= self.toxic, 0.0, 1.0)
         starting = np.where(now.hours_on_drug > 0, 0.0, np.maximum(self.start - now.last_dose, 0.0))
         risen = now.last_dose + allowed * (starting + self.max_rise)
@@ -78,7 +70,7 @@ class Nomogram:
         self.most, self.is_dose = np.where(most > 0, most, 1.0), np.eye(len(most))[0]
 
     def __call__(self, rows: Floats) -> Floats:
-        now = Chart.of(rows)
+        now = named(Chart, rows)
         # A result of 0.3 is not below 0.3, even once it has been a float32.
         level = now.level * (1 + 1e-6)
         band = np.where(
@@ -118,7 +110,7 @@ class Forecast(Memory):
         super().__init__(len(steady) + 2)
 
     def step(self, rows: Floats, states: Floats) -> tuple[Floats, Floats]:
-        now, size = Chart.of(rows), len(self.steady)
+        now, size = named(Chart, rows), len(self.steady)
         steps, offset, variance = columns(states, 3)
         heavier = np.log(now.weight / self.weight_kg)
         offset = np.where(steps > 0, offset, self.weight_effect * heavier)

@@ -15,13 +15,12 @@ from rlapps_therapy.compartments import (
     feed,
     flow,
 )
-from rlapps_therapy.titration.drug import Drug
+from rlapps_therapy.titration.drug import CENTRAL, DEPOT, PERIPHERAL, Drug
 from rlapps_therapy.variation import usual_normal
 
 SLICES = 24  # Of the time between visits.
 MEASURES = ("in_range", "below", "above", "toxic", "level")
 HIGHEST_READING = 20  # Times the toxic level.
-DEPOT, CENTRAL, PERIPHERAL = range(3)
 
 # After the compartments, a state holds these. Rates and volumes are the patient's own.
 WEIGHT, CLEARANCE, VOLUME, EXCHANGE, OUTER_VOLUME, ABSORPTION = range(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import expm
 
-from rlapps_therapy.titration.drug import Drug
+from rlapps_therapy.titration.drug import CENTRAL, DEPOT, SIZE, Drug, typical_rates
 
 _FAR = math.sqrt(10)
 _USUAL_PEAK, _USUAL_HEADROOM = 2.5, 2.0  # A bolus over the target, and max_dose over the start.
@@ -34,25 +34,17 @@ class _Levels(NamedTuple):
 
 def _levels(drug: Drug) -> _Levels:
     model, weight = drug.model, drug.patients.weight_kg
-    size = weight / model.reference_weight_kg
-    inner, outer = model.volume_l * size, (model.peripheral_volume_l or 0) * size
-    clearance, exchange = (
-        (flow or 0) * size**model.clearance_exponent
-        for flow in (model.clearance_l_h, model.exchange_l_h)
-    )
-    absorption, back = model.absorption_per_h or 0, exchange / (outer or 1)
-    gut, blood, tissue, area, one = range(5)
-    rates = np.zeros((5, 5))
-    rates[[gut, blood], gut] = -absorption, absorption
-    rates[[blood, tissue, area], blood] = np.array([-clearance - exchange, exchange, 1]) / inner
-    rates[[blood, tissue], tissue] = back, -back
-    rates[blood, one] = drug.infused
-    dosing = np.diag([1.0, 1, 1, 0, 1])
-    dosing[gut if absorption else blood, one] = not drug.infused
+    one, area = SIZE, SIZE + 1
+    rates, inner = typical_rates(drug)
+    outer = inner * (model.peripheral_volume_l or 0) / model.volume_l
+    rates = np.pad(rates, (0, 1))
+    rates[CENTRAL, one], rates[area, CENTRAL] = drug.infused, 1 / inner
+    dosing = np.diag([1.0, 1, 1, 1, 0])
+    dosing[DEPOT if model.absorption_per_h else CENTRAL, one] = not drug.infused
     with np.errstate(all="ignore"):
         end = np.linalg.matrix_power(expm(rates * drug.every_h) @ dosing, drug.visits)[:, one]
     unit = drug.level_factor * model.bioavailability * (weight if drug.per_kg else 1)
-    parts = end[area] / drug.every_h, end[blood] / inner, 1 / inner, 1 / (inner + outer)
+    parts = end[area] / drug.every_h, end[CENTRAL] / inner, 1 / inner, 1 / (inner + outer)
     return _Levels(*(max(unit * float(part), 1e-300) for part in parts))
 
 

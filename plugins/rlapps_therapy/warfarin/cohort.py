@@ -15,6 +15,7 @@ from rlapps.api import Column, Floats, Settings, UserError, read_table
 from rlapps.api.errors import shown
 from rlapps.api.records import Records, hashes
 from rlapps.api.tables import FLAGS, MISSING, Table, Unit, has_word, words
+from rlapps_therapy.splits import repeats
 from rlapps_therapy.warfarin.operations import CYP2C9, RACES, RANGES, VKORC1
 
 _INDUCERS = ("carbamazepine", "phenytoin", "rifampin", "enzyme_inducer")
@@ -209,10 +210,8 @@ def read_cohort(path: Path, units: Units | None = None) -> Cohort:
     records = Records(hashes(charts.round(1)), outcomes=weekly.round(1))
     if "id" in table.texts:
         codes, ids = table.texts["id"]
-        repeated = np.ones(len(table), bool)
-        repeated[np.unique(codes, return_index=True)[1]] = False
         table.refuse(
-            repeated & ~table.texts["id"].empty,
+            repeats(codes) & ~table.texts["id"].empty,
             "this patient has an earlier row. Keep one for each, as with --where COLUMN=VALUE.",
             "id",
         )

@@ -1,11 +1,11 @@
 """A warfarin patient's chart, the three bands of dose, and the stages of a policy."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from rlapps.api import Box, Composite, Discrete, Floats
-from rlapps_therapy.dosing import columns
+from rlapps_therapy.dosing import named
 
 LOW_BELOW, HIGH_ABOVE = 21.0, 49.0  # mg a week
 LOW, MEDIUM, HIGH = range(3)
@@ -26,10 +26,6 @@ class Chart(NamedTuple):
     cyp2c9: Floats
     enzyme_inducer: Floats
     amiodarone: Floats
-
-    @classmethod
-    def of(cls, rows: Floats) -> Self:
-        return cls(*columns(rows, len(cls._fields)))
 
 
 OBSERVATIONS = Composite(
@@ -67,7 +63,7 @@ class Terms:
         self.products = products
 
     def __call__(self, rows: Floats) -> Floats:
-        now = Chart.of(rows)
+        now = named(Chart, rows)
         vkorc1, cyp2c9 = _flags(now.vkorc1, VKORC1), _flags(now.cyp2c9, CYP2C9)
         decades = np.floor(np.minimum(now.age, 99.0) / 10)
         terms = [decades, now.height, now.weight, vkorc1, cyp2c9, _flags(now.race, RACES)]
@@ -87,7 +83,7 @@ class Limits:
     """
 
     def __call__(self, bands: Floats, observations: Floats, features: Floats) -> Floats:
-        now = Chart.of(observations)
+        now = named(Chart, observations)
         slow = (now.cyp2c9 >= CYP2C9.index("*2/*2")) & (now.cyp2c9 <= CYP2C9.index("*3/*3"))
         sensitive = slow | (now.vkorc1 == VKORC1.index("A/A"))
         return np.where(sensitive, np.minimum(bands, MEDIUM), bands)
