@@ -13,13 +13,10 @@ from rlapps.api import (
     hookimpl,
 )
 from rlapps_classic import hierarchical, matrix_game, objective_tasks
+from rlapps_classic.baselines import OPTIMUM, RANDOM
 
 RLAPPS_API = 2
 
-_RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
-_OPTIMUM = Baseline(
-    "optimum", "The best possible on this model", "rlapps.api.policies:optimal_policy"
-)
 _QMDP = Baseline(
     "qmdp", "Acts on its belief, but never pays for information", "rlapps.api.policies:qmdp_policy"
 )
@@ -61,7 +58,7 @@ def _pomdp(id: str, summary: str, problem: str, data: DataFiles) -> Task:
         problem=f"rlapps_classic.pomdp:{problem}",
         data=data,
         tuning=Tuning("perseus"),
-        baselines=(_QMDP, _RANDOM),
+        baselines=(_QMDP, RANDOM),
         score=_DISCOUNTED,
         episodes=10_000,
     )
@@ -75,7 +72,7 @@ def rlapps_tasks() -> list[Task]:
             summary="Walk along a cliff, where SARSA and Q-learning part ways",
             problem="rlapps_classic.cliff:problem",
             tuning=Tuning("q-learning", {"tabular": Recipe(1_000_000)}),
-            baselines=(_RANDOM, _OPTIMUM),
+            baselines=(RANDOM, OPTIMUM),
             score=_RETURN,
             limits=(Limit("timed_out", at_most=0.01),),
         ),
@@ -91,7 +88,7 @@ def rlapps_tasks() -> list[Task]:
                 Baseline(
                     "controller", "A linear feedback rule", "rlapps_classic.cartpole:controller"
                 ),
-                _RANDOM,
+                RANDOM,
             ),
             score=_RETURN,
         ),
@@ -119,7 +116,7 @@ def rlapps_tasks() -> list[Task]:
                     "Push the way that the car is moving",
                     "rlapps_classic.mountain_car:momentum",
                 ),
-                _RANDOM,
+                RANDOM,
             ),
             score=_RETURN,
             episodes=1000,
@@ -134,7 +131,7 @@ def rlapps_tasks() -> list[Task]:
                 read="rlapps_classic.maze:read",
             ),
             tuning="rlapps_classic.maze:tuning",
-            baselines=(_RANDOM, _OPTIMUM),
+            baselines=(RANDOM, OPTIMUM),
             score=_DISCOUNTED,
         ),
         Task(
@@ -143,7 +140,7 @@ def rlapps_tasks() -> list[Task]:
             problem="rlapps_classic.t_maze:problem",
             options="rlapps_classic.t_maze:Options",
             tuning=Tuning("ppo", {"ppo": Recipe(300_000, _T_MAZE_PPO)}),
-            baselines=(_RANDOM,),
+            baselines=(RANDOM,),
             score=Score("success", measure="success", margin=0.05),
             episodes=400,
         ),
@@ -158,7 +155,7 @@ def rlapps_tasks() -> list[Task]:
                 read="rlapps_classic.mdp_table:read",
             ),
             tuning=Tuning("value-iteration", {"tabular": Recipe(10_000_000, _ANNEALED)}),
-            baselines=(_RANDOM, _OPTIMUM),
+            baselines=(RANDOM, OPTIMUM),
             score=_DISCOUNTED,
         ),
         _pomdp(

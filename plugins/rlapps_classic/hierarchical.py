@@ -1,11 +1,8 @@
 """The tasks for hierarchical agents. Like the plugin's own module, this one only declares."""
 
 from rlapps.api import Baseline, Limit, Recipe, Score, Task, Tuning
+from rlapps_classic.baselines import OPTIMUM, RANDOM
 
-_RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
-_OPTIMUM = Baseline(
-    "optimum", "The best possible on this model", "rlapps.api.policies:optimal_policy"
-)
 _FINISHES = (Limit("timed_out", at_most=0.01),)
 _SLIPPERY = {"learning_rate": 0.25, "learning_rate_final": 0.0, "epsilon": 0.3}
 _FOUR_TRIES = {"gamma": 0.997, "restart_steps": 10_000_000}
@@ -17,7 +14,7 @@ TASKS = [
         problem="rlapps_classic.taxi:problem",
         options="rlapps_classic.taxi:Options",
         tuning="rlapps_classic.taxi:tuning",
-        baselines=(_RANDOM, _OPTIMUM),
+        baselines=(RANDOM, OPTIMUM),
         score=Score(relative_margin=0.05),
         limits=_FINISHES,
     ),
@@ -29,7 +26,7 @@ TASKS = [
         tuning=Tuning(
             "options", dict.fromkeys(("subtasks", "tabular"), Recipe(1_000_000, _SLIPPERY))
         ),
-        baselines=(_RANDOM, _OPTIMUM),
+        baselines=(RANDOM, OPTIMUM),
         score=Score("discounted_return", relative_margin=0.05),
     ),
     Task(
@@ -38,7 +35,7 @@ TASKS = [
         problem="rlapps_classic.key_and_door:problem",
         tuning=Tuning("hq-learning", {"hq-learning": Recipe(40_000_000, _FOUR_TRIES)}),
         baselines=(
-            _RANDOM,
+            RANDOM,
             Baseline(
                 "optimum", "Knows the map, and where it starts", "rlapps.api.policies:qmdp_policy"
             ),

@@ -157,10 +157,8 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
     described[[states.positions[name] for name in _ENDINGS if name in states.positions]] = True
     final[states.find(options.terminal, "terminal")] = True
     for row in np.flatnonzero(real & ~ends & ~(described | final)[targets])[:1]:
-        name, known = (
-            states.names[targets[row]],
-            [states.names[i] for i in np.flatnonzero(described)[:5000]],
-        )
+        name = states.names[targets[row]]
+        known = [states.names[i] for i in np.flatnonzero(described)[:5000]]
         way_out = (
             "It has no rows of its own. If episodes end there, add --option terminal=NAME, "
             "or a row with only its name."
@@ -168,16 +166,12 @@ def problem(options: Options, data: Sequence[Path]) -> Problem:
         raise table.fault(row, str(unknown("state", name, known, way_out)), "next state")
 
     # A state that only ever stays put, for no reward, is the textbook way to write an ending.
-    active = (
-        np.bincount(
-            sources[real & (probs > 0) & ((targets != sources) | (rewards != 0))], minlength=count
-        )
-        > 0
-    )
-    kept = real & (active & ~final)[sources]
+    eventful = real & (probs > 0) & ((targets != sources) | (rewards != 0))
+    active = (np.bincount(sources[eventful], minlength=count) > 0) & ~final
+    kept = real & active[sources]
     everywhere = options.start == ("all",) and "all" not in states.positions
     start = (
-        active & ~final
+        active
         if everywhere
         else np.isin(np.arange(count), states.find(options.start, "start") or sources[kept][:1])
     )

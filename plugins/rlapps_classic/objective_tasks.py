@@ -1,8 +1,7 @@
 """The tasks with several objectives, or with a reward in parts."""
 
 from rlapps.api import Baseline, Operation, Recipe, Score, Task, Tuning
-
-_RANDOM = Baseline("random", "Any legal action", "rlapps.api:random_policy")
+from rlapps_classic.baselines import RANDOM
 
 _HEADS = {
     "n_envs": 128,
@@ -26,7 +25,7 @@ TASKS = [
             },
         ),
         baselines=(
-            _RANDOM,
+            RANDOM,
             Baseline("weighted-sums", "The best policy for every weighting, by search"),
             Baseline("pareto-front", "The shortest way to each treasure, by search"),
         ),
@@ -62,7 +61,7 @@ TASKS = [
                 "Make for the nearest pellet, but keep away from ghosts",
                 "rlapps_classic.pellet_maze:nearest_pellet",
             ),
-            _RANDOM,
+            RANDOM,
         ),
         score=Score(relative_margin=0.05),
         compared=("cleared", "caught"),

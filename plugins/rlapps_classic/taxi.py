@@ -51,10 +51,8 @@ def _driven(move: int) -> Integers:
 
 def _model(rainy: bool) -> Model:
     fares = np.select([_ARRIVED, _CAN_LEAVE], [_FARE, _STEP], _BLUNDER)
-    boarded, left = (
-        np.where(_CAN_BOARD, _IN_TAXI, _PASSENGER),
-        np.where(_CAN_LEAVE, _STAND, _PASSENGER),
-    )
+    boarded = np.where(_CAN_BOARD, _IN_TAXI, _PASSENGER)
+    left = np.where(_CAN_LEAVE, _STAND, _PASSENGER)
     # An action, and then its outcome's cell, passenger, chance, reward and ending.
     outcomes = [
         np.broadcast_arrays(

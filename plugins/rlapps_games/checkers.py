@@ -108,10 +108,8 @@ class Checkers(OpenSpielGame):
         planes = self.tensors(states, 0 * sides).reshape(-1, 5, 64)[:, :4].astype(np.int8)
         planes[sides == 1] = planes[sides == 1][:, [2, 3, 0, 1], ::-1]
         counts, quiet = planes.sum(axis=2).T, np.array([*map(_quiet_moves, states)])
-        few, near = (
-            (counts.sum(axis=0) <= n for n in (4, 8, 12)),
-            (quiet >= n for n in (10, 20, 30)),
-        )
+        few = (counts.sum(axis=0) <= n for n in (4, 8, 12))
+        near = (quiet >= n for n in (10, 20, 30))
         return self.features(planes, *(counts[:2] - counts[2:]), *few, *near)
 
     def move_text(self, state: Any, code: int) -> str:

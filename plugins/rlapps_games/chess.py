@@ -46,11 +46,8 @@ def _attacked(squares: str, king: str) -> bool:
     for cell, piece in enumerate(squares):
         down, right = row - cell // 8, column - cell % 8
         if piece != "." and piece.isupper() != king.isupper():
-            far, straight, slant = (
-                max(abs(down), abs(right)),
-                not down * right,
-                abs(down) == abs(right),
-            )
+            far = max(abs(down), abs(right))
+            straight, slant = not down * right, abs(down) == abs(right)
             step = (8 * down + right) // far
             clear = all(squares[cell + step * i] == "." for i in range(1, far))
             reaches = {"k": far == 1, "n": abs(down * right) == 2, "r": straight and clear}

@@ -87,9 +87,7 @@ class Go(OpenSpielGame):
 
     def read_position(self, text: str) -> Any:
         """OpenSpiel cannot set a position up, so its stones are played. It has no ko."""
-        rows, side = grids.read_cells(text, self.size**2)
-        if side is None:
-            raise UserError("The position must end with X or O, for the side to move.")
+        rows, side = grids.read_with_side(text, self.size**2)
         cells = np.array(rows, np.int8).reshape(self.size, -1)[::-1].ravel()
         for cell in np.flatnonzero(cells * (compiled(liberties)(cells[None], self.size)[0] == 0)):
             raise UserError(f"The stone on {self.move_text(None, int(cell))} has no liberties.")

@@ -11,7 +11,7 @@ EMPTY, X, O = range(3)  # noqa: E741
 _MARKS = dict.fromkeys(".-_+", EMPTY) | dict.fromkeys("XB*", X) | dict.fromkeys("OW", O)
 
 
-def read_cells(text: str, count: int) -> tuple[list[int], int | None]:
+def _read_cells(text: str, count: int) -> tuple[list[int], int | None]:
     """The cells row by row, and the side to move if a last X or O names it."""
     marks = re.sub(r"[\s/|,;]", "", text).upper()
     for mark in marks:
@@ -25,9 +25,16 @@ def read_cells(text: str, count: int) -> tuple[list[int], int | None]:
     return cells, None
 
 
+def read_with_side(text: str, count: int) -> tuple[list[int], int]:
+    cells, side = _read_cells(text, count)
+    if side is None:
+        raise UserError("The position must end with X or O, for the side to move.")
+    return cells, side
+
+
 def read_alternating(text: str, count: int) -> tuple[list[int], int]:
     """For a game in which X starts, and each move adds one mark."""
-    cells, named = read_cells(text, count)
+    cells, named = _read_cells(text, count)
     side = cells.count(X) - cells.count(O)
     if side not in (0, 1):
         raise UserError(

@@ -142,9 +142,7 @@ class Othello(CompiledGame):
         return grids.split_squares(text)
 
     def read_position(self, text: str) -> Any:
-        cells, side = grids.read_cells(text, 64)
-        if side is None:
-            raise UserError("The position must end with X or O, for the side to move.")
+        cells, side = grids.read_with_side(text, 64)
         for cell in _CENTRE:
             if not cells[cell]:
                 raise UserError(f"{self.move_text(None, cell)} is empty, but the centre never is.")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rlapps.compiled.rng import seeds
 from rlapps.envs.env import Env
 from rlapps.envs.state import State
-from rlapps.errors import UserError
+from rlapps.errors import DivergedError, UserError
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.problem import Problem
 
@@ -75,6 +75,10 @@ class Learner(Protocol):
 class WarmStarting(Protocol):
     def start_from(self, policy: Policy) -> None:
         """Take the weights of a policy for the same spaces, or raise UserError."""
+
+
+def diverged(what: str) -> DivergedError:
+    return DivergedError(f"{what} no longer finite; try a lower learning_rate")
 
 
 def require_memory(size_bytes: float, what: str, advice: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from rlapps.agents import replay
 from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs
-from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.losses import Batch
 from rlapps.agents.networks import Networks, TwinCritics
 from rlapps.agents.reward_unit import SIZE, new_unit, note_rewards, with_unit
@@ -18,7 +18,7 @@ from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
 from rlapps.envs.spec import Goals
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
-from rlapps.errors import DivergedError, UserError
+from rlapps.errors import UserError
 from rlapps.nn.network import Network
 from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import ActionScale
@@ -124,9 +124,7 @@ class OffPolicy(ABC):
                 error = float(abs(errors).mean())
                 self.metrics["td_error"] = error * float(self.unit[SIZE])
                 if not error < 1e30:
-                    raise DivergedError(
-                        "the values are no longer finite; try a lower learning_rate"
-                    )
+                    raise diverged("the values are")
                 if settings.prioritized:
                     compiled(replay.reprioritise)(self.buffer, self.samples.slots, errors)
         return self.metrics
@@ -234,9 +232,7 @@ class OffPolicyActorCritic(OffPolicy):
         if self.warming_up:
             actions = 2 * self.rng.random((len(inputs), self.width), np.float32) - 1
         elif not np.isfinite(actions := self.sample_actions(inputs)).all():
-            raise DivergedError(
-                "the policy's actions are no longer finite; try a lower learning_rate"
-            )
+            raise diverged("the policy's actions are")
         return actions, self.scale(actions)
 
     def update_targets(self, tau: float) -> None:

@@ -18,7 +18,7 @@ from rlapps.agents import rollouts
 from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs, new_moments
 from rlapps.agents.lagrangian import Lagrangian
-from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.ppo_loss import STATISTICS, Objective, ppo_deltas
 from rlapps.agents.settings import OnPolicySettings, PpoSettings
 from rlapps.compiled.jit import compiled
@@ -217,7 +217,7 @@ class Ppo:
         self.optimiser.minimise(ppo_deltas, objective, (self.actor, self.critic), epochs)
         parameters = self.optimiser.numpy(self.optimiser.adam.parameters)
         if not (np.isfinite(objective.sums).all() and np.isfinite(parameters).all()):
-            raise DivergedError("the loss is no longer finite; try a lower learning_rate")
+            raise diverged("the loss is")
         metrics = dict(zip(STATISTICS, (objective.sums / count).tolist(), strict=True))
         metrics["learning_rate"] = learning_rate
         return metrics | (self.lagrangian.metrics() if self.lagrangian else {})

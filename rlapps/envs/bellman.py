@@ -70,7 +70,6 @@ class Solver:
     def __init__(self, table: Backups, gamma: float, tolerance: float, values: Floats) -> None:
         self.table, self.gamma, self.tolerance, self.values = table, gamma, tolerance, values
         self.last_change = np.zeros(len(values))
-        self.residual = math.inf
 
     def sweep(self) -> bool:
         """One sweep each way. True once the values are within the tolerance of their limit."""
@@ -78,13 +77,12 @@ class Solver:
         for backwards in (True, False):
             compiled(_sweep)(self.table, self.values, backwards)
         change, last = self.values - before, self.last_change
-        self.residual = float(abs(change).max())
         overlap, size, last_size = change.dot(last), change.dot(change), last.dot(last)
         self.last_change = change
         # A discounted sweep contracts by at least gamma. Undiscounted, there is no such bound.
         shrink = self.gamma**2 if self.gamma < 1 else 0.999
         rounding = 1e-14 * float(abs(self.values).max())
-        if self.residual <= max(self.tolerance * (1 - shrink), rounding):
+        if abs(change).max() <= max(self.tolerance * (1 - shrink), rounding):
             return True
         if (
             self.gamma < 1

@@ -29,6 +29,10 @@ def random_starts(game: Game, plies: Integers, rng: np.random.Generator) -> Stat
     return states
 
 
+def random_openings(game: Game, count: int, most_plies: int, rng: np.random.Generator) -> States:
+    return random_starts(game, rng.integers(most_plies + 1, size=count), rng)
+
+
 class OpponentEnv(Env):
     """Each episode has a random side and opening. The reward is the outcome, in points.
 
@@ -59,8 +63,7 @@ class OpponentEnv(Env):
         for _ in range(_TRIES):
             if not len(env_ids):
                 return
-            plies = self.rng.integers(self.plies + 1, size=len(env_ids))
-            self.states[env_ids] = random_starts(self.game, plies, self.rng)
+            self.states[env_ids] = random_openings(self.game, len(env_ids), self.plies, self.rng)
             self.sides[env_ids] = self.rng.integers(2, size=len(env_ids))
             env_ids = env_ids[self._reply(env_ids)]
         raise UserError(f"Games of {self.game.name} end before the learner has a move.")

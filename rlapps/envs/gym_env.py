@@ -13,7 +13,7 @@ from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.env import Env, EpisodeStats, record_step
 from rlapps.envs.frame import Frame
 from rlapps.envs.gym_generators import Habits
-from rlapps.envs.gym_sync import GymConfig, MakeGym, SyncEnvs, raised_by_environment
+from rlapps.envs.gym_sync import GymConfig, MakeGym, SyncEnvs, outside_code, raised_by_environment
 from rlapps.envs.gym_worker import Worker
 from rlapps.envs.spec import EnvSpec
 from rlapps.envs.state import State, copy_into, packed, unpacked
@@ -47,9 +47,8 @@ class Gym:
     make: MakeGym
     step_seconds: float = 0.0
     habits: Habits = field(default_factory=Habits)
-    info_measures: set[str] = field(
-        default_factory=set
-    )  # Measures that some episode turned out to have.
+    # Measures that some episode turned out to have.
+    info_measures: set[str] = field(default_factory=set)
 
     def processes(self, n_envs: int, steps: int) -> int:
         """How many should share the work, this one included. It never changes a result."""
@@ -89,10 +88,8 @@ class GymEnv(Env):
             )
             self.close()
             self._local, self._shares = SyncEnvs(config, self.frame), [slice(0, n_envs)]
-        self._record_and_check, self._accepted = (
-            compiled(_record_and_check),
-            problem.observations.columns.accepted,
-        )
+        self._record_and_check = compiled(_record_and_check)
+        self._accepted = problem.observations.columns.accepted
         self._in_range = True
 
     def _require_alike(self) -> None:
@@ -147,10 +144,8 @@ class GymEnv(Env):
         return self._local.generators[0].states()
 
     def picture(self) -> NDArray[np.uint8]:
-        try:
+        with outside_code():
             return np.asarray(self._local.envs[0].render(), np.uint8)
-        except Exception as error:
-            raise raised_by_environment(error) from error
 
     def state(self) -> State:
         shares = self._call("episodes", [None] * len(self._everyone))
@@ -176,10 +171,7 @@ class GymEnv(Env):
             self._call("reset", [None] * len(self._everyone))
         return exact
 
-    def _close_workers(self) -> None:
+    def close(self) -> None:
         while self.workers:
             self.workers.pop().close()
-
-    def close(self) -> None:
-        self._close_workers()
         self._local.close()

@@ -1,7 +1,8 @@
 """Some Gymnasium environments, stepped one after another, here or in a worker."""
 
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import compress
@@ -33,6 +34,14 @@ def raised_by_environment(error: Exception) -> UserError:
         f"The environment raised {type(error).__name__}: {error} "
         f"({place.filename}, line {place.lineno})"
     )
+
+
+@contextmanager
+def outside_code() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise raised_by_environment(error) from error
 
 
 def flat_mask(mask: Any, width: int) -> Any:

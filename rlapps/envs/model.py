@@ -29,9 +29,8 @@ class Model:
     rewards: Floats
     ends: Booleans
     start: Floats
-    emissions: Floats | None = (
-        None  # P(observation | action, next state), by action, next state and observation.
-    )
+    # P(observation | action, next state), by action, next state and observation.
+    emissions: Floats | None = None
 
     # Optimal values by discount, once found, so that a baseline need not start from nothing.
     solutions: dict[float, Floats] = field(default_factory=dict, init=False)

@@ -58,9 +58,7 @@ def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: s
     gap, allowed = paired_difference(candidate, rival), margin(task, rival.score)
     worst, best = (gap.low, gap.high) if task.score.higher_is_better else (-gap.high, -gap.low)
     rounding = 1e-9 * (1 + abs(rival.score.mean))
-    beyond = f"the margin of {allowed:.4g}" + ", on one scenario" * on_one_scenario(
-        candidate, rival
-    )
+    where = ", on one scenario" * on_one_scenario(candidate, rival)
     sampled = [m.samples for m in (candidate, rival) if m.samples is not None and not m.certain]
     if doubts := candidate.doubts or tuple(f"for {name}, {doubt}" for doubt in rival.doubts):
         return [f"the comparison is inconclusive: {doubt}" for doubt in doubts]
@@ -72,12 +70,11 @@ def score_faults(task: Task, candidate: Measurement, rival: Measurement, name: s
         gaps = candidate.weighted.samples - rival.weighted.samples
         best = min(best, student(candidate.weighted.outcomes.by_unit(gaps)).high)
     if best < -rounding:  # The margin is for what cannot be told apart, not for a known loss.
-        where = ", on one scenario" * on_one_scenario(candidate, rival)
         return [f"it is worse than {name} by {abs(gap.mean):.4g}{where}"]
     if worst < -allowed - rounding:
         return [
             f"the comparison with {name} is inconclusive: it may lose {-worst:.4g}, beyond "
-            f"{beyond}; more {task.score.sample}s may settle it"
+            f"the margin of {allowed:.4g}{where}; more {task.score.sample}s may settle it"
         ]
     return _front_faults(task, candidate, rival, name)
 

@@ -33,8 +33,7 @@ def mask_columns(space: Space) -> slice | None:
     """Where an observation holds its own action mask, if it does."""
     if not (isinstance(space, Composite) and MASK_KEY in space.keys):
         return None
-    widths = [len(part.columns.sizes) for part in space.parts[: space.keys.index(MASK_KEY) + 1]]
-    return slice(sum(widths[:-1]), sum(widths))
+    return space.place_of(MASK_KEY)
 
 
 def example_row(space: Space) -> Floats:

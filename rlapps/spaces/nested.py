@@ -46,6 +46,9 @@ class Composite(BaseSpace):
     def columns(self) -> Columns:
         return joined([part.columns for part in self.parts], self._steps)
 
+    def place_of(self, key: str) -> slice:
+        return _places(self.parts)[self.keys.index(key)]
+
     def encode(self, value: Any, path: str = "observation") -> Floats:
         if isinstance(value, np.ndarray) and value.ndim:
             value = list(value)
@@ -57,9 +60,8 @@ class Composite(BaseSpace):
         return np.concatenate([part.encode(item, path + step) for part, item, step in items])
 
     def decode(self, row: Any) -> Any:
-        ends = np.cumsum([len(part.columns.sizes) for part in self.parts])
-        pieces = zip(self.parts, np.split(np.asarray(row), ends[:-1]), strict=True)
-        items = [part.decode(piece) for part, piece in pieces]
+        placed = zip(self.parts, _places(self.parts), strict=True)
+        items = [part.decode(np.asarray(row)[place]) for part, place in placed]
         return dict(zip(self.keys, items, strict=True)) if self.keys else items
 
     def describe(self) -> str:
@@ -99,7 +101,7 @@ class Team(BaseSpace):
         if self.of == "observations":
             zeros, endless = np.zeros(len(self.keys)), np.full(self.hidden, np.inf)
             parts.append(Columns(prefixes.copy(), zeros, zeros + CUT, np.full(len(zeros), CUT + 1)))
-            places = [f"[{i}]" for i in range(self.hidden)]
+            places = indices(self.hidden)
             parts.append(Columns(places, -endless, endless, np.zeros(self.hidden, np.int64)))
             prefixes += ["status", "state"]
         return joined(parts, prefixes)
@@ -107,7 +109,7 @@ class Team(BaseSpace):
     @cached_property
     def places(self) -> list[slice]:
         """Each member's columns."""
-        return slices_of([len(part.columns.sizes) for part in self.parts])
+        return _places(self.parts)
 
     @cached_property
     def mask_places(self) -> list[slice]:
@@ -181,6 +183,10 @@ def layout_of(space: Space) -> tuple[object, ...]:
 def columns_at(places: list[slice], members: list[int]) -> Integers:
     """By member, of some that are alike, the numbers of its columns."""
     return np.array([np.arange(places[i].start, places[i].stop) for i in members], np.int64)
+
+
+def _places(parts: tuple[Space, ...]) -> list[slice]:
+    return slices_of([len(part.columns.sizes) for part in parts])
 
 
 def slices_of(widths: list[int]) -> list[slice]:

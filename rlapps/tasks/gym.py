@@ -20,7 +20,7 @@ from rlapps.envs.gym_env import Gym
 from rlapps.envs.gym_generators import made_alike
 from rlapps.envs.gym_probe import probed
 from rlapps.envs.gym_spaces import from_gymnasium, unflattener
-from rlapps.envs.gym_sync import MakeGym, raised_by_environment
+from rlapps.envs.gym_sync import MakeGym, outside_code
 from rlapps.envs.gym_wrappers import Peeled, peeled, wrappers_of
 from rlapps.envs.model import Model
 from rlapps.envs.objectives import by_objective, checked_weights
@@ -100,10 +100,8 @@ def from_function(function: MakeGym, options: GymOptions, data: Sequence[Path]) 
 
 
 def _checked(function: MakeGym) -> gymnasium.Env[Any, Any]:
-    try:
+    with outside_code():
         env = function()
-    except Exception as error:
-        raise raised_by_environment(error) from error
     if not isinstance(env, gymnasium.Env):
         raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
     return peeled(env)
@@ -154,10 +152,8 @@ def gym_problem(
             model, grid = _table(env.unwrapped), _grid(env.unwrapped)
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
-        try:
+        with outside_code():
             probe = probed(env, actions, make)
-        except Exception as error:
-            raise raised_by_environment(error) from error
         named = [*sorted(probe.measures - set(measures)), *measures]
         objectives = _objectives(env, probe.reward_size, named)
         drawing, renderer = function if env.render_mode == "rgb_array" else drawing, None
@@ -187,17 +183,13 @@ def gym_problem(
 def _goals(make: MakeGym, space: Space) -> Goals | None:
     if not (isinstance(space, Composite) and {"achieved_goal", "desired_goal"} <= set(space.keys)):
         return None
-    ends = np.cumsum([0, *(len(part.columns.sizes) for part in space.parts)]).tolist()
-    achieved, desired = (space.keys.index(key) for key in ("achieved_goal", "desired_goal"))
-    shape, referee = (
-        getattr(space.parts[achieved], "shape", ()),
-        cache(lambda: made_alike(make).unwrapped),
-    )
+    shape = getattr(space.parts[space.keys.index("achieved_goal")], "shape", ())
+    referee = cache(lambda: made_alike(make).unwrapped)
 
     def judge(reached: Floats, wanted: Floats) -> tuple[Floats, Booleans | None]:
         core: Any = referee()
         pair = reached.reshape(-1, *shape), wanted.reshape(-1, *shape)
-        try:
+        with outside_code():
             rewards = np.reshape(
                 core.compute_reward(*pair, np.full(len(reached), {})), len(reached)
             )
@@ -206,10 +198,8 @@ def _goals(make: MakeGym, space: Space) -> Goals | None:
             return rewards, np.array(
                 [core.compute_terminated(*row, {}) for row in zip(*pair, strict=True)]
             )
-        except Exception as error:
-            raise raised_by_environment(error) from error
 
-    return Goals(slice(*ends[achieved : achieved + 2]), slice(*ends[desired : desired + 2]), judge)
+    return Goals(space.place_of("achieved_goal"), space.place_of("desired_goal"), judge)
 
 
 def _follows_its_table(core: object, layers: Sequence[object]) -> bool:

@@ -17,11 +17,10 @@ from pydantic import Field
 from rlapps.envs.gym_env import Gym
 from rlapps.envs.gym_generators import habits_of, made_alike
 from rlapps.envs.gym_spaces import flattener, from_gymnasium, unflattener
-from rlapps.envs.gym_sync import flat_mask, raised_by_environment
+from rlapps.envs.gym_sync import flat_mask, outside_code
 from rlapps.envs.pettingzoo_env import Parallel, mask_in
 from rlapps.errors import UserError, require_extra, shown
-from rlapps.spaces import Composite, Floats, Space, example_action
-from rlapps.spaces.nested import MASK_KEY
+from rlapps.spaces import Floats, Space, example_action, mask_columns
 from rlapps.tasks.gym import FALLBACK_MAX_STEPS, GymOptions
 from rlapps.tasks.presentation import Renderer
 from rlapps.tasks.problem import Problem
@@ -71,10 +70,8 @@ def _from_module(name: str, local: bool, /, **arguments: Any) -> Any:
 def _checked(function: Callable[[], Any]) -> Any:
     from pettingzoo import AECEnv
 
-    try:
+    with outside_code():
         env = function()
-    except Exception as error:
-        raise raised_by_environment(error) from error
     if isinstance(env, AECEnv):
         raise UserError(f"The environment is no ParallelEnv: {_IN_TURN}.")
     if not getattr(env, "possible_agents", None):
@@ -135,7 +132,7 @@ def parallel_problem(
     """The problem for a function that makes a new ParallelEnv each time."""
     make = partial(_checked, function)
     with closing(made_alike(make)) as env:
-        try:
+        with outside_code():
             agents = list(env.possible_agents)
             seen = {agent: from_gymnasium(env.observation_space(agent)) for agent in agents}
             done = {agent: from_gymnasium(env.action_space(agent)) for agent in agents}
@@ -145,14 +142,12 @@ def parallel_problem(
             habits = habits_of(env, lambda: probed.append(_try_out(env, done)))
             (probe,) = probed
             first = {a: flattener(env.observation_space(a))(its) for a, its in probe.first.items()}
-        except Exception as error:
-            raise raised_by_environment(error) from error
         metadata = getattr(env, "metadata", {})
         cycles = getattr(getattr(env, "unwrapped", env), "max_cycles", None)
     # An agent that joins late is taken to be like those that were met.
-    in_infos = any(probe.masked[agent] and not _holds_mask(seen[agent]) for agent in probe.masked)
+    in_infos = any(probe.masked[agent] and not mask_columns(seen[agent]) for agent in probe.masked)
     masked = tuple(
-        probe.masked.get(agent, _holds_mask(seen[agent]) or in_infos)
+        probe.masked.get(agent, bool(mask_columns(seen[agent])) or in_infos)
         and bool(done[agent].columns.sizes.all())
         for agent in agents
     )
@@ -176,7 +171,3 @@ def parallel_problem(
             example[observations.places[i]], example[observations.statuses][i] = first[agent], 1
     example = np.clip(example, observations.columns.low, observations.columns.high)
     return replace(problem, make_env=gym(make), renderer=renderer, example=tuple(example.tolist()))
-
-
-def _holds_mask(space: Space) -> bool:
-    return isinstance(space, Composite) and MASK_KEY in space.keys

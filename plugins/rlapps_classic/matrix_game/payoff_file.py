@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, starmap
 from pathlib import Path
@@ -323,13 +323,10 @@ def _numbers(count: int) -> tuple[str, ...]:
 
 
 def _names(path: Path, names: Sequence[tuple[int, str]]) -> tuple[str, ...]:
-    def checked() -> Iterator[str]:
-        seen = set()
-        for number, name in names:
-            if (key := name_key(name)) in seen or key in ("", "total", "sum"):
-                why = "is there twice" if key in seen else "is no action's name"
-                raise fault_at(path, number, f"{shown(name)} {why}.")
-            seen.add(key)
-            yield name
-
-    return tuple(checked())
+    seen = set()
+    for number, name in names:
+        if (key := name_key(name)) in seen or key in ("", "total", "sum"):
+            why = "is there twice" if key in seen else "is no action's name"
+            raise fault_at(path, number, f"{shown(name)} {why}.")
+        seen.add(key)
+    return tuple(name for _, name in names)

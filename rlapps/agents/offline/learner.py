@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from rlapps.agents.inputs import Inputs
-from rlapps.agents.learner import Job, Progress
+from rlapps.agents.learner import Job, Progress, diverged
 from rlapps.agents.losses import Batch
 from rlapps.agents.networks import Networks
 from rlapps.agents.offline.settings import CloningSettings
 from rlapps.agents.settings import SERVED_NOISE
 from rlapps.agents.vocabulary import vocabulary_of
 from rlapps.envs.state import State, packed, unpacked
-from rlapps.errors import DivergedError, UserError
+from rlapps.errors import UserError
 from rlapps.nn.network import Network
 from rlapps.policy.assembly import assemble
 from rlapps.policy.encoding import Encode
@@ -104,9 +104,7 @@ class Offline(ABC):
                 )
                 self.updates += 1
                 if not self.metrics["error"] < 1e30:
-                    raise DivergedError(
-                        "the values are no longer finite; try a lower learning_rate"
-                    )
+                    raise diverged("the values are")
         return Progress(int(self.updates[0]), self.metrics)
 
     def exported(self, scores: Any, last: tuple[Stage, ...] = ()) -> Policy:

@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.losses import masked, softmax
 from rlapps.agents.self_play import tree
 from rlapps.agents.self_play.guided import network_evaluator
 from rlapps.agents.self_play.replay import PositionBuffer, Positions
 from rlapps.agents.self_play.search import Search
 from rlapps.agents.self_play.settings import AlphaZeroSettings
-from rlapps.envs.game import OVER, Game, States
-from rlapps.envs.game_env import random_starts
+from rlapps.envs.game import OVER, Game
+from rlapps.envs.game_env import random_openings
 from rlapps.envs.state import State, copy_into, nested, packed, part, unpacked
-from rlapps.errors import DivergedError
 from rlapps.nn.architecture import Architecture, Tower
 from rlapps.nn.backends import new_network
 from rlapps.policy.contests import GAME, game_policy
@@ -73,15 +72,11 @@ class AlphaZero:
         self.network = new_network(shape, self.rng, "auto", job.device, rows)
         size = min(settings.buffer_size, job.steps + settings.n_games)
         self.buffer = PositionBuffer(self.game, settings.n_games, size)
-        self.states = self._openings(settings.n_games)
+        self.states = random_openings(self.game, settings.n_games, settings.random_plies, self.rng)
         self.metrics: dict[str, float] = {"games": 0}
 
     def start_from(self, policy: Policy) -> None:
         self.network.load(policy)
-
-    def _openings(self, count: int) -> States:
-        plies = self.rng.integers(self.settings.random_plies + 1, size=count)
-        return random_starts(self.game, plies, self.rng)
 
     def _outputs(self, features: Any, training: bool = False) -> Float32Array:
         inputs = np.multiply(features, self.game.board.scale, dtype=np.float32)
@@ -111,7 +106,7 @@ class AlphaZero:
         status = game.status(self.states)
         self.buffer.add(features, signs, moves, improved, root_values, status, settings.td_lambda)
         if ended := int((over := status.phases == OVER).sum()):
-            self.states[over] = self._openings(ended)
+            self.states[over] = random_openings(game, ended, settings.random_plies, rng)
             self.metrics["games"] += ended
 
     def _learn(self) -> None:
@@ -122,7 +117,7 @@ class AlphaZero:
             batch = self.buffer.sample(settings.batch_size, self.rng)
             deltas, losses = loss_gradient(self._outputs(batch.features, training=True), batch)
             if not np.isfinite(sum(losses.values())):
-                raise DivergedError("the loss is no longer finite; try a lower learning_rate")
+                raise diverged("the loss is")
             self.network.learn(deltas, learning_rate, max_norm=5.0)
             self.metrics |= losses
 

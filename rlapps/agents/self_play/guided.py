@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlapps.agents.self_play import tree
-from rlapps.agents.self_play.search import Evaluator, Search, in_parts, joined
+from rlapps.agents.self_play.search import Evaluator, Search, in_parts
 from rlapps.compiled.jit import array_kernel, compiled
 from rlapps.envs.game import CHANCE, OVER, Game, Moves, States, Status
 from rlapps.policy.players import Player, Weighed
@@ -86,10 +86,12 @@ class Puct(Player):
     def weigh(
         self, states: States, options: Mapping[str, int], rng: np.random.Generator
     ) -> Weighed:
-        simulations, parts = options["simulations"], []
+        simulations = options["simulations"]
         evaluate = network_evaluator(self.game, self.outputs, rng, self.temperature)
-        for roots in in_parts(states, simulations):
+
+        def searched(roots: States) -> Weighed:
             search = Search(self.game, roots, simulations, evaluate, rng)
             search.run(tree.by_puct, self.exploration)
-            parts.append(search.weighed())
-        return joined(parts)
+            return search.weighed()
+
+        return in_parts(searched, states, simulations)

@@ -106,9 +106,8 @@ class NTuples:
         """The entries of the table that the positions pick, and their other features."""
         planes, pieces, _ = self.sizes
         size = self.cells * planes
-        contents = np.zeros(
-            (self.cells + 1, len(features)), np.uint8
-        )  # The last pads short tuples.
+        # The last cell pads short tuples.
+        contents = np.zeros((self.cells + 1, len(features)), np.uint8)
         for plane in range(pieces):
             filled = (features[:, plane:size:planes].T != 0) * np.uint8(plane + 1)
             np.maximum(contents[:-1], filled, out=contents[:-1])

@@ -1,6 +1,6 @@
 """One tree search for playouts and for networks. It grows many trees side by side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -179,13 +179,10 @@ class Search:
         return Weighed(self.moves, scores, {"value": values, "visits": visits})
 
 
-def in_parts(states: States, simulations: int) -> Iterator[States]:
+def in_parts(weigh: Callable[[States], Weighed], states: States, simulations: int) -> Weighed:
     """So that memory does not grow with a batch."""
     size = max(1, _NODES_AT_ONCE // simulations)
-    return (states[first : first + size] for first in range(0, len(states), size))
-
-
-def joined(parts: list[Weighed]) -> Weighed:
+    parts = [weigh(states[first : first + size]) for first in range(0, len(states), size)]
     counts = np.concatenate([np.diff(part.moves.starts) for part in parts])
     codes, scores = zip(*((part.moves.codes, part.scores) for part in parts), strict=True)
     moves = Moves(np.concatenate(codes), np.ones(counts.sum()), np.append(0, counts.cumsum()))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.self_play import outcomes
 from rlapps.agents.self_play.lookahead import Expectiminimax, mover_points
 from rlapps.agents.self_play.n_tuples import NTuples, new_n_tuples
@@ -18,9 +18,9 @@ from rlapps.agents.self_play.settings import TdSettings
 from rlapps.agents.self_play.value_network import ValueNetwork, new_value_network, region_links
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.game import OVER, States
-from rlapps.envs.game_env import random_starts
+from rlapps.envs.game_env import random_openings
 from rlapps.envs.state import State, copy_into, nested, packed, unpacked
-from rlapps.errors import DivergedError, UserError
+from rlapps.errors import UserError
 from rlapps.policy.contests import GAME, Contest, game_policy
 from rlapps.policy.manifest import DiscreteHead
 from rlapps.policy.players import player_of
@@ -65,10 +65,10 @@ class TdSelfPlay:
         self.sides = np.zeros((games, _HORIZON), np.int64)
         self.best, self.greedy = np.zeros((games, _HORIZON, width)), self.sides > 0
         self.lengths, self.finished = np.zeros(games, np.int64), np.zeros(1, np.int64)
-        self.learner_sides = (
-            np.arange(games) % 2
-        )  # The side that is neither fixed nor given a style.
-        self.states, self.styles = self._openings(games), self._styles(games)
+        # The side that is neither fixed nor given a style.
+        self.learner_sides = np.arange(games) % 2
+        self.states = random_openings(self.game, games, settings.random_plies, self.rng)
+        self.styles = self._styles(games)
         self._kinds = np.zeros((board.size, board.pieces), np.float32)
         kinds = np.eye(board.planes, board.pieces) * board.scale
         self._kinds[: board.cells * board.planes] = np.tile(kinds, (board.cells, 1))
@@ -98,10 +98,6 @@ class TdSelfPlay:
         if {k: v.shape for k, v in ours.items()} != {k: v.shape for k, v in theirs.items()}:
             raise UserError(f"Cannot start from {policy.name}: its network is not like this one.")
         copy_into(ours, theirs)
-
-    def _openings(self, count: int) -> States:
-        plies = self.rng.integers(self.settings.random_plies + 1, size=count)
-        return random_starts(self.game, plies, self.rng)
 
     def _styles(self, count: int) -> Floats:
         """Noise that lasts a game (Plappert et al., 2018) makes opponents with other habits.
@@ -166,7 +162,9 @@ class TdSelfPlay:
             finals = self.evaluator.static(self.states[ended], np.array([0, len(ended)]))
             for index, final in zip(ended.tolist(), finals, strict=True):
                 self._learn(index, final)
-            self.states[ended] = self._openings(len(ended))
+            self.states[ended] = random_openings(
+                game, len(ended), self.settings.random_plies, self.rng
+            )
             self.learner_sides[ended] ^= 1
             self.styles[ended] = self._styles(len(ended))
             self.finished += len(ended)
@@ -179,7 +177,7 @@ class TdSelfPlay:
         while self.finished[0] < goal:
             self._round()
         if not np.isfinite(self.best).all():
-            raise DivergedError("the values are no longer finite; try a lower learning_rate")
+            raise diverged("the values are")
         learning_rate = self.settings.learning_rate_at(self.finished[0] / self.job.steps)
         return Progress(int(self.finished[0]), {"learning_rate": learning_rate})
 

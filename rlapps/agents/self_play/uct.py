@@ -6,7 +6,7 @@ import numpy as np
 
 from rlapps.agents.learner import Job, Progress
 from rlapps.agents.self_play import tree
-from rlapps.agents.self_play.search import Search, in_parts, joined
+from rlapps.agents.self_play.search import Search, in_parts
 from rlapps.agents.self_play.settings import MctsSettings
 from rlapps.agents.self_play.tree import EDGES, NODES, Records
 from rlapps.compiled.jit import array_kernel, compiled
@@ -72,7 +72,7 @@ class Uct(Player):
         self, states: States, options: Mapping[str, int], rng: np.random.Generator
     ) -> Weighed:
         simulations = options["simulations"]
-        return joined([self._one(part, simulations, rng) for part in in_parts(states, simulations)])
+        return in_parts(lambda roots: self._one(roots, simulations, rng), states, simulations)
 
     def _one(self, roots: States, simulations: int, rng: np.random.Generator) -> Weighed:
         game = self.game

@@ -41,7 +41,7 @@ class TabularLearner:
         actions = constants.actions
         extra = {"double-q": actions, "qv-learning": 1, "actor-critic": 1}.get(settings.rule, 0)
         shape = (features.count, actions + extra)
-        self._actor = settings.rule == "actor-critic"
+        self._actor = constants.actor
         start = settings.initial_value or 0.0
         # Without a model, the best reward that its start values allow for; 0 if they are settled.
         self.hoped = np.zeros(1)

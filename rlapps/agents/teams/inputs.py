@@ -26,10 +26,8 @@ class MemberInputs(Inputs):
     def __init__(self, env: PerAgentEnv, settings: DeepSettings) -> None:
         self.env, space = env, env.members[0].observations
         super().__init__(env.problem.observations, settings, "mlp", len(env.present))
-        self.own, self._columns = (
-            Inputs(space, settings, settings.network, 0),
-            len(space.columns.sizes),
-        )
+        self.own = Inputs(space, settings, settings.network, 0)
+        self._columns = len(space.columns.sizes)
         unstacked = settings.model_copy(update={"frame_stack": 1})
         self.world = Inputs(env.world, unstacked, "mlp", 0) if env.world else None
         self.image, self.moments = self.own.image, self.own.moments
