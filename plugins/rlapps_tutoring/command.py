@@ -92,7 +92,6 @@ def command() -> None:
     help="For quiz marks that name no skills.",
 )
 @table_options()
-@click.option("--dates", type=click.Choice(["day-first", "month-first"]), hidden=True)
 @json_option
 def fit(
     files: tuple[str, ...],
@@ -102,7 +101,6 @@ def fit(
     columns: dict[str, str],
     where: dict[str, list[str]],
     date_order: DateOrder | None,
-    dates: DateOrder | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -115,7 +113,7 @@ def fit(
     from rlapps_tutoring import answer_log, reports, review_log
     from rlapps_tutoring.headings import kind_of
 
-    with data_files([*files, *filter(None, [test])], columns, where, date_order or dates) as paths:
+    with data_files([*files, *filter(None, [test])], columns, where, date_order) as paths:
         reviews = model == "fsrs" or (model is None and kind_of(paths[0]) == "reviews")
         if not reviews:
             log, sources = answer_log.read_answers(paths, skill_per)

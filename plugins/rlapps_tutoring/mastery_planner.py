@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.policies import assemble
 from rlapps_tutoring.mastery import HEAD, TRAIT, Batch
 from rlapps_tutoring.mastery_operations import EXAMPLE, PROBLEM, STOP
@@ -47,7 +47,7 @@ def _spread(beliefs: Floats, probs: Floats, streak: int) -> sparse.csr_array:
     return sparse.csr_array((weights, places), (beliefs.size, 3 * len(_POINTS) * len(beliefs)))
 
 
-class MasteryPlanner:
+class MasteryPlanner(Learner):
     def __init__(self, job: Job, settings: PlannerSettings) -> None:
         self.job = job
         self.lesson: Batch = job.problem.offers[TRAIT]
@@ -121,6 +121,3 @@ class MasteryPlanner:
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in ("plan", "minutes", "prices", "rounds")}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

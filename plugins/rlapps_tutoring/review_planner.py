@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.policies import Stage, assemble
 from rlapps.api.scoring import Sample
 from rlapps_tutoring import memory
@@ -64,7 +64,7 @@ def _after_sitting(
     return after
 
 
-class ReviewPlanner:
+class ReviewPlanner(Learner):
     def __init__(self, job: Job, settings: PlannerSettings) -> None:
         self.job = job
         self.study: Study = job.problem.offers[TRAIT]
@@ -160,6 +160,3 @@ class ReviewPlanner:
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in ("table", "merit", "prices", "rounds")}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

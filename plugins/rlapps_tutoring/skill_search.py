@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, stage
-from rlapps.api.agents import State, copy_into, generation, require_memory
+from rlapps.api.agents import Learner, State, generation, require_memory
 from rlapps.api.policies import assemble
 from rlapps_tutoring.next_skill import HEAD, TRAIT, Syllabus
 from rlapps_tutoring.skill_operations import GREEDY, TERMS, index_terms
@@ -36,7 +36,7 @@ def _reach(syllabus: Syllabus) -> Floats:
     return reach
 
 
-class SkillSearch:
+class SkillSearch(Learner):
     """An evolution strategy with mirrored noise (Salimans et al., 2017) on common learners."""
 
     def __init__(self, job: Job, settings: SearchSettings) -> None:
@@ -104,6 +104,3 @@ class SkillSearch:
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in ("weights", "mean", "square", "counts")}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

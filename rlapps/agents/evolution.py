@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.agents.inputs import Inputs
-from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.learner import Job, Learner, Progress, require_memory
 from rlapps.agents.settings import SERVED_NOISE, NetworkSettings, Widths
 from rlapps.compiled.jit import array_kernel, compiled
-from rlapps.envs.state import State, copy_into, nested
+from rlapps.envs.state import State, nested
 from rlapps.nn import dense
 from rlapps.nn.optimisers import adam_step, new_adam
 from rlapps.policy.assembly import assemble
@@ -69,7 +69,7 @@ def run_population(
     return inputs
 
 
-class Evolution:
+class Evolution(Learner):
     """`best` is the network to export."""
 
     def __init__(self, job: Job, settings: EvolutionSettings) -> None:
@@ -142,9 +142,6 @@ class Evolution:
             | nested("adam", self.adam._asdict())
             | nested("inputs", self.inputs.state())
         )
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)
 
 
 def centred_ranks(fitness: Floats) -> Floats:

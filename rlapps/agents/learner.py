@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.rng import seeds
 from rlapps.envs.env import Env
-from rlapps.envs.state import State
+from rlapps.envs.state import State, copy_into
 from rlapps.errors import DivergedError, UserError
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.problem import Problem
@@ -68,7 +68,11 @@ class Learner(Protocol):
         """Everything that later learning depends on, generators included."""
 
     def restore(self, state: State, restarted: bool) -> None:
-        """Return to a `state()`. If `restarted`, the environments are in new episodes."""
+        """Return to a `state()`. If `restarted`, the environments are in new episodes.
+
+        By default it fills the arrays that `state()` gives, which must then be the live ones.
+        """
+        copy_into(self.state(), state)
 
 
 @runtime_checkable

@@ -261,3 +261,5 @@ class Ppo:
         if restarted:
             self.running_returns[:] = self.lstm_states[:] = 0
             self.inputs.forget(np.ones(self.settings.n_envs, bool))
+            if self.lagrangian:
+                self.lagrangian.spent[:] = 0

@@ -34,17 +34,14 @@ def _advance(runner: Runner, mark: int) -> None:
     standing, idle = runner.standing, 0
     while standing.steps < mark and not standing.finished:
         progress = runner.learner.advance(mark - standing.steps)
-        if not isinstance(progress.steps, int):
-            message = f"Its count of steps is {progress.steps!r}, which a checkpoint cannot hold."
-            raise FaultError(message, "Give Progress a Python int, as from int(steps).")
         idle = 0 if progress.steps > standing.steps else idle + 1
         if idle > _MOST_IDLE_CALLS:
             raise FaultError(
                 f"Its count of steps stays at {progress.steps}, so a run would never end.",
                 "Return Progress with the steps taken in all, and put that count in state().",
             )
-        standing.steps = progress.steps
-        standing.finished = progress.finished or progress.steps >= runner.job.steps
+        standing.steps = int(progress.steps)
+        standing.finished = bool(progress.finished) or standing.steps >= runner.job.steps
 
 
 def _policy(runner: Runner) -> Policy:

@@ -29,7 +29,7 @@ def part(prefix: str, state: State) -> State:
 
 def packed(value: Any) -> NDArray[np.uint8]:
     """Any JSON value as an array."""
-    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+    return np.frombuffer(json.dumps(value, default=np.generic.item).encode(), np.uint8)
 
 
 def unpacked(array: NDArray[Any]) -> Any:

@@ -18,7 +18,7 @@ def tile_along(value: Any, low: Any, scale: Any, offset: Any, count: Any) -> Any
     return np.minimum(np.maximum(np.floor((value - low) * scale + offset), 0.0), count - 1.0)
 
 
-def log_bump_along(value: Any, low: Any, high: Any, centre: Any, sharpness: Any) -> Any:
+def log_rbf_along(value: Any, low: Any, high: Any, centre: Any, sharpness: Any) -> Any:
     """The log of a Gaussian bump on one axis. Values beyond the range count as its edge."""
     return -0.5 * ((np.minimum(np.maximum(value, low), high) - centre) * sharpness) ** 2
 
@@ -83,7 +83,7 @@ class RadialBasis:
 
     def __call__(self, rows: Floats) -> Floats:
         axes = zip(self.low, self.high, self.centres.T, self.sharpness, strict=True)
-        logs = sum(log_bump_along(rows[..., i, None], *axis) for i, axis in enumerate(axes))
+        logs = sum(log_rbf_along(rows[..., i, None], *axis) for i, axis in enumerate(axes))
         bumps = np.exp(logs)
         scores: Floats = bumps.dot(self.values) / bumps.sum(axis=-1, keepdims=True)
         return scores

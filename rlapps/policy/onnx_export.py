@@ -28,6 +28,7 @@ from rlapps.policy.runtime import Policy
 from rlapps.policy.team import TeamPolicy
 from rlapps.spaces import Booleans, Composite, Discrete, Floats, MultiDiscrete, Space
 from rlapps.spaces.features import Candidates, Features
+from rlapps.spaces.nested import is_wide
 from rlapps.spaces.notation import Notation
 
 _OPSET, _IR_VERSION = 17, 8  # Old enough for the runtimes that are deployed.
@@ -187,11 +188,7 @@ def _told_actions(policy: Policy, actions: Any, valid: Any, tracer: Tracer) -> A
         if (known := _numbers_of(space)) is not None:
             return tracer.lift(np.append(known, known.min() - 1).astype(np.int64))[actions]
         return actions + _starts(space).astype(np.int64) if _starts(space).any() else actions
-    rounded = actions.astype(np.float32)
-    if policy.finishing:  # Rounding must not lift a dose or a budget over a guard's limit.
-        rounded = np.where(abs(rounded) > abs(actions), rounded * (1 - 2**-24), rounded)
-    low, high = _inward(columns.low, columns.high), _inward(columns.high, columns.low)
-    return np.where(valid, np.clip(rounded, low, high), np.nan)
+    return np.where(valid, columns.as_float32(actions, bool(policy.finishing)), np.nan)
 
 
 def _declared(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
@@ -252,13 +249,7 @@ def _needs_doubles(policy: Policy) -> bool:
             reaches.append(abs(operation.low * operation.scale).max())
         elif isinstance(operation, RadialBasis):
             reaches.append(abs(operation.low * operation.sharpness).max())
-    return _is_wide(policy.observations) and max(reaches) > _FLOAT32_REACH
-
-
-def _is_wide(space: Space) -> bool:
-    if isinstance(space, Composite):
-        return any(map(_is_wide, space.parts))
-    return getattr(space, "dtype", "float32") != "float32"
+    return is_wide(policy.observations) and max(reaches) > _FLOAT32_REACH
 
 
 def _starts(space: Space) -> Floats:
@@ -277,13 +268,6 @@ def _numbers_of(space: Space) -> Floats | None:
         raise UserError("ONNX cannot express a Dict or Tuple whose numbering has gaps.")
     numbered = isinstance(space, Discrete) and space.values and isinstance(space.values[0], int)
     return np.array(space.values, float) if isinstance(space, Discrete) and numbered else None
-
-
-def _inward(bound: Floats, other: Floats) -> Floats:
-    """`bound` as the nearest float32 that does not widen the range."""
-    rounded = bound.astype(np.float32)
-    widened = np.where(bound < other, rounded < bound, rounded > bound)
-    return np.where(widened, np.nextafter(rounded, other.astype(np.float32)), rounded)
 
 
 def _probes(policy: Policy, rng: np.random.Generator) -> Floats:

@@ -22,9 +22,10 @@ from rlapps.policy.heads import Chooser, Scaler
 from rlapps.policy.manifest import Manifest
 from rlapps.policy.masks import Masking
 from rlapps.policy.options import options_of
-from rlapps.spaces import LARGEST, Booleans, Box, Floats, Space, example_row, numbers
+from rlapps.spaces import LARGEST, Booleans, Floats, Space, example_row, numbers
 from rlapps.spaces.base import Offer
 from rlapps.spaces.features import side_by_side
+from rlapps.spaces.nested import is_wide
 from rlapps.spaces.schemas import NULL, RequestField, array_schema
 
 _HEADS: dict[str, Any] = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
@@ -67,6 +68,8 @@ class Policy:
         self.options, count = options_of(manifest), len(manifest.operations)
         built = self.options.applied([*map(self._build, range(len(manifest.calls)))])
         self.operations, self.finishing = built[:count], built[count:]
+        narrow = not (self.actions.columns.sizes.all() or is_wide(self.actions))
+        self._rounds_down = narrow and bool(self.finishing)
         self._reads = manifest.reads
         self._stops = sorted({0, count, *(stop for pair in self._reads for stop in pair)})
         if len(self._reads) != len(self.finishing) or self._stops[-1] > count:
@@ -263,9 +266,8 @@ class Policy:
             batch = self.decide(inputs, legal, memories, rng if explore else None)
             require_finite(*batch)
             actions, decisions = batch.actions, []
-            if self.finishing and isinstance(self.actions, Box) and self.actions.dtype == "float32":
-                near = actions.astype(np.float32)  # The nearest may lie over a limit.
-                actions = np.where(abs(near) > abs(actions), np.nextafter(near, 0), near)
+            if self._rounds_down:
+                actions = self.actions.columns.as_float32(actions, towards_zero=True)
             for i, (row, offer) in enumerate(zip(actions, offers, strict=True)):
                 action = offer.ids[int(row[0])] if offer else self.actions.decode(row)
                 prob = None if batch.probabilities is None else float(batch.probabilities[i])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,24 @@ class Columns:
     def pairs(self) -> list[list[float]]:
         pairs: list[list[float]] = self.accepted.T.tolist()
         return pairs
+
+    @cached_property
+    def _float32_range(self) -> tuple[Floats, Floats]:
+        return _inward(self.low, self.high), _inward(self.high, self.low)
+
+    def as_float32(self, rows: Any, towards_zero: bool) -> Any:
+        """Within the range. The nearest float32 may lie over a guard's limit on a dose."""
+        rounded = rows.astype(np.float32)
+        if towards_zero:
+            rounded = np.where(abs(rounded) > abs(rows), rounded * (1 - 2**-24), rounded)
+        return np.clip(rounded, *self._float32_range)
+
+
+def _inward(bound: Floats, other: Floats) -> Floats:
+    """`bound` as the nearest float32 that does not widen the range."""
+    rounded = bound.astype(np.float32)
+    widened = np.where(bound < other, rounded < bound, rounded > bound)
+    return np.where(widened, np.nextafter(rounded, other.astype(np.float32)), rounded)
 
 
 def joined(parts: list[Columns], prefixes: list[str]) -> Columns:

@@ -191,3 +191,10 @@ def _places(parts: tuple[Space, ...]) -> list[slice]:
 
 def slices_of(widths: list[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist())]
+
+
+def is_wide(space: BaseSpace) -> bool:
+    """Whether it has a Box of other numbers than float32."""
+    if isinstance(space, Composite):
+        return any(map(is_wide, space.parts))
+    return getattr(space, "dtype", "float32") != "float32"

@@ -118,11 +118,11 @@ class Runner:
             mark = -(-(standing.steps * VALIDATIONS // budget + 1) * budget // VALIDATIONS)
             with work_clock() as worked:
                 progress = self.learner.advance(min(size, mark - standing.steps))
-                seconds, done = max(worked(), 1e-6), progress.steps - standing.steps
+                seconds, done = max(worked(), 1e-6), int(progress.steps) - standing.steps
                 size = max(1, int(min(done * _SLICE_SECONDS / seconds, 16 * max(size, done))))
-                standing.steps = progress.steps
+                standing.steps += done
                 standing.train_seconds += seconds
-                standing.finished = progress.finished or progress.steps >= budget
+                standing.finished = bool(progress.finished) or standing.steps >= budget
                 if standing.finished or progress.steps >= mark:
                     self._validate(dict(progress.metrics))
                 busy, advanced = busy + worked(), advanced + done

@@ -210,3 +210,12 @@ def test_an_lstm_learns_from_the_states_that_it_acted_on_across_resets():
     assert ppo.train()["approx_kl"] < 1e-6
     ppo.buffer.episode_starts[:] = False
     assert ppo.train()["approx_kl"] > 1e-3
+
+
+def test_a_restarted_episode_does_not_inherit_the_cost_of_the_abandoned_one():
+    with runner_for(envs.Speeding, "ppo", cost_limit=1, n_envs=2, n_steps=8) as runner:
+        learner = runner.learner
+        learner.advance(16)
+        assert learner.lagrangian.spent.all()
+        learner.restore(learner.state(), restarted=True)
+        assert not learner.lagrangian.spent.any()

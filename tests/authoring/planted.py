@@ -280,11 +280,9 @@ class Averager:
                 self.pending[:] = 0
         if self.kind == "per-call":
             self.values *= 0.99
-        if self.kind == "numpy-count":
-            return Progress(np.int64(self.steps), {})
         if self.kind == "numpy-error":
             np.linalg.inv(self.values)
-        return Progress(0 if self.kind == "stuck" else self.steps, {})
+        return Progress(0 if self.kind == "stuck" else np.int64(self.steps), {})
 
     def policy(self):
         return table_policy(self.problem, self.values)
@@ -309,7 +307,7 @@ def rlapps_agents():
 
     kinds = ["unseeded", "constant", "per-call", "stuck", "without-rng", "without-pending"]
     return [
-        *map(agent, [*kinds, "numpy-count", "numpy-error"]),
+        *map(agent, [*kinds, "numpy-error"]),
         agent("clean", ranges={"rate": Range(0.01, 1, log=True)}),
         agent("range-name", ranges={"learning_rate": Range(0.01, 1)}),
         agent("range-ends", ranges={"rate": Range(0, 1, log=True)}),

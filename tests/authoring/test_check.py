@@ -88,7 +88,6 @@ def installed(tmp_path_factory):
         ("planted-constant", "seeds", "generator rng starts alike", "job.rng()"),
         ("planted-per-call", "learning", "how the steps are split", "fixed counts"),
         ("planted-stuck", "learning", "never end", "in all"),
-        ("planted-numpy-count", "learning", "np.int64(1)", "int(steps)"),
         ("planted-numpy-error", "learning", "planted.py, line", "Correct what raises"),
         ("planted-without-rng", "checkpoint", "not restored: rng.", "state()"),
         ("planted-without-pending", "checkpoint", "not restored: pending.", "state()"),

@@ -231,3 +231,9 @@ def test_a_limit_may_be_one_of_numpys_numbers(tmp_path):
 def test_float32_does_not_lift_a_served_action_over_its_limit():
     policy = flat_out(replace(limited(capped(0.3)), actions=Box(shape=(1,), dtype="float32")))
     assert 0.3 - 1e-7 < float(policy.act([0]).action[0]) <= 0.3 < float(np.float32(0.3))
+
+
+def test_float32_does_not_drop_a_served_action_below_its_range():
+    doses = Box(shape=(1,), low=(0.7,), high=(1,), dtype="float32")
+    policy = flat_out(replace(limited(capped(0.0)), actions=doses))
+    assert float(np.float32(0.7)) < 0.7 <= float(policy.act([0]).action[0]) < 0.7 + 1e-7

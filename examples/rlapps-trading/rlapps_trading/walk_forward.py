@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlapps.api import Floats, Integers, Job, Policy, Progress, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.policies import ContinuousHead, assemble
 from rlapps_trading import TRAIT
 from rlapps_trading.fitting import BUY_AND_HOLD, excess_returns, fitted, past_of
@@ -25,7 +25,7 @@ def fold_starts(market: Market, months: int) -> Integers:
     return np.union1d(starts[starts >= earliest], [market.test, len(days) - 1])
 
 
-class WalkForward:
+class WalkForward(Learner):
     """Before each fold it fits a model for each penalty, on all the periods that are over.
 
     Each penalty so builds up a record of folds that its models had not seen. The fold is traded
@@ -77,6 +77,3 @@ class WalkForward:
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in ("done", "chosen", "candidates", "records")}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Floats, Integers, Job, Policy, Progress, Settings, kernel, normal, uniform
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.kernels import Rng, compiled
 from rlapps_classic.matrix_game import PAYOFFS
 from rlapps_classic.matrix_game.games import MatrixGame, maximin
@@ -130,7 +130,7 @@ def _play_wolf_phc(play: Play, rates: Rates, games: int) -> None:
             climb(play, player, step, step * rates.lose_ratio, rates.epsilon * slower)
 
 
-class _SelfPlay:
+class _SelfPlay(Learner):
     def __init__(self, job: Job) -> None:
         self.game: MatrixGame
         self.job, (self.game, noise) = job, job.problem.offers[PAYOFFS]
@@ -152,9 +152,6 @@ class _SelfPlay:
     def state(self) -> State:
         kept = ("rng", "games", "strategies", "totals", "values")
         return {name: getattr(self.play, name) for name in kept}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)
 
 
 class RegretMatching(_SelfPlay):

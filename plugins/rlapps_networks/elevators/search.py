@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, UserError, stage
-from rlapps.api.agents import State, copy_into, generation
+from rlapps.api.agents import Learner, State, generation
 from rlapps.api.kernels import compiled
 from rlapps.api.policies import DiscreteHead, assemble
 from rlapps_networks.elevators import GROUP
@@ -48,7 +48,7 @@ def totals(world: World, controller: Controller, seeds: NDArray[np.uint64]) -> F
     return measures
 
 
-class DispatchSearch:
+class DispatchSearch(Learner):
     """`position` holds each knob as a share of its range."""
 
     def __init__(self, job: Job, settings: SearchSettings, rule: str = "dispatcher") -> None:
@@ -103,6 +103,3 @@ class DispatchSearch:
 
     def state(self) -> State:
         return {"steps": self.steps, "position": self.position}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

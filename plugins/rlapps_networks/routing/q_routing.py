@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Floats, Job, Policy, Progress, Settings, UserError, kernel, seeds
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.kernels import compiled
 from rlapps_networks.routing import NETWORK
 from rlapps_networks.routing.routers import Routing
@@ -56,7 +56,7 @@ def rule_out_loops(net: Net, remaining: Floats) -> None:
                     estimates[node], raised = least, True
 
 
-class QRouting:
+class QRouting(Learner):
     def __init__(self, job: Job, settings: QRoutingSettings) -> None:
         self.job, self.settings, self.steps = job, settings, np.zeros(1, np.int64)
         self.routing: Routing = job.problem.offers[NETWORK]
@@ -85,6 +85,3 @@ class QRouting:
 
     def state(self) -> State:
         return {"steps": self.steps, "remaining": self.router.remaining}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

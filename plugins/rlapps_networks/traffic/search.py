@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Floats, Integers, Job, Policy, Problem, Progress, Settings, UserError, stage
-from rlapps.api.agents import State, copy_into, generation
+from rlapps.api.agents import Learner, State, generation
 from rlapps.api.policies import DiscreteHead, assemble
 from rlapps.api.teams import assemble_team
 from rlapps_networks.traffic import SIGNALS
@@ -125,7 +125,7 @@ def scoring_family(roads: Roads) -> Family:
     )
 
 
-class PhaseScoring:
+class PhaseScoring(Learner):
     """The learner. It plays whole generations, so no simulator is open at a checkpoint."""
 
     def __init__(self, job: Job, settings: SearchSettings) -> None:
@@ -149,6 +149,3 @@ class PhaseScoring:
 
     def state(self) -> State:
         return {"weights": self.search.parameters, "steps": self.search.steps}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from rlapps.api import Booleans, Box, Floats, Job, Policy, Progress, Settings, kernel, stage
-from rlapps.api.agents import State, copy_into
+from rlapps.api.agents import Learner, State
 from rlapps.api.kernels import array_kernel, compiled
 from rlapps.api.policies import ContinuousHead, Stage, assemble
 from rlapps_power.battery.dispatch import BUY, EXCESS, LIMIT, NET, SELL, WEAR, within_reason
@@ -134,7 +134,7 @@ def _tabulated(
     return np.vstack(rows), np.concatenate(scales), np.concatenate(ends)
 
 
-class StorageValues:
+class StorageValues(Learner):
     def __init__(self, job: Job, settings: ValueSettings) -> None:
         self.job, self.settings, self.steps = job, settings, np.zeros(1, np.int64)
         self.history: History = job.problem.offers[TRAIT]
@@ -196,6 +196,3 @@ class StorageValues:
 
     def state(self) -> State:
         return {"steps": self.steps} | self.network.state()
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

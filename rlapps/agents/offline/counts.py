@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from rlapps.agents.learner import Job, Progress
+from rlapps.agents.learner import Job, Learner, Progress
 from rlapps.agents.offline.settings import CountSettings
-from rlapps.envs.state import State, copy_into
+from rlapps.envs.state import State
 from rlapps.errors import UserError
 from rlapps.policy.assembly import table_policy
 from rlapps.policy.linear import strides_of
@@ -16,7 +16,7 @@ from rlapps.tasks.dataset import LOG
 _TOLERANCE = 1e-9
 
 
-class CountModel:
+class CountModel(Learner):
     """An action's value is shrunk towards its state's mean, and then lowered by its standard error.
 
     One that was tried too seldom is never chosen, as in Laroche, Trichelair and Tachet des Combes
@@ -93,6 +93,3 @@ class CountModel:
 
     def state(self) -> State:
         return {"values": self.values, "sweeps": self.sweeps}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)

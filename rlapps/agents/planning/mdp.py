@@ -4,10 +4,10 @@ import logging
 
 import numpy as np
 
-from rlapps.agents.learner import Job, Progress
+from rlapps.agents.learner import Job, Learner, Progress
 from rlapps.agents.planning.settings import Planning
 from rlapps.envs import bellman
-from rlapps.envs.state import State, copy_into
+from rlapps.envs.state import State
 from rlapps.policy.assembly import model_policy
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Floats
@@ -15,7 +15,7 @@ from rlapps.spaces import Floats
 log = logging.getLogger(__name__)
 
 
-class Planner:
+class Planner(Learner):
     """The loop that planners share: rounds until one says that nothing is left to gain."""
 
     def __init__(self, job: Job, settings: Planning) -> None:
@@ -54,9 +54,6 @@ class Planner:
 
     def state(self) -> State:
         return {"values": self.values, "rounds": self.rounds}
-
-    def restore(self, state: State, restarted: bool) -> None:
-        copy_into(self.state(), state)
 
 
 class ValueIteration(Planner):

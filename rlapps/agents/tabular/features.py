@@ -16,13 +16,13 @@ from rlapps.envs.env import Env
 from rlapps.envs.spec import MAX_TABLE_CELLS
 from rlapps.errors import UserError
 from rlapps.policy.assembly import random_policy
-from rlapps.policy.linear import log_bump_along, strides_of, tile_along
+from rlapps.policy.linear import log_rbf_along, strides_of, tile_along
 from rlapps.policy.spec import Stage, stage
 from rlapps.spaces import Floats, Integers
 from rlapps.tasks.problem import Problem
 
 kernel(tile_along)
-kernel(log_bump_along)
+kernel(log_rbf_along)
 
 UNBOUNDED = 1e30
 _MAX_RBFS, _SLIVER = 10_000, 1 / 100
@@ -65,7 +65,7 @@ def rbf_activations(rbf: RBF, observation: Floats, encoded: Encoded, slot: int) 
         log = 0.0
         for axis in range(len(observation)):
             low, high, centre = rbf.low[axis], rbf.high[axis], rbf.centres[k, axis]
-            log += log_bump_along(observation[axis], low, high, centre, rbf.sharpness[axis])
+            log += log_rbf_along(observation[axis], low, high, centre, rbf.sharpness[axis])
         height = math.exp(log)
         encoded.features[slot, k], encoded.activity[slot, k] = k, height
         total, squares = total + height, squares + height * height
