@@ -1,7 +1,5 @@
 """Deleting versions and runs, with their files. Nothing under an alias can go."""
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from rlapps_registry import digests, table_copies, versions
 from rlapps_registry.errors import RegistryError
 from rlapps_registry.store import Store
@@ -13,10 +11,6 @@ def require_no_alias(version: versions.Version) -> None:
             f"{version.id} is under the alias {', '.join(version.aliases)}, so neither it nor its "
             "run can be deleted. Promote another version first."
         )
-
-
-def _delete_files(store: Store, uri: str) -> None:
-    get_artifact_repository(uri, store.locations.tracking_uri).delete_artifacts()
 
 
 def _release_data(store: Store, run: str) -> None:
@@ -37,7 +31,7 @@ def delete_version(store: Store, name: str, number: int) -> None:
         if not versions.of_run(store, version.run):
             _release_data(store, version.run)
             store.mlflow.delete_logged_model(version.tags["model_id"])
-            _delete_files(store, files)
+            store.artifacts(files).delete_artifacts()
 
 
 def delete_run(store: Store, run: str) -> None:
@@ -48,4 +42,4 @@ def delete_run(store: Store, run: str) -> None:
         files = store.mlflow.get_run(run).info.artifact_uri
         _release_data(store, run)
         store.mlflow.delete_run(run)
-        _delete_files(store, files)
+        store.artifacts(files).delete_artifacts()

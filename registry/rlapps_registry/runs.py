@@ -3,7 +3,6 @@
 import itertools
 import re
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,13 +13,11 @@ from typing import Any
 import sqlalchemy as sa
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from rlapps_registry.databases import connected
 from rlapps_registry.errors import NotFoundError, RegistryError
-from rlapps_registry.store import Store, pages, who
+from rlapps_registry.store import TAG, Store, if_it_exists, our_tags, pages, who
 
-_TAG = "rlapps."
 _TO_MLFLOW = {
     "running": "RUNNING",
     "finished": "FINISHED",
@@ -39,9 +36,8 @@ class RunRecord:
 
 
 def _record(id: str, status: str, start_ms: int, tags: Mapping[str, str]) -> RunRecord:
-    ours = {key.removeprefix(_TAG): value for key, value in tags.items() if key.startswith(_TAG)}
     started = datetime.fromtimestamp(start_ms / 1000, UTC)
-    return RunRecord(id, _FROM_MLFLOW.get(status, "running"), started, ours)
+    return RunRecord(id, _FROM_MLFLOW.get(status, "running"), started, our_tags(tags))
 
 
 def _from_entity(run: Run) -> RunRecord:
@@ -71,7 +67,7 @@ def _experiment(store: Store, task: str) -> str:
         folder = re.sub(r"[^a-z0-9]+", "-", task.lower())[:100]
         # A server chooses where its own artifacts go.
         place = None if isinstance(locations.tracking, str) else f"{locations.artifacts}/{folder}"
-        tags = {f"{_TAG}task": task, "mlflow.experimentKind": "custom_model_development"}
+        tags = {f"{TAG}task": task, "mlflow.experimentKind": "custom_model_development"}
         try:
             return str(store.mlflow.create_experiment(name, place, tags))
         except MlflowException:
@@ -82,7 +78,7 @@ def _experiment(store: Store, task: str) -> str:
 
 
 def start(store: Store, task: str, title: str, tags: Mapping[str, str]) -> str:
-    ours = {_TAG + key: value for key, value in {**tags, "task": task}.items()}
+    ours = {TAG + key: value for key, value in {**tags, "task": task}.items()}
     ours |= {"mlflow.user": who(), "mlflow.source.name": "rlapps", "mlflow.source.type": "LOCAL"}
     if "sweep" in tags:
         ours["mlflow.parentRunId"] = tags["sweep"]
@@ -107,7 +103,7 @@ def log(
             for name, value in metrics.items()
         ],
         [Param(_key(name), str(value)[:6000]) for name, value in (parameters or {}).items()],
-        [RunTag(_TAG + name, value[:5000]) for name, value in (tags or {}).items()],
+        [RunTag(TAG + name, value[:5000]) for name, value in (tags or {}).items()],
     )
 
 
@@ -115,7 +111,7 @@ def set_status(store: Store, run: str, status: str) -> None:
     if status == "running":
         store.mlflow.update_run(run, "RUNNING")
     else:
-        store.mlflow.set_terminated(run, _TO_MLFLOW[status], int(time.time() * 1000))
+        store.mlflow.set_terminated(run, _TO_MLFLOW[status])
 
 
 def _from_database(url: sa.URL) -> Iterator[RunRecord]:
@@ -125,14 +121,14 @@ def _from_database(url: sa.URL) -> Iterator[RunRecord]:
         "WHERE lifecycle_stage = 'active' AND key LIKE :ours ORDER BY start_time DESC, run_uuid"
     )
     with connected(url) as connection:
-        rows = connection.execute(query, {"ours": f"{_TAG}%"}).all()
+        rows = connection.execute(query, {"ours": f"{TAG}%"}).all()
     for (id, status, start_ms), tags in itertools.groupby(rows, lambda row: row[:3]):
         yield _record(id, status, start_ms, {row[3]: row[4] for row in tags})
 
 
 def _from_server(store: Store, page_size: int) -> Iterator[RunRecord]:
     experiments = pages(store.mlflow.search_experiments, 1000)
-    if ids := [found.experiment_id for found in experiments if f"{_TAG}task" in found.tags]:
+    if ids := [found.experiment_id for found in experiments if f"{TAG}task" in found.tags]:
         yield from map(_from_entity, pages(store.mlflow.search_runs, page_size, experiment_ids=ids))
 
 
@@ -145,7 +141,7 @@ def newest_first(store: Store, page_size: int = 1000) -> Iterator[RunRecord]:
 def trials_of(store: Store, sweep: str) -> list[RunRecord]:
     """In the order in which they were started."""
     experiment = store.mlflow.get_run(sweep).info.experiment_id
-    where = {"experiment_ids": [experiment], "filter_string": f"tags.`{_TAG}sweep` = '{sweep}'"}
+    where = {"experiment_ids": [experiment], "filter_string": f"tags.`{TAG}sweep` = '{sweep}'"}
     found = map(_from_entity, pages(store.mlflow.search_runs, 1000, **where))
     return sorted(found, key=lambda run: int(run.tags["trial"]))
 
@@ -158,8 +154,7 @@ def history(store: Store, run: str, metric: str) -> list[tuple[int, float]]:
 
 def files(store: Store, run: str, *patterns: str) -> dict[str, bytes]:
     """The run's artifacts whose names match, as far as they can still be read."""
-    place = store.mlflow.get_run(run).info.artifact_uri
-    repository = get_artifact_repository(place, store.locations.tracking_uri)
+    repository = store.artifacts(store.mlflow.get_run(run).info.artifact_uri)
     with tempfile.TemporaryDirectory() as folder:
         return {
             found.path: Path(repository.download_artifacts(found.path, folder)).read_bytes()
@@ -172,13 +167,9 @@ def get(store: Store, reference: str) -> RunRecord:
     """The run with this id, or the only one whose id starts so."""
     matches: list[RunRecord] = []
     if re.fullmatch(r"[0-9a-f]{32}", reference):
-        try:
-            run = store.mlflow.get_run(reference)
-            if run.info.lifecycle_stage == "active" and f"{_TAG}task" in run.data.tags:
-                matches = [_from_entity(run)]
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
+        run = if_it_exists(store.mlflow.get_run, reference)
+        if run and run.info.lifecycle_stage == "active" and f"{TAG}task" in run.data.tags:
+            matches = [_from_entity(run)]
     elif re.fullmatch(r"[0-9a-f]{4,31}", reference):
         matches = [run for run in newest_first(store) if run.id.startswith(reference)]
     if len(matches) > 1:

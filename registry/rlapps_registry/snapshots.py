@@ -24,8 +24,14 @@ def _folder(locations: Locations) -> Path:
     return locations.home / "snapshots"
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:200]
+
+
+def delete_unless_held(path: Path) -> None:
+    with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        path.unlink()
 
 
 def take(locations: Locations, name: str) -> Path:
@@ -39,7 +45,7 @@ def take(locations: Locations, name: str) -> Path:
             write_parquet(locations, name, draft)
             with draft.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-            path = folder / f"{_stem(name)}-{digest[:16]}.parquet"
+            path = folder / f"{stem_of(name)}-{digest[:16]}.parquet"
             if not (path.exists() and filecmp.cmp(path, draft, shallow=False)):
                 draft.replace(path)
         finally:
@@ -58,7 +64,7 @@ def sweep(
 
     Snapshots of the `pruned` names go even if a process holds them. Returns any of those that stay.
     """
-    folder, stems, kept = _folder(locations), set(map(_stem, pruned)), []
+    folder, stems, kept = _folder(locations), set(map(stem_of, pruned)), []
     if not folder.exists():
         return []
     with FileLock(folder / ".lock"):
@@ -68,9 +74,8 @@ def sweep(
             is_pruned = path.name.rpartition("-")[0] in stems
             if path.name in names:
                 kept += [path] * is_pruned
-                continue
-            with suppress(BlockingIOError), path.open("rb") as file:
-                if not is_pruned:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            elif is_pruned:
                 path.unlink()
+            else:
+                delete_unless_held(path)
     return kept

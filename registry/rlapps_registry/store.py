@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.entities import PagedList
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
@@ -25,6 +27,7 @@ from rlapps_registry.privacy import make_private
 from rlapps_registry.relocation import follow_artifacts
 
 T = TypeVar("T")
+TAG = "rlapps."  # Before the names of our tags in MLflow.
 
 
 class Store:
@@ -46,6 +49,9 @@ class Store:
 
     def sql(self) -> AbstractContextManager[sa.Connection]:
         return connected(self.locations.database)
+
+    def artifacts(self, uri: str) -> ArtifactRepository:
+        return get_artifact_repository(uri, self.locations.tracking_uri)
 
     def locked(self) -> AbstractContextManager[None]:
         """Held while a version is made or deleted, or an alias moves."""
@@ -74,6 +80,19 @@ def plain_errors() -> Iterator[None]:
             address = redacted(os.environ.get("MLFLOW_TRACKING_URI", ""))
             cause = f"no answer from the MLflow server at {address}"
         raise RegistryError(f"The registry failed: {cause[:400]}") from None
+
+
+def if_it_exists(get: Callable[..., T], *arguments: str) -> T | None:
+    try:
+        return get(*arguments)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def our_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(TAG): value for key, value in tags.items() if key.startswith(TAG)}
 
 
 def pages(search: Callable[..., PagedList[T]], size: int, **arguments: Any) -> Iterator[T]:

@@ -7,7 +7,6 @@ was trained on it. Equal tables share one copy.
 import fcntl
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from rlapps_registry.locations import Locations
 from rlapps_registry.privacy import make_private
+from rlapps_registry.snapshots import delete_unless_held, stem_of
 
 
 def _folder(locations: Locations) -> Path:
@@ -34,7 +34,7 @@ def take(locations: Locations, name: str, write: Callable[[Path], None]) -> tupl
     try:
         write(Path(draft))
         digest = hashlib.file_digest(held, "sha256").hexdigest()
-        stem = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:100].lstrip(".")
+        stem = stem_of(name)[:100].lstrip(".")
         path = folder / f"{stem}-{digest[:16]}.parquet"
         with FileLock(folder / ".lock"):
             if not path.exists():
@@ -67,6 +67,4 @@ def sweep(locations: Locations, needed: Callable[[], Collection[str]]) -> None:
         names = {*needed(), *(mark.name.rsplit(".", 2)[0] for mark in folder.glob("*.kept"))}
         for path in (*folder.glob("*.parquet"), *folder.glob("*.draft")):
             if path.name not in names:
-                with suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    path.unlink()
+                delete_unless_held(path)

@@ -13,13 +13,11 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from rlapps_registry.errors import NotFoundError, RegistryError
-from rlapps_registry.store import Store, pages
+from rlapps_registry.store import TAG, Store, if_it_exists, our_tags, pages
 
 POLICY_FILE = "policy.safetensors"
-_TAG = "rlapps."
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def _version(version: ModelVersion, aliases: Mapping[str, int]) -> Version:
         version.run_id or "",
         datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
         tuple(sorted(alias for alias, holder in aliases.items() if holder == number)),
-        {k.removeprefix(_TAG): v for k, v in version.tags.items() if k.startswith(_TAG)},
+        our_tags(version.tags),
     )
 
 
@@ -53,12 +51,7 @@ def _aliases(model: RegisteredModel) -> dict[str, int]:
 
 
 def _model(store: Store, name: str) -> RegisteredModel | None:
-    try:
-        return store.mlflow.get_registered_model(name)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
+    return if_it_exists(store.mlflow.get_registered_model, name)
 
 
 def _existing(store: Store, name: str) -> RegisteredModel:
@@ -96,11 +89,8 @@ def find(store: Store, name: str, number: int | None = None, alias: str | None =
         number = aliases[alias]
     elif number is None:
         number = max((int(version.version) for version in model.latest_versions or ()), default=0)
-    try:
-        return _version(store.mlflow.get_model_version(name, str(number)), aliases)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
+    if found := if_it_exists(store.mlflow.get_model_version, name, str(number)):
+        return _version(found, aliases)
     which = f"version {number}" if number else "versions"
     raise NotFoundError(f"{name} has no {which}. See `rlapps policies`.")
 
@@ -114,7 +104,7 @@ def every(store: Store, name: str | None = None) -> Iterator[Version]:
     aliases = {model.name: _aliases(model) for model in models}
     where = f"name = '{name}'" if name else None
     for found in pages(store.mlflow.search_model_versions, 10_000, filter_string=where):
-        if f"{_TAG}sha256" in found.tags:
+        if f"{TAG}sha256" in found.tags:
             yield _version(found, aliases.get(found.name, {}))
 
 
@@ -139,7 +129,7 @@ def register(
         client.log_model_artifacts(logged.model_id, folder)
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run, [LoggedModelOutput(logged.model_id, step=0)])
-    ours = {_TAG + key: value for key, value in {**tags, "model_id": logged.model_id}.items()}
+    ours = {TAG + key: value for key, value in {**tags, "model_id": logged.model_id}.items()}
     with store.locked():
         if _model(store, name) is None:
             try:
@@ -163,7 +153,7 @@ def download(store: Store, version: Version, folder: Path) -> Path:
     if "sha256" not in version.tags:
         raise RegistryError(f"{version.id} is in MLflow's registry, but is not an rlapps policy.")
     place = folder_of(store, version)
-    repository = get_artifact_repository(place, store.locations.tracking_uri)
+    repository = store.artifacts(place)
     try:
         return Path(repository.download_artifacts(POLICY_FILE, str(folder)))
     except (OSError, MlflowException):
