@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import click
 
-from rlapps.tables.choosing import NAMES, table_options, with_table_options
+from rlapps.tables.choosing import NAMES, split_pairs, table_options
 from rlapps.training import spelling
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,18 +26,13 @@ class Count(click.ParamType[int]):
         return int(count)
 
 
-def _pairs(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, Any]:
-    for pair in given:
-        if "=" not in pair:
-            raise click.BadParameter(f"write it as NAME=VALUE, not {pair!r}.")
-    split = (pair.partition("=") for pair in given)
-    return {name.strip().replace("-", "_"): spelling.value_of(value) for name, _, value in split}
+def _typed(*arguments: Any) -> dict[str, Any]:
+    pairs = split_pairs("", *arguments)
+    return {name.replace("-", "_"): spelling.value_of(value) for name, value in pairs}
 
 
 def pairs_option(flag: str, name: str, help: str) -> Callable[[F], F]:
-    return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=help)
+    return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_typed, help=help)
 
 
 def data_option(
@@ -83,10 +78,8 @@ def option_flags(command: F) -> F:
 
     @wraps(command)
     def merged(options: dict[str, Any], **rest: Any) -> Any:
-        said = (rest.pop(name) for name in ("assume", "cap", "metrics", "limits"))
-        options = spelling.log_options(options, *said)
-        options = with_table_options(options, *map(rest.pop, NAMES))
-        return command(options=options, **rest)
+        said = {name: rest.pop(name) for name in (*NAMES, "assume", "cap", "metrics", "limits")}
+        return command(options=spelling.with_shorthands(options, **said), **rest)
 
     option = pairs_option("--option", "options", "An option of the task.")
     return cast(

@@ -75,13 +75,11 @@ def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dic
         id: recipe_for(tuning, host().agents[id]) for id in fitting(problem, host().agents.values())
     }
     public = Disclosure(problem.observations, problem.actions, from_data=bool(data))
+    seen = json.loads(public.observations.model_dump_json(exclude={"values"}))
+    done = json.loads(public.actions.model_dump_json())
     return {
-        kind: json.loads(
-            space.model_dump_json(exclude={"values"} if kind == "observations" else None)
-        )
-        | {"summary": space.describe()}
-        for kind, space in (("observations", public.observations), ("actions", public.actions))
-    } | {
+        "observations": seen | {"summary": public.observations.describe()},
+        "actions": done | {"summary": public.actions.describe()},
         "masked": problem.masked,
         "discount": problem.discount,
         "max_steps": problem.max_steps,

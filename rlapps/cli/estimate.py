@@ -53,14 +53,8 @@ def command(policy: str, as_json: bool, **choices: Any) -> None:
         f"\nBy {best}, the difference from the log is {bounds}."
         + ("" if size is None else f" The effective sample size is {size:,.0f}.")
     )
-    click.echo(
-        f"Verdict: {result.verdict}"
-        + (
-            f", since {'; and '.join(result.doubts)}."
-            if result.doubts
-            else " than the logged policy."
-        )
-    )
+    why = f", since {'; and '.join(result.doubts)}" if result.doubts else " than the logged policy"
+    click.echo(f"Verdict: {result.verdict}{why}.")
     for name, value in result.metrics.items():
         logged = evaluation.rivals["logged"].metrics[name]
         bounds = f"{number(value.mean)} ({interval(value.low, value.high)})"

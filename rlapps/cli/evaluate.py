@@ -13,7 +13,7 @@ from rlapps.output import json_option, print_json
 @click.argument("policy")
 @scoring_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks the episodes.  [default: 0]")
-@click.option("--video", type=Path, metavar="FILE.gif", help="Renderer the first episode.")
+@click.option("--video", type=Path, metavar="FILE.gif", help="Film the first episode.")
 @click.option(
     "--record",
     type=Path,
@@ -31,7 +31,7 @@ from rlapps.output import json_option, print_json
 @json_option
 def command(policy: str, as_json: bool, **choices: Any) -> None:
     """Score POLICY (NAME, NAME:3, NAME@ALIAS or a file) beside its task's baselines."""
-    from rlapps.cli.scores import print_robustness, print_scores, reuse_note
+    from rlapps.cli.scores import print_robustness, print_scores
     from rlapps.training.scoring import evaluate
 
     with redirect_stdout(sys.stderr):
@@ -45,4 +45,8 @@ def command(policy: str, as_json: bool, **choices: Any) -> None:
     for path in filter(None, (choices["video"], choices["record"])):
         click.echo(f"Wrote {path}.")
     if result.earlier_uses > 1:  # The first was its own run's.
-        click.echo(reuse_note(result.earlier_uses), err=True)
+        click.echo(
+            f"The same test data was used by {result.earlier_uses} earlier evaluation(s). "
+            "Choosing among policies on it flatters the winner.",
+            err=True,
+        )

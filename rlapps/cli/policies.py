@@ -1,4 +1,5 @@
 import json
+from typing import Any
 
 import click
 
@@ -17,7 +18,7 @@ def command(name: str | None, as_json: bool) -> None:
 
     with registry() as store:
         found = sorted(every(store, name and parse(name).name), key=lambda v: (v.name, v.number))
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "id": v.id,
             "name": v.name,
@@ -33,20 +34,10 @@ def command(name: str | None, as_json: bool) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        scores = [json.loads(v.tags.get("score", "{}")) for v in found]
-        print_table(
-            ["policy", "aliases", "task", "agent", "score", "created"],
-            [
-                [
-                    v.id,
-                    ", ".join(v.aliases),
-                    v.tags.get("task"),
-                    v.tags.get("agent"),
-                    s.get("mean"),
-                    v.created,
-                ]
-                for v, s in zip(found, scores, strict=True)
-            ],
-        )
+        table = []
+        for v, row in zip(found, rows, strict=True):
+            score = (row["score"] or {}).get("mean")
+            table.append([v.id, ", ".join(v.aliases), row["task"], row["agent"], score, v.created])
+        print_table(["policy", "aliases", "task", "agent", "score", "created"], table)
     else:
         click.echo("No policies yet. Start with: rlapps train therapy/sepsis")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from rlapps.errors import printable
+from rlapps.evaluation.across_seeds import verdict_of
 from rlapps.evaluation.scores import Evaluation, paired_difference
 from rlapps.output import interval, number, print_bold, print_table
 from rlapps.training.results import Result
@@ -49,13 +50,11 @@ def print_scores(result: Result) -> None:
     elif lead := evaluation.lead:
         name = lead[0]
         gap = paired_difference(evaluation.measured, evaluation.rivals[name])
-        better, worse = (gap.low > 1e-9, gap.high < -1e-9)[:: 1 if score.higher_is_better else -1]
+        verdict = verdict_of(gap, score.higher_is_better)
         bounds = spread and f" (difference {interval(gap.low, gap.high)})"
-        if better or worse:
-            click.echo(
-                f"{'Better' if better else 'WORSE'} than {name} by {number(abs(gap.mean))}{bounds}."
-            )
-        elif gap.high - gap.low < 1e-9:
+        if word := {"better": "Better", "worse": "WORSE"}.get(verdict):
+            click.echo(f"{word} than {name} by {number(abs(gap.mean))}{bounds}.")
+        elif verdict == "equal":
             click.echo(f"Equal to {name}.")
         else:
             click.echo(f"No clear difference from {name}{bounds}.")
@@ -69,12 +68,11 @@ def print_scores(result: Result) -> None:
 
 def _print_winners(evaluation: Evaluation) -> None:
     """The other baselines that could be served instead, and are clearly better."""
-    sign = 1 if evaluation.task.score.higher_is_better else -1
     servable = {baseline.id for baseline in evaluation.task.baselines if baseline.policy}
     for name, rival in list(evaluation.rivals.items())[1:]:
         if name in servable and not rival.doubts:
             gap = paired_difference(evaluation.measured, rival)
-            if max(sign * gap.low, sign * gap.high) < -1e-9:
+            if verdict_of(gap, evaluation.task.score.higher_is_better) == "worse":
                 click.echo(f"{name} wins, by {number(abs(gap.mean))}. To serve it: --agent {name}")
 
 
@@ -92,13 +90,6 @@ def print_robustness(result: Result) -> None:
         ]
         header = ["", result.evaluation.task.score.heading, "95% interval"]
         print_table(header + list(result.robustness[0]["baselines"]), rows, indent="  ")
-
-
-def reuse_note(earlier_uses: int) -> str:
-    return (
-        f"The same test data was used by {earlier_uses} earlier evaluation(s). "
-        "Choosing among policies on it flatters the winner."
-    )
 
 
 def evidence_in_words(evidence: Mapping[str, Any] | None) -> str:

@@ -84,8 +84,7 @@ class Casting:
         for role in ("episode", "step"):
             if (values := sheets.filled(role)) is not None:
                 linked |= ~np.isnan(values)
-        endings = np.sum(sheets.flags("terminated") | sheets.flags("truncated"))
-        by_endings = not self.job and not linked.any() and endings > 2
+        by_endings = not self.job and not linked.any() and sheets.endings().sum() > 2
         sheets.stand_alone = self.job != "episodes" and linked.mean() < 0.5 and not by_endings
 
     def _require_kind(self, role: str) -> None:
@@ -212,7 +211,7 @@ class Casting:
     def _cast_flags(self, marking: list[str], rows: NDArray[Any], firsts: Booleans) -> None:
         """Where nothing else tells episodes."""
         sheets, lasts = self.sheets, np.roll(firsts, -1)
-        ends = lasts | (sheets.flags("terminated") | sheets.flags("truncated"))[rows]
+        ends = lasts | sheets.endings()[rows]
         lengths = np.diff(np.flatnonzero(ends), prepend=-1)
         for role in (role for role in marking if role in self.vague):
             flags = sheets.flags(role)[rows]

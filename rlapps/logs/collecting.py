@@ -18,11 +18,11 @@ from rlapps.logs import personal, roles
 from rlapps.logs.casting import DOUBTFUL
 from rlapps.logs.conforming import names_in
 from rlapps.logs.dsjson import Events
-from rlapps.logs.gathering import Origin, Raw, is_text, mostly_numerals, spelled
+from rlapps.logs.gathering import Origin, Raw, mostly_numerals, spelled
 from rlapps.logs.nesting import Gathered, Parsed, holds_json, parsed
 from rlapps.logs.offers import OfferLists
 from rlapps.logs.options import JudgingOptions
-from rlapps.logs.paths import path_of, within_observation
+from rlapps.logs.paths import path_of, paths_of, within_observation
 from rlapps.logs.served import in_one_form
 from rlapps.logs.sheets import STATUSES, Sheets, Spaces
 from rlapps.logs.timing import Timing
@@ -32,7 +32,7 @@ from rlapps.spaces.nested import Team
 from rlapps.spaces.notation import Notation
 from rlapps.tables.batches import Batch, read_batches
 from rlapps.tables.columns import headed, is_number, plain_key, words
-from rlapps.tables.formats import as_text
+from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.numerals import decimal_mark
 from rlapps.tables.source import choices_of
 from rlapps.tasks.dataset import MANY_VALUES
@@ -81,9 +81,8 @@ class Collector:
         self.stated: Spaces | None = None
 
     def _holds_names(self, name: str) -> bool:
-        paths = {path_of(name), within_observation(name)}
         is_id = roles.is_identifier(name) and not self.sheets.nested
-        return is_id or bool(paths & self.categories)
+        return is_id or bool(paths_of(name) & self.categories)
 
     def _origin(self, batch: Batch, place: int) -> Origin:
         return Origin(batch, batch.layout.headings[place], self.example or "")

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlapps.errors import UserError, shown
 from rlapps.logs.gathering import Values
-from rlapps.logs.paths import path_of, within_observation
+from rlapps.logs.paths import path_of, paths_of, within_observation
 from rlapps.spaces import LARGEST, Box, Composite, Discrete, MultiDiscrete, Space
 from rlapps.spaces.features import TRUTHS, Features, flag_spellings
 from rlapps.spaces.nested import Team
@@ -135,12 +135,9 @@ def conform(
             found = [*columns.values()]
         label = f"{what} {leaf.names[0]}".strip()
         if not found and leaf.absent is None and not lenient:
-            has = (
-                ", ".join(shown(name) if name else "one value" for name in [*columns][:12])
-                or "none"
-            )
+            has = ", ".join(shown(name) if name else "one value" for name in [*columns][:12])
             raise UserError(
-                f"The log has no column for the {label}. For the {what}, it has: {has}."
+                f"The log has no column for the {label}. For the {what}, it has: {has or 'none'}."
             )
         column = found[0] if found else Values(Coded(np.full(1, np.nan), np.zeros(count, np.uint8)))
         column = respelled(column, leaf.choices.values if leaf.choices else leaf.known)
@@ -171,6 +168,6 @@ def conform(
 
 
 def absent_features(space: Space, columns: dict[str, Values]) -> list[str]:
-    paths = {form(name) for name in columns for form in (path_of, within_observation)}
+    paths = paths_of(*columns)
     names = space.names if isinstance(space, Features) else ()
     return [name for name in names if path_of(name) not in paths]

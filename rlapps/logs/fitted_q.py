@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.sparse.linalg import spsolve_triangular
 
 from rlapps.logs.boosting import Trees, folds_of, others_than
+from rlapps.logs.choices import sampled
 from rlapps.logs.estimates import sample_size
 from rlapps.logs.q_bases import RandomFourierFeatures, basis_for
 from rlapps.logs.replaying import Replayed
@@ -72,19 +73,16 @@ class FittedQ:
         self.log, self.steps, self.discount, lengths = log, steps, discount, log.lengths
         self.ends = np.ones(len(log), bool) if log.ends is None else log.ends
         cut = np.zeros(len(log), bool) if log.terminated is None else self.ends & ~log.terminated
-        longest = int(lengths.max())
         # Rows that went on stand in for censored ones. At the time limit, none did.
         self.weights, limited = log.stand_ins(log.censored), (cut & ~log.censored).any()
         # Episodes that end together ran out of time, which the observation may not show.
         before, last = np.bincount(lengths, minlength=2)[-2:]
         spike = last > max(2 * before, 10) or last * log.step_weights[-1] > 0.2 * len(lengths)
-        timed = not limited and spike
-        self.horizon, self.timed = longest, bool(timed)
+        self.horizon, self.timed = int(lengths.max()), bool(spike and not limited)
         self.fitted = np.flatnonzero(~cut)
-        self.basis = basis_for(log, steps, bool(timed), self.fitted)
-        if not self.basis.is_table and len(self.fitted) > _MOST_FITTED:
-            chosen = np.random.default_rng(0).choice(self.fitted, _MOST_FITTED, replace=False)
-            self.fitted = np.sort(chosen)
+        self.basis = basis_for(log, steps, self.timed, self.fitted)
+        if not self.basis.is_table:
+            self.fitted = self.fitted[sampled(len(self.fitted), _MOST_FITTED)]
 
     def _pieces(self, rows: Integers) -> Iterator[Integers]:
         size = _ROWS_AT_ONCE * (4 if self.basis.is_table else 1)
@@ -152,10 +150,9 @@ class FittedQ:
         )
         stage = np.empty((2, len(log)))
         for rows in self._pieces(np.arange(len(log))):
-            for line, features in zip(
-                stage, (basis.logged(rows), basis.intended(rows)), strict=True
-            ):
-                line[rows] = _interpolated(features, fit.knots, fit.places[self.steps[rows]])
+            places = fit.places[self.steps[rows]]
+            stage[0, rows] = _interpolated(basis.logged(rows), fit.knots, places)
+            stage[1, rows] = _interpolated(basis.intended(rows), fit.knots, places)
 
         now, after, relied = (np.ascontiguousarray(p.T) for p in (fit.now, fit.after, fit.relied))
         influence, coverage = np.zeros((2, len(log)))
@@ -167,10 +164,9 @@ class FittedQ:
         effects = episodes * np.add.reduceat(influence, log.starts)
         samples = stage[1, log.starts] + effects - effects.mean()
         mass = coverage.clip(0) if basis.is_table else np.ones(len(log))
-        reached = mass[:-1] @ (untried[1:] * ~self.ends[:-1]) + untried[log.starts].mean() * (
-            1 if basis.is_table else episodes
-        )
-        visits = mass[:-1] @ ~self.ends[:-1] + (1 if basis.is_table else episodes)
+        firsts = 1 if basis.is_table else episodes
+        reached = mass[:-1] @ (untried[1:] * ~self.ends[:-1]) + untried[log.starts].mean() * firsts
+        visits = mass[:-1] @ ~self.ends[:-1] + firsts
         size = sample_size(coverage) * episodes / len(self.fitted)
         return Values(stage[0], stage[1], samples, size, float(reached / visits), fit.steady)
 

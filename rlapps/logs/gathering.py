@@ -17,7 +17,7 @@ from rlapps.spaces import Floats
 from rlapps.spaces.features import TRUTHS, category_code, category_text, text_code
 from rlapps.tables.batches import Batch
 from rlapps.tables.columns import FLAGS, MISSING
-from rlapps.tables.formats import as_text
+from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.numbers import Spelled, encoded, read_numbers
 from rlapps.tables.numerals import decimal_mark, parse_number
 from rlapps.tasks.dataset import Coded
@@ -121,10 +121,6 @@ def _kept(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     copy = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
     copy[:] = array
     return copy
-
-
-def is_text(cells: Any) -> bool:
-    return not isinstance(cells, list) and cells.type == pa.string()
 
 
 def spelled(cells: Any) -> Spelled:

@@ -66,11 +66,9 @@ def _seen(source: Log, log: Dataset, policy: Policy) -> Seen:
     if not rows.any():
         return whole
     found = _recognised(source, log.part(rows), policy)
-    whole.rows[rows], whole.outcomes[rows], whole.ages[rows] = (
-        found.rows,
-        found.outcomes,
-        found.ages,
-    )
+    whole.rows[rows] = found.rows
+    whole.outcomes[rows] = found.outcomes
+    whole.ages[rows] = found.ages
     return replace(whole, doubt=found.doubt)
 
 
@@ -136,10 +134,8 @@ def unseen_rows(
                 "told from the rest. Give a newer one."
             )
         if count := int(rows.sum()):
-            first, which = (
-                "the first " * bool(rows[:count].all()),
-                "whose units" if others else "which",
-            )
+            first = "the first " * bool(rows[:count].all())
+            which = "whose units" if others else "which"
             notes.append(f"Left out: {first}{count:,} decision(s), {which} {name} learned from.")
     return unseen
 

@@ -86,13 +86,9 @@ def features_of(columns: dict[str, Values], first: tuple[str, ...] = ()) -> Feat
         if column.texts is not None or name in first or roles.is_identifier(name):
             values, counts = np.unique(column.coded.at(slice(10_000)), return_counts=True)
             # A value that few rows share may be a person's, and the policy's description is public.
-            common = [
-                v
-                for v in values[np.argsort(-counts, kind="stable")][
-                    : (counts >= 20 * (not first)).sum()
-                ]
-                if v == v
-            ]
+            order = np.argsort(-counts, kind="stable")
+            common = values[order[counts[order] >= 20 * (not first)]]
+            common = common[~np.isnan(common)]
             shown = common[: 3 * (name in first or not is_hashed(name, column))]
             known[name] = tuple(str(column.plain(value)) for value in shown)
     return Features(names=names, categories=tuple(known), known=known)
@@ -150,28 +146,18 @@ def actions_of(sheets: Sheets) -> Space:
             return Discrete(n=len(sheets.masks))
         return _only_those_logged(sheets.actions[""])
     numbers = [column.numbers().values for column in sheets.actions.values()]
-    ranges = np.array(
-        [
-            [
-                v.min(initial=np.inf, where=np.isfinite(v)),
-                v.max(initial=-np.inf, where=np.isfinite(v)),
-            ]
-            for v in numbers
-        ]
-    )
-    if not numbers or not np.isfinite(ranges).all():
+    finite = [values[np.isfinite(values)] for values in numbers]
+    if not finite or not all(map(len, finite)):
         raise UserError("The log's actions must each be one choice, or else all be numbers.")
     for column in sheets.actions.values():  # It would set the range that a policy may act in.
         values = column.numbers().at(slice(None))
         low, high = sane_range(values[np.isfinite(values)])
         absurd = np.isfinite(values) & ((values < low) | (values > high))
         sheets.refuse(absurd, "its action is absurdly far from all others. Mend or remove it.")
-    names = (
-        ()
-        if all(re.fullmatch(r"[\d.]*", name) for name in sheets.actions)
-        else tuple(sheets.actions)
-    )
-    return Box(shape=(len(ranges),), low=tuple(ranges[:, 0]), high=tuple(ranges[:, 1]), names=names)
+    numbered = all(re.fullmatch(r"[\d.]*", name) for name in sheets.actions)
+    names = () if numbered else tuple(sheets.actions)
+    least, most = (tuple(float(end(values)) for values in finite) for end in (np.min, np.max))
+    return Box(shape=(len(finite),), low=least, high=most, names=names)
 
 
 def candidates_of(sheets: Sheets, describing: dict[str, Values]) -> Candidates:

@@ -13,8 +13,8 @@ from rlapps.logs.conforming import absent_features, blanks_of, conform, respelle
 from rlapps.logs.gathering import Values
 from rlapps.logs.minari_sets import MinariLog, is_minari
 from rlapps.logs.options import JudgingOptions, Rows
-from rlapps.logs.ordering import Order, has_episodes, marks_endings, order_of
-from rlapps.logs.paths import path_of, within_observation
+from rlapps.logs.ordering import Order, has_episodes, order_of
+from rlapps.logs.paths import path_of, paths_of
 from rlapps.logs.reading import read_sheets
 from rlapps.logs.roles import is_identifier
 from rlapps.logs.sheets import Sheets, Spaces
@@ -84,7 +84,7 @@ def headings_of(policy: Policy | None) -> dict[str, str]:
 
 
 def _among(name: str, names: Collection[str]) -> bool:
-    return bool({path_of(name), within_observation(name)} & {*map(path_of, names)})
+    return bool(paths_of(name) & {*map(path_of, names)})
 
 
 class TableLog:
@@ -119,7 +119,7 @@ class TableLog:
         sheets, options = self.sheets, self.options
         headings = (heading for place in sheets.places for heading in place.layout.headings)
         names = {*sheets.features, *sheets.unused, *headings}
-        paths = {form(name) for name in names for form in (path_of, within_observation)}
+        paths = paths_of(*names)
         for name in (*options.categories, *options.ignore, *options.keep, *options.personal):
             if path_of(name) not in paths:
                 raise unknown("column", name, sorted(names))
@@ -190,12 +190,8 @@ class TableLog:
         return conform(space, columns, self.sheets.count, what, self.sheets.fault, lenient)
 
     def dataset(self, spaces: Spaces, default_reward: float | None) -> Dataset:
-        sheets, observations, actions, offers = (
-            self.sheets,
-            spaces.observations,
-            spaces.actions,
-            None,
-        )
+        sheets, offers = self.sheets, None
+        observations, actions = spaces.observations, spaces.actions
         if not sheets.nested and (absent := absent_features(observations, sheets.features)):
             raise UserError(f"The log has no column for the feature(s) {', '.join(absent[:12])}.")
         seen = self._conformed(observations, sheets.features, "observation")
@@ -204,14 +200,14 @@ class TableLog:
         else:
             taken = self._conformed(actions, sheets.actions, "action")
         episodic, ended = self.tells_episodes and offers is None, "ended" in self.options.assume
-        order = order_of(sheets, episodic, default_reward, ended, self._labels().get("unit"))
+        labels = self._labels()
+        order = order_of(sheets, episodic, default_reward, ended, labels.get("unit"))
         self.lost, ends, terminated, finals = order.left_out, order.ends, order.terminated, None
         self.left_out = sheets.left_out | {why: len(rows) for why, rows in self.lost.items()}
         if sheets.finals and ends is not None:
             finals = self._conformed(observations, sheets.finals, "next observation")
             ends = ends | _jumps(observations, seen, finals, order.rows)
         probs = self._propensities() if actions.columns.sizes.all() else None
-        labels = self._labels()
         if order.unfinished is not None:
             labels = labels | {"unfinished": Coded(np.arange(2.0), order.unfinished.view(np.uint8))}
         return Dataset(
@@ -228,7 +224,7 @@ class TableLog:
             terminated,
             finals,
             labels,
-            marks_endings(sheets),
+            bool(sheets.endings().any()),
             sample_weights=self._sample_weights(actions, order, probs),
         )
 
@@ -250,7 +246,7 @@ class TableLog:
 
     def old_prints(self) -> Sequence[Coded]:
         sheets = self.sheets
-        roles = {r: c.coded for r, c in sheets.plain.items() if not np.isnan(c.coded.values).all()}
+        roles = {r: c.coded for r, c in sheets.plain.items() if not c.is_empty}
         telling = ["time"] if "time" in roles else ["reward", "propensity"]
         chosen = [
             column.categories() if np.isinf(column.numbers().values).any() else column.numbers()
@@ -261,11 +257,7 @@ class TableLog:
     def _labels(self) -> dict[str, Coded]:
         found = {role: self.sheets.plain.get(role) for role in ("time", "episode", "decision")}
         found["unit"] = self._columns[self.unit] if self.unit else None
-        return {
-            role: column.coded
-            for role, column in found.items()
-            if column and not np.isnan(column.coded.values).all()
-        }
+        return {role: its.coded for role, its in found.items() if its and not its.is_empty}
 
     def _propensities(self) -> Floats | None:
         probs = self.sheets.filled("propensity")
@@ -324,10 +316,8 @@ class TableLog:
             catalogue = self._conformed(features, columns, "candidate").at(latest)
             usual = tuple(_described(columns, features.names, row) for row in latest.tolist())
             entries, starts = np.arange(len(usual), dtype=np.int32), np.array([0, len(usual)])
-            offered, slots = (
-                np.zeros(sheets.count, np.int32),
-                places[numbers].astype(np.uint16)[which],
-            )
+            offered = np.zeros(sheets.count, np.int32)
+            slots = places[numbers].astype(np.uint16)[which]
         else:
             sheets.refuse(np.isnan(codes), "candidates is empty, though other rows have some.")
             offered, (entries, starts), usual = codes.astype(np.int32), sheets.lists, actions.usual

@@ -76,16 +76,12 @@ class MinariLog:
             raise
         except (OSError, ValueError, LookupError, AssertionError, NotImplementedError) as error:
             raise UserError(f"Minari cannot read {path}: {error or 'it is damaged'}") from None
-        self.own, self.lengths = (
-            Spaces(observations=seen, actions=done),
-            np.array([*map(len, rewards)]),
-        )
+        self.own = Spaces(observations=seen, actions=done)
+        self.lengths = np.array([*map(len, rewards)])
         if any(len(o) != len(a) + 1 or len(a) != len(r) for o, a, r, _ in episodes):
             raise UserError(f"In {path}, an episode needs one more observation than it has steps.")
-        self.observed, self.rewards = (
-            np.concatenate(observed),
-            np.concatenate(rewards).astype(float),
-        )
+        self.observed = np.concatenate(observed)
+        self.rewards = np.concatenate(rewards).astype(float)
         # Episodes keep their last observation, so each action is stored in step with it.
         self.taken = np.concatenate([np.vstack([actions, actions[-1:]]) for actions in taken])
 

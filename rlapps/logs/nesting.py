@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rlapps.errors import shown
-from rlapps.logs.gathering import Origin, Raw, is_text, matching, spelled
+from rlapps.logs.gathering import Origin, Raw, matching, spelled
 from rlapps.logs.personal import CONTACT
 from rlapps.spaces.features import category_text, leaves
 from rlapps.tables.numbers import encoded
@@ -37,10 +37,8 @@ def _loaded(text: str) -> Any:
         return None
 
 
-def holds_json(cells: Any, kinds: tuple[type, ...] = (list, dict)) -> bool | None:
+def holds_json(cells: Any, kinds: tuple[type, ...]) -> bool | None:
     """Whether most cells are JSON of these kinds, unlike `[US] Spring`. None if all are empty."""
-    if not is_text(cells):
-        return isinstance(cells, list)
     filled = cells.filter(matching(cells, ".")) if not cells[0].as_py() else cells
     texts = [*filter(None, filled[:_SAMPLE].to_pylist())]
     found = sum(text[0] in '[{"' and isinstance(_loaded(text), kinds) for text in texts)

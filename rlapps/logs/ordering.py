@@ -27,16 +27,10 @@ def has_episodes(sheets: Sheets) -> bool:
     """Steps alone tell only if they start again, unlike a count of all rows."""
     if sheets.stand_alone:
         return False
-    if sheets.filled("episode") is not None:
-        return True
-    if marks_endings(sheets):
+    if sheets.filled("episode") is not None or sheets.endings().any():
         return True
     steps = sheets.filled("step")
     return steps is not None and int((steps == np.nanmin(steps)).sum()) > 1
-
-
-def marks_endings(sheets: Sheets) -> bool:
-    return any(sheets.flags(role).any() for role in ("terminated", "truncated"))
 
 
 def _across_files(sheets: Sheets, ids: Floats, rows: NDArray[np.int32], over: Booleans) -> Floats:
@@ -90,7 +84,7 @@ def _episodes(
         if steps is not None:
             changes = changes | (np.diff(steps[rows]) <= 0)
     ends = np.append(changes, True) | ended[rows] | cut[rows]
-    marked = "terminated" in sheets.plain and marks_endings(sheets)
+    marked = "terminated" in sheets.plain and sheets.endings().any()
     return rows, ends, (ended[rows] if marked else ends) & ~cut[rows]
 
 
@@ -161,7 +155,7 @@ def order_of(
             broken = _broken(sheets, rows, ids, ends, terminated)
             reasons["in an episode that is not whole"] = _from_first(broken, ends)
         times = sheets.filled("time")
-        if times is not None and not (all_ended or marks_endings(sheets) or ends.all()):
+        if times is not None and not (all_ended or sheets.endings().any() or ends.all()):
             cut, reasons["too late to know their sequels"] = _open_by_time(times[rows], ends)
             terminated = terminated & ~cut
     kept = np.ones(len(rows), bool)

@@ -19,3 +19,8 @@ def path_of(name: str) -> str:
 def within_observation(name: str) -> str:
     """`obs_0` is the observation's element 0, and `state` is all of it."""
     return re.sub(rf"^({OBSERVED})(\.|$|(?=\d))", "", path_of(name))
+
+
+def paths_of(*names: str) -> set[str]:
+    """By which a user or a policy may know these columns."""
+    return {form(name) for name in names for form in (path_of, within_observation)}

@@ -13,7 +13,7 @@ from rlapps.logs.casting import Casting
 from rlapps.logs.collecting import NUMERIC, Collector
 from rlapps.logs.nesting import MOST_NAMED_FEATURES
 from rlapps.logs.options import JudgingOptions, Rows
-from rlapps.logs.paths import path_of, within_observation
+from rlapps.logs.paths import path_of, paths_of
 from rlapps.logs.sheets import Sheets
 from rlapps.spaces import Space
 from rlapps.tables.source import choices_of, file_of, source
@@ -59,7 +59,7 @@ def _finish_features(read: Collector, job: Rows) -> None:
     """Among them are the columns whose headings suit a role that they turn out not to have."""
     sheets, raws = read.sheets, read.features.raws
     for name in [*raws]:  # The names of the features within JSON are known only now.
-        paths = {path_of(name), within_observation(name)}
+        paths = paths_of(name)
         if paths & read.ignored and not paths & (read.wanted | read.categories):
             del raws[name]
             read.verdicts[name] = False

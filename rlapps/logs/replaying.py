@@ -54,12 +54,8 @@ def _decide(
             actions = policy.decide(inputs, masks, states, noise).actions.astype(np.float64)
             certain = None
             if columns.sizes.all():
-                certain = np.hstack(
-                    [
-                        np.eye(n)[a.astype(int)]
-                        for n, a in zip(columns.sizes, actions.T, strict=True)
-                    ]
-                )
+                chosen = zip(columns.sizes, actions.T.astype(int), strict=True)
+                certain = np.hstack([np.eye(size)[choices] for size, choices in chosen])
             return Replayed(rows, certain, actions), following
         probs = policy.head.distribution(scores, masks, explores)
     return _with_draws(log, rows, probs, rng), following

@@ -72,7 +72,7 @@ def retries(
     asked[doubtful] = _contents(sheets, doubtful)
     paid = ~np.isnan(sheets.plain["reward"].coded.at(slice(None)))
     paid &= sheets.plain["status"].coded.at(slice(None)) != STATUSES.index("default")
-    over = sheets.flags("terminated") | sheets.flags("truncated")
+    over = sheets.endings()
     # Some clients give all of a person's decisions one episode and step. To drop the unrewarded
     # ones among those would flatter every action.
     alike = sum(len(its) - 1 for its in episodes if not np.ptp(steps[its]))

@@ -60,9 +60,8 @@ def _telling(values: Floats, bins: Integers, rewards: Floats) -> tuple[float, bo
         ):
             return 0.5, False
         # An amount may well follow closely from a feature, so only a copy of it counts.
-        return 0.5 + 0.5 * float(
-            abs(np.corrcoef(values[there], rewards[there])[0, 1]) > 0.995
-        ), False
+        is_copy = abs(np.corrcoef(values[there], rewards[there])[0, 1]) > 0.995
+        return 1.0 if is_copy else 0.5, False
     hits, misses = (np.bincount(bins, flags) for flags in (events, ~events))
     order = np.argsort(hits / (hits + misses).clip(1))
     below = misses[order].cumsum() - misses[order] / 2

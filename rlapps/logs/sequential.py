@@ -78,11 +78,9 @@ class Sequential:
         misfit = 0.0
         if self.thorough:
             corrections = self.fitted_q.misfit(values)
+            values = values._replace(samples=values.samples + corrections)
             # The trees find only part of it, so as much again may be left.
-            values, misfit = (
-                values._replace(samples=values.samples + corrections),
-                abs(float(corrections.mean())),
-            )
+            misfit = abs(float(corrections.mean()))
         value, (least, most) = float(values.samples.mean()), outcomes.range
         # A policy may well earn more than any logged episode did, unless all are wins or losses.
         spare = 0 if np.isin(self.returns, (0, 1)).all() else float(np.ptp(self.returns)) / 2

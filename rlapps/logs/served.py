@@ -59,10 +59,8 @@ def _converter(own: Space | None, space: Space) -> Convert:
 
 def _converters(own: Spaces | None, spaces: Spaces) -> dict[str, Convert]:
     """By column. An old export does not say which spaces were a row's `own`."""
-    actions, seen = (
-        spaces.actions,
-        _converter(own.observations if own else None, spaces.observations),
-    )
+    actions = spaces.actions
+    seen = _converter(own.observations if own else None, spaces.observations)
     alike = own is not None and same_meaning(own.actions, actions)
 
     def final(value: Any) -> Any:

@@ -54,13 +54,16 @@ class Sheets:
 
     def filled(self, role: str) -> Floats | None:
         """A role's column, unless there is none or it is all empty."""
-        if role not in self.plain or np.isnan(self.plain[role].coded.values).all():
+        if role not in self.plain or self.plain[role].is_empty:
             return None
         return self.plain[role].coded.at(slice(None))
 
     def flags(self, role: str) -> Booleans:
         values = self.filled(role)
         return np.zeros(self.count, bool) if values is None else values > 0
+
+    def endings(self) -> Booleans:
+        return self.flags("terminated") | self.flags("truncated")
 
     def in_time(self) -> NDArray[np.int32]:
         """The rows, oldest first."""

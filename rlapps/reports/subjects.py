@@ -33,7 +33,7 @@ from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.folders import status_of
 from rlapps.training.plan import Plan
 from rlapps.training.recording import CURVE, SAMPLES
-from rlapps.training.scoring import pictures_of, scores_of, setup_for
+from rlapps.training.scoring import pictures_of, scores_of, setup_for, with_inputs
 from rlapps.training.setup import Setup, TaskLike, task_of
 from rlapps.training.spelling import spelled
 from rlapps.training.withholding import shareable_options
@@ -127,11 +127,7 @@ def _withhold(subject: Subject, policy: Policy | None) -> None:
 def _score_now(subject: Subject, setup: Setup, policy: Policy) -> None:
     task, agent = setup.task, subject.recipe.agent if subject.recipe else policy.name
     evaluation = evaluation_of(task, setup.problem, policy, Sample(TEST, 0, task.episodes))
-    files = [file.model_dump() for file in setup.data]
-    subject.result = evaluation.as_json() | {
-        "options": shareable_options(setup.options),
-        "data": files,
-    }
+    subject.result = with_inputs(evaluation, setup.options, setup.data)
     _withhold(subject, policy)
     subject.task, subject.scores = task, scores_of(setup.problem, evaluation)
     for name, figure in pictures_of(setup.problem, policy, evaluation, agent).items():

@@ -163,15 +163,15 @@ def verdict_on(
     headline = f"{lead.label} has no baseline to be compared with"
     if gap := lead.result["difference"]:
         estimate, alone = estimate_of(gap), bool(lead.result.get("one_scenario"))
+        rival = lead.scores.baselines[gap["baseline"]]
         if alone:  # Which is ahead there, allowing for their own random choices.
-            rival = lead.scores.baselines[gap["baseline"]]
             estimate = across_seeds.gap([lead.scores.policy], [rival])
         found: str = verdict_of(estimate, lead.task.score.higher_is_better)
-        doubted = lead.scores.policy.doubts or lead.scores.baselines[gap["baseline"]].doubts
-        tone, words = _HEADLINES["inconclusive" if doubted else found]
+        tone, words = _HEADLINES[
+            "inconclusive" if lead.scores.policy.doubts or rival.doubts else found
+        ]
         headline = f"{lead.label} {words} {gap['baseline']}" + " on one scenario" * alone
-        doubts = lead.scores.baselines[gap["baseline"]].doubts
-        cautions += [f"The score of {gap['baseline']} is in doubt: {doubt}." for doubt in doubts]
+        cautions += [f"The score of {gap['baseline']} is in doubt: {why}." for why in rival.doubts]
     cautions += _better_baselines(lead)
     if broken := sum(not row.kept for row in limits_of(lead)):
         limits = "a limit" if broken == 1 else f"{broken} limits"

@@ -22,9 +22,7 @@ from rlapps.logs import personal
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Composite, Discrete, Space, example_row, plain
 from rlapps.spaces.features import Candidates, Features, leaves
-from rlapps.spaces.schemas import (
-    Schema,
-)
+from rlapps.spaces.schemas import Schema
 
 WITHHELD = "withheld"
 MOST_CATEGORIES = 50  # A log's column with more values than this may have one for each person.

@@ -131,17 +131,13 @@ def document(policies: Mapping[str, Policy], secured: bool, logging: bool) -> Sc
     paths["/v1/policies"] = get("The policies that are served", "array")
     text = {"description": "Prometheus text", "content": {"text/plain": {"schema": TEXT}}}
     paths["/metrics"] = {"get": {"summary": "Prometheus metrics", "responses": {"200": text}}}
-    security: Schema = {}
     for operation in (each for path_item in paths.values() for each in path_item.values()):
         if secured:
             operation["security"] = [{"token": []}]
             operation["responses"]["401"] = _error("The bearer token is missing or wrong")
         else:
             operation["responses"]["403"] = _error("The Origin or the Host is not allowed")
-    if secured:
-        security = {
-            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
-        }
     paths["/health"] = get("Whether the server is up, and up to date")
     info = {"title": "rlapps", "version": version("rlapps")}
-    return {"openapi": "3.1.0", "info": info, "paths": paths} | security
+    security = {"components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}}
+    return {"openapi": "3.1.0", "info": info, "paths": paths} | (security if secured else {})

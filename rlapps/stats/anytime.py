@@ -11,7 +11,7 @@ import numpy as np
 
 from rlapps.spaces import Booleans, Floats
 from rlapps.stats.chunks import chunks, variance_of
-from rlapps.stats.intervals import Estimate
+from rlapps.stats.intervals import Estimate, exactly, without_interval
 
 _LOG_WEALTH = math.log(20)
 # The stake is shared among bets that suit effects of these sizes, in standard deviations.
@@ -59,10 +59,10 @@ def confidence_sequence(samples: Floats, least: float, most: float) -> Estimate:
     """For the mean of samples that can only lie from `least` to `most`."""
     mean = float(samples.mean())
     if len(samples) < 2:
-        return Estimate(mean, -math.inf, math.inf)
+        return without_interval(mean)
     deviation = math.sqrt(variance_of(samples))
     if not (scale := max(deviation, 1e-3 * (most - least) / math.sqrt(len(samples)))):
-        return Estimate(mean, mean, mean)
+        return exactly(mean)
     points, counts = _histogram(samples, mean, scale)
     below = _shortfall(points, counts, max((mean - least) / scale, 1e-9))
     above = _shortfall(-points, counts, max((most - mean) / scale, 1e-9))

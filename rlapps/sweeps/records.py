@@ -95,8 +95,7 @@ class Trial(_Record):
 
     def plan(self, sweep: SweepPlan) -> Plan:
         plan = sweep.entries[self.entry].plan
-        changes = {"settings": plan.recipe.settings | self.tuned, "seed": self.seed}
-        return plan.model_copy(update={"recipe": plan.recipe.model_copy(update=changes)})
+        return plan.with_recipe(settings=plan.recipe.settings | self.tuned, seed=self.seed)
 
     def label(self, sweep: SweepPlan) -> str:
         """Of its agent with its settings."""

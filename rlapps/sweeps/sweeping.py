@@ -241,8 +241,7 @@ def _register_winner(
     """The fresh seed that did best on validation. A resumed sweep may repeat this."""
     history, score, plan = recorder.history, setup.task.score, recorder.plan
     winner = recorder.recorder_of(trial)
-    recipe = winner.plan.recipe.model_copy(update={"versions": outcome.versions})
-    winner.plan = winner.plan.model_copy(update={"recipe": recipe})
+    winner.plan = winner.plan.with_recipe(versions=outcome.versions)
     result = winner.publish(setup, outcome.standing, winner.folder.best.read_bytes())
     path = Path(plan.output or f"{plan.base.name}-{recorder.run[:8]}.toml").absolute()
     config = winner_file.write(setup, plan, trial, result.policy, path)
@@ -256,6 +255,6 @@ def _register_winner(
         sweep=recorder.run,
         config=config,
         seed=trial.seed,
-        settings=recipe.settings,
+        settings=winner.plan.recipe.settings,
         standings=Standings.of(score, history, baselines),
     )

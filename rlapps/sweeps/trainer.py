@@ -84,8 +84,7 @@ class Trainer:
 
     def _train(self, request: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
         setup = self.whole if request.stage == "final" else self.to_tune
-        recipe = request.plan.recipe.model_copy(update={"versions": self.versions})
-        task, plan = setup.task, request.plan.model_copy(update={"recipe": recipe})
+        task, plan = setup.task, request.plan.with_recipe(versions=self.versions)
         with Runner(setup, plan, self.origin) as runner:
             if checkpoint and checkpoint.exists():
                 runner.restore(checkpoint)
@@ -94,7 +93,7 @@ class Trainer:
             for _ in runner.slices():
                 if standing.finished:
                     break
-                if is_behind(task.score, standing.curve, recipe.steps, request.medians):
+                if is_behind(task.score, standing.curve, plan.recipe.steps, request.medians):
                     outcome.status = "pruned"
                     return b""
                 if checkpoint and timer.due:

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 NAMES = ("columns", "where", "date_order")
 
 
-def _pairs(
+def split_pairs(
     bare: str, context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> list[tuple[str, str]]:
     for pair in given:
@@ -27,12 +27,12 @@ def _pairs(
 
 
 def _headings(bare: str, *arguments: Any) -> dict[str, str]:
-    return {role.lower(): heading for role, heading in _pairs(bare, *arguments)}
+    return {role.lower(): heading for role, heading in split_pairs(bare, *arguments)}
 
 
 def _values(*arguments: Any) -> dict[str, list[str]]:
     wanted: dict[str, list[str]] = {}
-    for name, value in _pairs("", *arguments):
+    for name, value in split_pairs("", *arguments):
         wanted.setdefault(name, []).append(value)
     return wanted
 

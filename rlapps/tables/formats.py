@@ -19,7 +19,7 @@ from rlapps.errors import UserError
 from rlapps.tables import delimited
 from rlapps.tables.delimited import Piece, columns_of, record_at, trimmed
 from rlapps.tables.shapes import are_units
-from rlapps.tables.source import WORKBOOKS, file_of
+from rlapps.tables.source import WORKBOOKS, file_of, is_parquet, require_data
 from rlapps.tables.text import (
     ZIP_FAULTS,
     chosen_part,
@@ -132,6 +132,10 @@ def cell_text(value: Any) -> str:
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def is_text(column: Any) -> bool:
+    return not isinstance(column, list) and column.type == pa.string()
 
 
 def as_text(column: Any) -> Any:
@@ -405,15 +409,12 @@ def parts_of(
     translate: Translate = lambda record: record,
     suits: Callable[[Part], bool] | None = None,
 ) -> Iterator[Part]:
+    require_data(path)
     file, _ = file_of(path)
     if file.is_dir():
         yield _parquet_folder(file)
         return
-    if not file.is_file():
-        raise UserError(f"There is no data file at {file}.")
-    with file.open("rb") as raw:
-        is_parquet = raw.read(4) == b"PAR1"
-    if is_parquet:
+    if is_parquet(file):
         yield _parquet(path, str(file))
         return
     with open_bytes(path) as stream:

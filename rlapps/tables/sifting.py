@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError, shown
 from rlapps.tables.columns import MISSING, headed
 from rlapps.tables.delimited import Piece
-from rlapps.tables.formats import as_text
+from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.layout import Layout
 from rlapps.tables.shapes import Shapes
 from rlapps.tables.source import Choices, Reading
@@ -38,16 +38,10 @@ def listing(values: Sequence[str]) -> str:
     return ", ".join(map(shown, values[:_LISTED])) + more
 
 
-def _is_text(column: Any) -> bool:
-    return not isinstance(column, list) and column.type == pa.string()
-
-
 def _is_empty(column: Any) -> NDArray[np.bool_]:
     if isinstance(column, list):
         return np.array([cell is None for cell in column], bool)
-    return np.asarray(
-        pc.equal(column, "") if _is_text(column) else column.is_null(nan_is_null=True)
-    )
+    return np.asarray(pc.equal(column, "") if is_text(column) else column.is_null(nan_is_null=True))
 
 
 def _comparable(texts: Any) -> Any:
@@ -61,7 +55,7 @@ def _rows(cells: list[Any], rows: NDArray[Any]) -> list[tuple[str, ...]]:
 
 def _dividers(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
     """A rule of dashes, perhaps with the next section's title, as Medtronic's CareLink writes."""
-    if not piece.cells or not _is_text(piece.cells[0]):
+    if not piece.cells or not is_text(piece.cells[0]):
         return []
     rules = (pc.starts_with(piece.cells[0], rule) for rule in ("-----", "```"))
     return np.flatnonzero(pc.or_(*rules)).tolist()
@@ -72,7 +66,7 @@ def _unnamed(cells: list[Any], rows: list[int]) -> list[int]:
 
     def is_name(row: tuple[str, ...]) -> bool:
         filled = [*filter(None, row)]
-        others = (c for c, cell in zip(cells, row, strict=True) if not cell and _is_text(c))
+        others = (c for c, cell in zip(cells, row, strict=True) if not cell and is_text(c))
         return len(filled) == 1 and any(pc.index(c, filled[0]).as_py() >= 0 for c in others)
 
     if not (last := rows[-_FOOTER_WITHIN:]):
@@ -133,18 +127,18 @@ class Sieve:
             if empty.any():
                 empty &= _is_empty(column)
             if heading.any():
-                heading &= _is_text(column) and np.asarray(pc.equal(column, name))
+                heading &= is_text(column) and np.asarray(pc.equal(column, name))
         blank: NDArray[np.bool_] = empty | heading
         return blank
 
     def _footer(self, piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
         """Last lines of prose, such as a legend or a source, with nothing that a row has."""
         found: list[int] = []
-        if self.footer and _is_text(first := piece.cells[0]):
+        if self.footer and is_text(first := piece.cells[0]):
             named = pc.match_substring_regex(first, f"(?i)^(?:{self.footer})")
             found += np.flatnonzero(named).tolist()
         rows, width = np.flatnonzero(kept), len(piece.cells)
-        if not piece.is_last or width < 2 or not all(map(_is_text, piece.cells)):
+        if not piece.is_last or width < 2 or not all(map(is_text, piece.cells)):
             return found
         last = rows[-_FOOTER_WITHIN:]
         texts = _rows(piece.cells, rows[-5 * _FOOTER_WITHIN :])
@@ -175,7 +169,7 @@ class Sieve:
                 gaps |= empty
         suspects = np.union1d(np.flatnonzero(gaps), last)
         for place, column in enumerate(piece.cells):
-            if not _is_text(column):
+            if not is_text(column):
                 continue
             looked = column if place == 0 or count < 10_000 else column.take(suspects)
             labels = looked.filter(pc.match_substring_regex(looked, _SUMMARY)).unique()
@@ -299,7 +293,7 @@ def _add_up(piece: Piece, rows: NDArray[Any], others: NDArray[np.bool_], least: 
 def _unlabelled_total(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
     """A last row that is unlike the others and holds their sum, whatever its label's language."""
     rows = np.flatnonzero(kept)
-    if not piece.is_last or len(rows) <= 10 or not all(map(_is_text, piece.cells)):
+    if not piece.is_last or len(rows) <= 10 or not all(map(is_text, piece.cells)):
         return []
     *above, last = _rows(piece.cells, rows[-300:])
     shapes, others = Shapes(above), kept & (np.arange(len(kept)) != rows[-1])

@@ -21,6 +21,16 @@ def file_of(path: Path) -> tuple[Path, str]:
     return (Path(found[1]), found[2]) if found and not path.exists() else (path, "")
 
 
+def require_data(path: Path) -> None:
+    if not (file := file_of(path)[0]).is_file() and not file.is_dir():
+        raise UserError(f"There is no data file at {file}.")
+
+
+def is_parquet(file: Path) -> bool:
+    with file.open("rb") as raw:
+        return raw.read(4) == b"PAR1"
+
+
 def role_key(role: str) -> str:
     """As --column spells it."""
     return re.sub(r"[\s-]+", "_", role.strip().lower())

@@ -112,15 +112,9 @@ class _Parts:
     def dates(self, usual: DateOrder | None) -> Times:
         if not self.has("year"):
             return self.times("", usual=usual)
-        year, month, day = (
-            self.counts("year", 1800, 2200),
-            self.counts("month", 1, 12),
-            self.counts("day", 1, 31),
-        )
-        months = ((year - 1970) * 12 + month - 1).astype("timedelta64[M]") + np.datetime64(
-            "1970-01"
-        )
-        days = months + (day - 1).astype("timedelta64[D]")
+        year, month = self.counts("year", 1800, 2200), self.counts("month", 1, 12)
+        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+        days = months + (self.counts("day", 1, 31) - 1).astype("timedelta64[D]")
         overrun = ~np.isnat(days) & (days.astype("datetime64[M]") != months)
         self.table.refuse(overrun, "its month has no such day.", self.key("day"))
         return Times(days.astype("datetime64[ms]"), np.full(len(days), np.nan))

@@ -15,19 +15,18 @@ from rlapps.logs.options import JudgingOptions
 from rlapps.logs.study import Study, spaces_of
 from rlapps.plugin.descriptors import Score
 from rlapps.policy.runtime import Policy
-from rlapps.tables.choosing import choices_from, split_options, with_table_options
+from rlapps.tables.choosing import choices_from
 from rlapps.tables.source import DateOrder
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.results import EstimateResult
-from rlapps.training.setup import checked_with_nones
-from rlapps.training.spelling import Words, log_options
+from rlapps.training.setup import checked_options
+from rlapps.training.spelling import Words, with_shorthands
 
 UNIFORM = "uniform"
 
 
-def judging_options(given: Mapping[str, Any]) -> JudgingOptions:
-    own, _ = split_options(given, JudgingOptions.model_fields)
-    return checked_with_nones(JudgingOptions, own, "option", EPISODES.id)
+def judging_options(given: Mapping[str, Any]) -> tuple[JudgingOptions, dict[str, Any]]:
+    return checked_options(JudgingOptions, given, EPISODES.id)
 
 
 def on_log(
@@ -42,8 +41,7 @@ def on_log(
         raise UserError("The discount must be above 0, and at most 1.")
     policies = [p for p in (policy, rival) if p]
     default = policy.manifest.default_reward if policy else None
-    paths, options = as_paths(data), judging_options(given)
-    about = split_options(given, JudgingOptions.model_fields)[1]
+    paths, (options, about) = as_paths(data), judging_options(given)
     trained = policy.manifest.provenance if policy else None
     order = trained.options.get("date_order") if trained else None
     choices = choices_from({"date_order": order} | about, paths)
@@ -84,9 +82,7 @@ def estimate(
     options: Mapping[str, Any] | None = None,
 ) -> EstimateResult:
     """Off-policy estimates for a policy, or for "uniform". `log` is files, or "log:NAME"."""
-    given = log_options(
-        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
-    )
+    given = with_shorthands(options, columns, where, date_order, assume, cap, metrics, limits)
     judging_options(given)  # A mistake in them is told before a policy or a log is loaded.
     loaded = (
         None if policy == UNIFORM else policy if isinstance(policy, Policy) else load_policy(policy)

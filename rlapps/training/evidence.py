@@ -74,7 +74,7 @@ class OnLog:
         """The margin and the limits are those of the policy's own task."""
         from rlapps.training.estimating import judging_options, on_log
 
-        options, trained = judging_options(self.options), policy.manifest.provenance
+        options, trained = judging_options(self.options)[0], policy.manifest.provenance
         promised = trained.options.get("limit", ()) if trained else ()
         declared = {"cap": trained.options.get("cap")} if trained else {}
         given = declared | self.options | {"limit": [*options.limit, *promised]}

@@ -11,9 +11,9 @@ from rlapps.plugin.descriptors import Code, DataFiles, Task, load
 from rlapps.plugin.host import host
 from rlapps.tables.choosing import choices_from, split_options, with_table_options
 from rlapps.tables.layout import NoColumnError
-from rlapps.tables.source import DateOrder, Reading
+from rlapps.tables.source import DateOrder, Reading, require_data
 from rlapps.tables.summary import summary, survey
-from rlapps.training.setup import checked_with_nones, require_count, require_data
+from rlapps.training.setup import checked_with_nones, require_count
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,6 +37,9 @@ class Plan(BaseModel):
     paths: tuple[str, ...]
     recipe: Provenance
 
+    def with_recipe(self, **changes: Any) -> "Plan":
+        return self.model_copy(update={"recipe": self.recipe.model_copy(update=changes)})
+
 
 @dataclass
 class _Fixed:

@@ -11,14 +11,12 @@ from rlapps.errors import UserError
 from rlapps.evaluation import gate
 from rlapps.loading import fetch, parse, registry, version_of
 from rlapps.policy.runtime import Policy
-from rlapps.tables.choosing import with_table_options
 from rlapps.tables.source import DateOrder
 from rlapps.training.evidence import Evidence, OnLog, OnTask
 from rlapps.training.plan import promised_limits
-from rlapps.training.scoring import record_evaluation, setup_for
+from rlapps.training.scoring import record_evaluation, setup_for, with_inputs
 from rlapps.training.setup import TaskLike
-from rlapps.training.spelling import Words, log_options
-from rlapps.training.withholding import shareable_options
+from rlapps.training.spelling import Words, with_shorthands
 from rlapps_registry import promotions, versions
 from rlapps_registry.store import Store
 
@@ -65,9 +63,7 @@ def _weighed(
         faults.append("the task has no baseline to compare it with")
     promised = promised_limits(policy.manifest.provenance)
     uses = record_evaluation(store, version, "promote", evaluation, source.options, source.data)
-    return evaluation.as_json() | {
-        "options": shareable_options(source.options),
-        "data": [file.model_dump() for file in source.data],
+    return with_inputs(evaluation, source.options, source.data) | {
         "seed": evaluation.sample.seed,
         "margin": margin,
         "earlier_uses": uses,
@@ -101,9 +97,7 @@ def promote(
     With `log`, the evidence is off-policy estimates, and the options are those of `estimate`.
     `margin` is the loss that need not be ruled out: a number, or a share such as "2%".
     """
-    options = log_options(
-        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
-    )
+    options = with_shorthands(options, columns, where, date_order, assume, cap, metrics, limits)
     data, log = frozen(data), frozen(log)
     tolerated = {} if margin is None else gate.margin_of(margin)
     if log and (task or data or episodes):

@@ -133,9 +133,8 @@ class Recorder:
         if known and known.facts:  # First, so that no version is without.
             with self.store.locked(), self.store.sql() as connection:
                 digests.keep(connection, known.id, self.run, known.chunks())
-        version = next(iter(versions.of_run(self.store, self.run)), None) or self._register(
-            evaluation
-        )
+        made = versions.of_run(self.store, self.run)
+        version = made[0] if made else self._register(evaluation)
         earlier_uses = record_evaluation(
             self.store, version, "train", evaluation, setup.options, setup.data
         )

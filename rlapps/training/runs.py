@@ -11,7 +11,6 @@ from rlapps.errors import DivergedError, UserError
 from rlapps.loading import registry, registry_errors
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
-from rlapps.tables.choosing import with_table_options
 from rlapps.tables.source import DateOrder
 from rlapps.training.folders import RunFolder, folder_named, folder_of, status_of
 from rlapps.training.origins import Origin, policy_of, read_origin, save_origin, set_up_from
@@ -21,7 +20,7 @@ from rlapps.training.results import TrainResult
 from rlapps.training.runner import CheckpointTimer, Runner
 from rlapps.training.setup import Setup, TaskLike, describe_file, files_of, set_up, task_of
 from rlapps.training.signals import Interrupted, Stop, catching_signals
-from rlapps.training.spelling import Words, log_options
+from rlapps.training.spelling import Words, with_shorthands
 from rlapps_registry import runs
 from rlapps_registry.store import Store
 
@@ -56,9 +55,7 @@ def train(
     watch: Watcher | None = None,
 ) -> TrainResult:
     """Train on a task, or on a function that makes a Gymnasium environment; score and register."""
-    options = log_options(
-        with_table_options(options, columns, where, date_order), assume, cap, metrics, limits
-    )
+    options = with_shorthands(options, columns, where, date_order, assume, cap, metrics, limits)
     setup, origin = set_up_from(task_of(task), options, data, start_from, freeze)
     plan = make_plan(setup, agent, steps, seed, name, settings or {}, device, origin)
     # The learner is built first, so that a mistake in the request leaves no run behind.

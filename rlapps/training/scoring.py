@@ -87,6 +87,13 @@ def setup_for(
     return setup
 
 
+def with_inputs(
+    evaluation: Evaluation, options: Mapping[str, Any], data: Sequence[DataFile]
+) -> dict[str, Any]:
+    files = [file.model_dump() for file in data]
+    return evaluation.as_json() | {"options": shareable_options(options), "data": files}
+
+
 def record_evaluation(
     store: "Store",
     version: "Version",
@@ -98,14 +105,13 @@ def record_evaluation(
     """Returns how often the same held-out data, or else the same episodes, were used before."""
     from rlapps_registry import evaluations
 
-    files, sample = [file.model_dump() for file in data], evaluation.sample
+    sample = evaluation.sample
     source: list[Any] = [file.sha256 for file in data] or [options, sample.seed]
     source += [options["where"]] if data and options.get("where") else []
     key = hashlib.sha256(
         json.dumps([evaluation.task.id, source], sort_keys=True).encode()
     ).hexdigest()
-    result = evaluation.as_json() | {"options": shareable_options(options), "data": files}
-    result["seed"] = sample.seed
+    result = with_inputs(evaluation, options, data) | {"seed": sample.seed}
     # An exact score holds nothing out.
     return evaluations.record(store, version, purpose, None if evaluation.exact else key, result)
 
@@ -152,11 +158,8 @@ def _stressed(setup: Setup, policy: Policy, sample: Sample) -> list[dict[str, An
     for option, values in task.stresses.items():
         for value in values:
             harder = set_up(task, setup.options | {option: value}, setup.paths, policy).problem
-            score, *others = (
-                measure(task, harder, p, fewer).score._asdict()
-                for p in (policy, *dict(rivals).values())
-            )
-            baselines = dict(zip(dict(rivals), others, strict=True))
+            score = measure(task, harder, policy, fewer).score._asdict()
+            baselines = {k: measure(task, harder, p, fewer).score._asdict() for k, p in rivals}
             rows.append({"option": option, "value": value, "score": score, "baselines": baselines})
     return rows
 

@@ -17,7 +17,7 @@ from rlapps.plugin.settings import S, checked
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import choices_from, split_options
-from rlapps.tables.source import file_of
+from rlapps.tables.source import file_of, is_parquet, require_data
 from rlapps.tasks.problem import Problem
 
 _MOST_IN_FOLDER = 200_000
@@ -52,11 +52,6 @@ def files_of(task: Task, data: Data) -> tuple[Path, ...]:
     return tuple(load(task.data.completed)(paths)) if task.data.completed else paths
 
 
-def require_data(path: Path) -> None:
-    if not (file := file_of(path)[0]).is_file() and not file.is_dir():
-        raise UserError(f"There is no data file at {file}.")
-
-
 def require_count(owner: str, wanted: DataFiles, paths: Sequence[Path]) -> None:
     if len(paths) < wanted.at_least:
         raise UserError(f"{owner} needs --data: {wanted.summary}.")
@@ -72,7 +67,7 @@ def describe_file(path: Path) -> DataFile:
         return DataFile(name=f"{file.name}#{part}" if part else file.name, sha256=sha256_of(file))
     files = sorted(islice(filter(Path.is_file, file.rglob("*")), _MOST_IN_FOLDER + 1))
     is_minari = any(each.name == "metadata.json" for each in files)
-    if len(files) > _MOST_IN_FOLDER or not (is_minari or any(map(_is_parquet, files))):
+    if len(files) > _MOST_IN_FOLDER or not (is_minari or any(map(is_parquet, files))):
         raise UserError(
             f"{path} is a folder. Name a file, a folder of Parquet files, or a Minari data set."
         )
@@ -80,11 +75,6 @@ def describe_file(path: Path) -> DataFile:
     named = ("" if is_minari else each.parent.relative_to(file).as_posix() for each in files)
     digests = "".join(name + sha256_of(each) for name, each in zip(named, files, strict=True))
     return DataFile(name=file.name, sha256=sha256(digests.encode()).hexdigest())
-
-
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
 
 
 def same_data(files: Sequence[DataFile], others: Sequence[DataFile]) -> bool:
@@ -104,14 +94,18 @@ def checked_with_nones(model: type[S], values: Mapping[str, Any], kind: str, own
     return checked(model, {**values, **dict.fromkeys(nones)}, kind, owner)
 
 
+def checked_options(
+    model: type[S], options: Mapping[str, Any], owner: str
+) -> tuple[S, dict[str, Any]]:
+    """The owner's own, and those about its tables."""
+    own, about = split_options(options, model.model_fields)
+    return checked_with_nones(model, own, "option", owner), about
+
+
 def stored_options(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked, with every default, as a run records them."""
-    model = load(task.options)
-    own, about = split_options(options, model.model_fields)
-    stored: dict[str, Any] = checked_with_nones(model, own, "option", task.id).model_dump(
-        mode="json"
-    )
-    return stored | about
+    chosen, about = checked_options(load(task.options), options, task.id)
+    return {**chosen.model_dump(mode="json"), **about}
 
 
 def set_up(
@@ -128,8 +122,7 @@ def set_up(
     """
     paths, model = files_of(task, data), load(task.options)
     require_count(task.id, task.data, paths)
-    own, about = split_options(options, model.model_fields)
-    chosen = checked_with_nones(model, own, "option", task.id)
+    chosen, about = checked_options(model, options, task.id)
     files = tuple(map(describe_file, paths))
     trained = scored.manifest.provenance if scored else None
     earlier = trained.options if trained else {}

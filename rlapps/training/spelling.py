@@ -4,6 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rlapps.tables.choosing import with_table_options
+from rlapps.tables.source import DateOrder
+
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -32,14 +35,18 @@ def spelled(value: Any) -> str:
 Words = str | Sequence[str] | None
 
 
-def log_options(
+def with_shorthands(
     options: Mapping[str, Any] | None,
+    columns: Mapping[str, str] | None,
+    where: Mapping[str, Any] | None,
+    date_order: DateOrder | None,
     assume: Words,
     cap: float | None,
     metrics: Words,
     limits: Words,
 ) -> dict[str, Any]:
-    """With the arguments that are short for options of the tasks that read logs."""
+    """With the arguments that are short for options of the tasks that read tables or logs."""
     said = {"assume": assume, "metrics": metrics, "limit": limits}
     given: dict[str, Any] = {name: value for name, value in said.items() if value}
-    return {**(options or {}), **given, **({} if cap is None else {"cap": cap})}
+    given |= {} if cap is None else {"cap": cap}
+    return with_table_options(options, columns, where, date_order) | given

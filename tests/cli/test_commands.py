@@ -3,6 +3,7 @@ import importlib.util
 import pytest
 
 import rlapps
+from rlapps.cli.evaluate import command as evaluate_command
 from rlapps.plugin.host import host
 from tests.harness import learn
 
@@ -173,3 +174,8 @@ def test_a_simulated_rival_keeps_its_interval_beside_an_exact_score(cli, tmp_pat
     out = cli("evaluate", path, "--episodes", 40).out
     assert "Scored exactly, on the task's model, but qmdp on 40 episodes." in out
     assert "95% interval" in out
+
+
+def test_the_help_of_evaluate_says_what_video_does():
+    helps = {option.name: getattr(option, "help", "") for option in evaluate_command.params}
+    assert helps["video"] == "Film the first episode."
