@@ -68,8 +68,7 @@ class _Trial:
     idle: bool = False  # It used its whole budget, and its policy never changed.
 
     def runner(self, seed: int = 0) -> Runner:
-        recipe = self.plan.recipe.model_copy(update={"seed": seed})
-        return Runner(self.setup, self.plan.model_copy(update={"recipe": recipe}))
+        return Runner(self.setup, self.plan.with_recipe(seed=seed))
 
     def learn(self, least: int) -> Policy:
         """Learn in growing calls, until it has taken `least` steps and its policy moves."""
