@@ -293,7 +293,7 @@ def _parquet(path: Path, contents: Any) -> Typed:
     import pyarrow.parquet as pq
 
     with _parquet_errors(path):
-        file = pq.ParquetFile(contents)
+        file = pq.ParquetFile(contents, pre_buffer=False)  # Or it would hold the whole file.
         batches = file.iter_batches(_rows_at_once(file.schema_arrow), use_threads=False)
         return Typed(file.schema_arrow.names, _numbered(path, batches, file.metadata.num_rows))
 
@@ -333,7 +333,12 @@ def _parquet_folder(folder: Path) -> Typed:
         schema = pa.unify_schemas(own, promote_options="permissive")
         schema = pa.schema([*schema, *(key for key in named if key.name not in schema.names)])
         dataset, size = opened(schema=schema), _rows_at_once(schema)
-        batches = dataset.to_batches(batch_size=size, batch_readahead=1, fragment_readahead=1)
+        batches = dataset.to_batches(
+            batch_size=size,
+            batch_readahead=1,
+            fragment_readahead=1,
+            fragment_scan_options=ds.ParquetFragmentScanOptions(pre_buffer=False),
+        )
         return Typed(schema.names, _numbered(folder, _joined(batches, size), dataset.count_rows()))
 
 
