@@ -32,8 +32,8 @@ from rlapps.spaces.nested import Team
 from rlapps.spaces.notation import Notation
 from rlapps.tables.batches import Batch, read_batches
 from rlapps.tables.columns import headed, is_number, plain_key, words
-from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.numerals import decimal_mark
+from rlapps.tables.parts import as_text, is_text
 from rlapps.tables.source import choices_of
 from rlapps.tasks.dataset import MANY_VALUES
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlapps.errors import shown
 from rlapps.spaces.features import category_code, leaves
-from rlapps.tables.formats import Record
+from rlapps.tables.json_objects import Record
 
 EVENT = "_EventId"  # The heading that an event's id gets.
 _DEEPEST = 12

@@ -17,9 +17,9 @@ from rlapps.spaces import Floats
 from rlapps.spaces.features import TRUTHS, category_code, category_text, text_code
 from rlapps.tables.batches import Batch
 from rlapps.tables.columns import FLAGS, MISSING
-from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.numbers import Spelled, encoded, read_numbers
 from rlapps.tables.numerals import decimal_mark, parse_number
+from rlapps.tables.parts import as_text, is_text
 from rlapps.tasks.dataset import Coded
 
 _BLANKS = pa.array(["", *MISSING])

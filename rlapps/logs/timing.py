@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rlapps.logs.gathering import Origin, matching, spelled
 from rlapps.spaces import Floats
 from rlapps.tables.batches import Batch
-from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import encoded
+from rlapps.tables.parts import as_text
 from rlapps.tables.table import Table, Texts
 from rlapps.tables.times import iso_times
 from rlapps.tables.timestamps import timestamps

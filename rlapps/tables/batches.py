@@ -8,8 +8,11 @@ from typing import Any
 
 from rlapps.errors import UserError
 from rlapps.tables.columns import Column
-from rlapps.tables.formats import Part, Translate, in_memory, parts_of
+from rlapps.tables.formats import parts_of
+from rlapps.tables.json_objects import Translate
 from rlapps.tables.layout import K, Layout, find_layout, has_columns, nearest_kind, roles_of
+from rlapps.tables.parquet import in_memory
+from rlapps.tables.parts import Part
 from rlapps.tables.sifting import Sieve
 from rlapps.tables.source import Reading, choices_of
 from rlapps.tables.table import Table

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rlapps.errors import UserError, require_extra, shown, unknown
-from rlapps.tables.formats import as_text
+from rlapps.tables.parts import as_text
 
 if TYPE_CHECKING:
     import sqlalchemy as sa

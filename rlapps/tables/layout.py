@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rlapps.errors import UserError, shown, unknown
 from rlapps.tables.columns import Column, headed, is_number, listed, ranked, values_fit
-from rlapps.tables.formats import MOST_COLUMNS, Header, Part
+from rlapps.tables.parts import MOST_COLUMNS, Header, Part
 from rlapps.tables.shapes import typed_cells
 from rlapps.tables.source import Choices, choices_of, role_key
 from rlapps.tables.time_columns import PARTS, time_columns

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from rlapps.errors import UserError
-from rlapps.tables.formats import filled_sheets
 from rlapps.tables.source import WORKBOOKS, choices_of, file_of, source
 from rlapps.tables.text import MAX_BYTES, users_files
+from rlapps.tables.workbooks import filled_sheets
 
 _MOST_FILES = 2000
 

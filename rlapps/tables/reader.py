@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from rlapps.errors import UserError, shown
 from rlapps.tables.batches import Batch, read_batches
 from rlapps.tables.columns import FLAGS, Column, is_number
-from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import Spelled, encoded, read_numbers, ungrouped
+from rlapps.tables.parts import as_text
 from rlapps.tables.series import choosing
 from rlapps.tables.source import Use, choices_of
 from rlapps.tables.table import Table, Texts

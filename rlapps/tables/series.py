@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from rlapps.errors import shown
 from rlapps.tables.batches import read_batches
-from rlapps.tables.formats import as_text
 from rlapps.tables.numbers import encoded
+from rlapps.tables.parts import as_text
 from rlapps.tables.sifting import listing
 from rlapps.tables.source import choices_of, source
 from rlapps.tables.table import Table

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from rlapps.errors import UserError, shown
 from rlapps.tables.columns import MISSING, headed
 from rlapps.tables.delimited import Piece
-from rlapps.tables.formats import as_text, is_text
 from rlapps.tables.layout import Layout
+from rlapps.tables.parts import as_text, is_text
 from rlapps.tables.shapes import Shapes
 from rlapps.tables.source import Choices, Reading
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from rlapps.tables.columns import Across, Column, has_word, ranked, words
 from rlapps.tables.dates import CLOCK, is_date
-from rlapps.tables.formats import Header
+from rlapps.tables.parts import Header
 
 PARTS = ("date", "clock", "year", "month", "day", "hour", "minute", "interval", "repeated")
 START = r"start\w*|from|begin\w*|von|d[eé]but"
