@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from rlapps.errors import UserError
-from rlapps.loading import LOG_PREFIX, decision_log
+from rlapps.loading import LOG_PREFIX, decision_log, registry_locations
 from rlapps.tables.choosing import choices_from
 from rlapps.tables.source import Choices, DateOrder, Source, source
 
@@ -62,14 +62,9 @@ class _Lease:
 
 def _copied(name: str, write: Callable[[Path], None]) -> Path:
     from rlapps_registry import table_copies
-    from rlapps_registry.errors import RegistryError, redacted
-    from rlapps_registry.locations import Locations
 
-    try:
-        locations = Locations.from_environment()
+    with registry_locations() as locations:
         path, holding = table_copies.take(locations, name, write)
-    except RegistryError as error:
-        raise UserError(redacted(str(error))) from None
     copy = Source(path)
     copy.lease = _Lease(locations, holding)
     return copy

@@ -96,17 +96,24 @@ def load_policy(reference: str | os.PathLike[str]) -> Policy:
 
 
 @contextmanager
-def decision_log(name: str | None = None) -> Iterator["Locations"]:
-    """Where the log is, once it is known to hold `name`. Its failures become a UserError."""
-    from rlapps_registry import decisions
+def registry_locations() -> Iterator["Locations"]:
+    """For our own tables and folders, which need no MLflow. Their failures become a UserError."""
     from rlapps_registry.errors import RegistryError, redacted
     from rlapps_registry.locations import Locations
 
     try:
-        locations = Locations.from_environment()
+        yield Locations.from_environment()
+    except RegistryError as error:
+        raise UserError(redacted(str(error))) from None
+
+
+@contextmanager
+def decision_log(name: str | None = None) -> Iterator["Locations"]:
+    """Where the log is, once it is known to hold `name`."""
+    from rlapps_registry import decisions
+
+    with registry_locations() as locations:
         decisions.prepare(locations)
         if name is not None:
             decisions.require_name(locations, name)
         yield locations
-    except RegistryError as error:
-        raise UserError(redacted(str(error))) from None

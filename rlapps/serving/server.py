@@ -17,7 +17,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from rlapps.errors import UserError
-from rlapps.loading import load_policy, parse
+from rlapps.loading import load_policy, parse, registry_locations
 from rlapps.policy.runtime import Policy
 from rlapps.serving.access import Allowed
 from rlapps.serving.aliases import follow_aliases
@@ -51,7 +51,6 @@ def _prepare_log(stop: threading.Event) -> None:
     """Create the log's table. A database that is away does not keep the server from starting."""
     from rlapps_registry.decisions import prepare
     from rlapps_registry.errors import RegistryError, UnreachableError, redacted
-    from rlapps_registry.locations import Locations
 
     def keep_trying() -> None:
         while not stop.wait(1):
@@ -59,14 +58,12 @@ def _prepare_log(stop: threading.Event) -> None:
                 prepare(locations)
                 return
 
-    try:
-        locations = Locations.from_environment()
-        prepare(locations)
-    except UnreachableError as error:
-        log.warning("Decisions will be logged once this is mended. %s", redacted(str(error)))
-        threading.Thread(target=keep_trying, daemon=True).start()
-    except RegistryError as error:
-        raise UserError(redacted(str(error))) from None
+    with registry_locations() as locations:
+        try:
+            prepare(locations)
+        except UnreachableError as error:
+            log.warning("Decisions will be logged once this is mended. %s", redacted(str(error)))
+            threading.Thread(target=keep_trying, daemon=True).start()
 
 
 def serve(
