@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rlapps.errors import UserError, shown
-from rlapps.tables.columns import MISSING, headed
+from rlapps.tables.columns import MISSING, headed, is_number
 from rlapps.tables.delimited import Piece
 from rlapps.tables.layout import Layout
 from rlapps.tables.parts import as_text, is_text
@@ -30,6 +30,12 @@ _MEAN = (
 )
 _SUMMARY = rf"(?i)^(?:{_SUM}|{_MEAN}|all|overall)(?:\s*:|\s+\(|$)"
 _SUMMARY += rf"|^(?:{_SUM}) (?:for|of|-)\s|\s(?:{_SUM})$"
+_STATISTIC = (
+    rf"{_MEAN}|avg|mittelwert|median|(?:row )?count|anzahl|n|variance"
+    r"|sd|std|std?\.? ?dev|standard deviation|standardabweichung"
+)
+# Max is also a name, so these count only beside one of the above.
+_BESIDE = rf"{_SUM}|min(?:imum)?|max(?:imum)?|\d\d?%"
 _LAST_ROWS, _FOOTER_WITHIN, _LISTED = 3, 100, 30
 
 
@@ -177,6 +183,7 @@ class Sieve:
                 rows = np.flatnonzero(np.asarray(pc.equal(column, label)) & kept)
                 if len(rows) and self._sum_up(piece, place, rows, gaps, last, kept):
                     found += rows.tolist()
+        found += _statistics(piece, kept)
         return sorted({*found, *(() if found else _unlabelled_total(piece, kept))})
 
     def _sum_up(
@@ -300,3 +307,33 @@ def _unlabelled_total(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
     is_odd = not shapes.is_row(last) or shapes.has_strange_name(last, -1)
     is_odd |= any(not cell and shapes.is_usually_filled(i) for i, cell in enumerate(last))
     return [int(rows[-1])] if is_odd and _add_up(piece, rows[-1:], others, 3) else []
+
+
+def _statistics(piece: Piece, kept: NDArray[np.bool_]) -> list[int]:
+    """Last rows that have only a label such as Count or Median, and numbers."""
+    if not piece.is_last or not all(map(is_text, piece.cells)):
+        return []
+    rows, labels = np.flatnonzero(kept)[-300:], list[tuple[int, str]]()
+    end = len(rows)
+    while end > 10 and (label := _statistic_label(_rows(piece.cells, rows[end - 1 : end])[0])):
+        labels.append(label)
+        end -= 1
+    if not any(re.fullmatch(rf"(?i)(?:{_STATISTIC})\W*", name) for _, name in labels):
+        return []
+    shapes, first = Shapes(_rows(piece.cells, rows[:end])), int(rows[end])
+    for place, name in labels:
+        # Where a row is only its own name and numbers, as for skills, Median may be one of them.
+        others = (i for i in range(len(piece.cells)) if i != place)
+        has_more = any(not shapes.types[i] and shapes.is_usually_filled(i) for i in others)
+        names = piece.cells[place][:first]
+        repeats = 2 * pc.count_distinct(names).as_py() <= first
+        if pc.index(names, name).as_py() >= 0 or not (shapes.types[place] or repeats or has_more):
+            return []
+    return [int(row) for row in rows[end:]]
+
+
+def _statistic_label(cells: Sequence[str]) -> tuple[int, str] | None:
+    filled = [(i, cell) for i, cell in enumerate(cells) if cell.lower() not in ("", *MISSING)]
+    if len(filled) < 2 or not all(is_number(cell) for _, cell in filled[1:]):
+        return None
+    return filled[0] if re.fullmatch(rf"(?i)(?:{_STATISTIC}|{_BESIDE})\W*", filled[0][1]) else None

@@ -97,6 +97,39 @@ def test_a_mean_with_a_filler_is_left_out_and_a_last_row_of_data_is_not(table_of
     assert len(table_of(rows + "Lyon,,1\n", CLICKS)) == 41
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Count,40,40",
+        "Anzahl:,40,40",
+        "Mean,0.25,0.5",
+        "Std. Dev,0.44,0",
+        "count,40,40\nmean,0.25,0.5\nstd,0.44,0\nmin,0,0.5\n50%,0,0.5\nmax,1,0.5",
+        "Total,10,20\nN,40,40\nMedian,0,0.5\nMin,0,0.5\nMax,1,0.5",
+    ],
+)
+@pytest.mark.parametrize("ids", [False, True])
+def test_statistics_under_the_rows_are_left_out_and_counted(table_of, ending, ids):
+    rows = [f"u{i}," * ids + f"{'AB'[i % 2]},{int(i % 4 == 0)},0.5" for i in range(40)]
+    footer = [line.replace(",", "," * (1 + ids), 1) for line in ending.split("\n")]
+    table = table_of("\n".join(["user," * ids + "ad,click,propensity", *rows, *footer]), CLICKS)
+    assert (len(table), table.numbers["click"].sum()) == (40, 10)
+    assert sum(table.reading.left_out.values()) == len(footer)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ad,click\n" + "A,1\nB,0\n" * 20 + "Max,1",
+        "ad,click\n" + "Count,1\nB,0\n" * 20 + "Count,1",
+        "ad,city,click\n" + "A,Graz,1\nB,Oslo,0\n" * 20 + "Count,Graz,1",
+        "ad,click\n" + "".join(f"skill {i},1\n" for i in range(40)) + "Median,1",
+    ],
+)
+def test_a_last_row_of_data_may_have_a_statistics_name(table_of, text):
+    assert len(table_of(text, CLICKS)) == 41
+
+
 def test_excels_words_for_true_and_its_dash_for_no_money(table_of):
     table = table_of(
         "on;paid\nWAHR; $-  \nFAUX;$2\n", [Column("on", "flag"), Column("paid", "number")]
