@@ -38,6 +38,6 @@ $(BIN)/pip:
 
 .venv/.all: pyproject.toml constraints.txt $(EXAMPLES:=/pyproject.toml) | $(BIN)/pip
 	@echo "Installing rlapps with all extras into .venv (a few minutes the first time)"
-	$(PIP) --editable ".[onnx,postgres,robotics,games,grid,minari,cluster,teams,objectives,traffic,referees,peers,dev]" \
+	$(PIP) --editable ".[onnx,tensorboard,postgres,robotics,games,grid,minari,cluster,teams,objectives,traffic,referees,peers,simulators,dev]" \
 		$(EXAMPLES:%=--editable %)
 	@touch $@ .venv/.core

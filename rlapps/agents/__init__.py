@@ -88,11 +88,12 @@ def _planner(id: str, learner: str, settings: str, need: str, unit: str, summary
 def _deep(
     id: str, learner: str, settings: str, steps: int, needs: tuple[str, ...], summary: str
 ) -> Agent:
+    kind = "on" if learner == "ppo:Ppo" else "off"
     return Agent(
         id=id,
         summary=summary,
         learner=f"rlapps.agents.{learner}",
-        settings=f"rlapps.agents.settings:{settings}Settings",
+        settings=f"rlapps.agents.{kind}_policy_settings:{settings}Settings",
         steps=steps,
         needs=needs,
         family="deep",

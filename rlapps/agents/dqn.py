@@ -16,9 +16,9 @@ from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job
 from rlapps.agents.losses import Batch, huber_gradients, masked, quantile_huber_gradients
 from rlapps.agents.off_policy import OffPolicy
+from rlapps.agents.off_policy_settings import DqnSettings
 from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.schedules import linear_schedule
-from rlapps.agents.settings import DqnSettings
 from rlapps.nn.network import Network
 from rlapps.policy.manifest import DiscreteHead, Head
 from rlapps.policy.spec import Stage, stage

@@ -12,8 +12,9 @@ from rlapps.agents.inputs import Inputs
 from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.losses import Batch
 from rlapps.agents.networks import Networks, TwinCritics
+from rlapps.agents.off_policy_settings import OffPolicySettings
 from rlapps.agents.reward_unit import SIZE, new_unit, note_rewards, with_unit
-from rlapps.agents.settings import SERVED_NOISE, OffPolicySettings
+from rlapps.agents.settings import SERVED_NOISE
 from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
 from rlapps.envs.spec import Goals

@@ -19,13 +19,13 @@ from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs, new_moments
 from rlapps.agents.lagrangian import Lagrangian
 from rlapps.agents.learner import Job, Progress, diverged, require_memory
+from rlapps.agents.on_policy_settings import OnPolicySettings, PpoSettings
 from rlapps.agents.ppo_loss import STATISTICS, Objective, ppo_deltas
-from rlapps.agents.settings import OnPolicySettings, PpoSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
 from rlapps.nn.architecture import Architecture
-from rlapps.nn.backends import new_optimiser
+from rlapps.nn.backends import new_actor_critic
 from rlapps.nn.network import Epochs
 from rlapps.policy.assembly import assemble
 from rlapps.policy.heads import ActionScale
@@ -89,18 +89,12 @@ class Ppo:
 
     def _networks(self, actor: Architecture, critic: Architecture) -> None:
         """One optimiser holds the actor, the critic, and then any `log_stds`."""
-        job, settings, end = self.job, self.settings, actor.size + critic.size
-        flat = np.zeros(end + (actor.outputs if self.scale else 0), np.float32)
-        rng = np.random.default_rng(job.rng(1))
-        actor.initialise(flat[: actor.size], rng, last_gain=0.01)
-        critic.initialise(flat[actor.size : end], rng, last_gain=1.0)
-        flat[end:], rows = settings.log_std_init, min(self.batch_size, 4096)
-        self.optimiser = new_optimiser(
-            flat, actor, settings.update, job.device, rows, _ADAM_EPSILON
+        job, settings = self.job, self.settings
+        log_stds = np.full(actor.outputs if self.scale else 0, settings.log_std_init, np.float32)
+        rng, rows = np.random.default_rng(job.rng(1)), min(self.batch_size, 4096)
+        self.optimiser, self.actor, self.critic, self.log_stds = new_actor_critic(
+            actor, critic, log_stds, rng, settings.update, job.device, rows, _ADAM_EPSILON
         )
-        self.actor = self.optimiser.network(actor)
-        self.critic = self.optimiser.network(critic, start=actor.size)
-        self.log_stds = self.optimiser.adam.parameters[end:]
 
     def advance(self, steps: int) -> Progress:
         metrics, goal = {}, self.steps[0] + steps

@@ -16,7 +16,7 @@ import numpy as np
 from rlapps.agents.learner import Job
 from rlapps.agents.losses import Batch
 from rlapps.agents.off_policy import OffPolicyActorCritic
-from rlapps.agents.settings import SacSettings
+from rlapps.agents.off_policy_settings import SacSettings
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, nested
 from rlapps.nn.distributions import LOG_ROOT_TWO_PI

@@ -13,7 +13,7 @@ import numpy as np
 from rlapps.agents.learner import Job
 from rlapps.agents.losses import Batch
 from rlapps.agents.off_policy import OffPolicyActorCritic
-from rlapps.agents.settings import Td3Settings
+from rlapps.agents.off_policy_settings import Td3Settings
 from rlapps.spaces import Float32Array, Floats
 
 

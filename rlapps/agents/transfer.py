@@ -48,6 +48,16 @@ class Replaying(Protocol):
         """Remember these steps as if it had taken them. They use none of the budget."""
 
 
+@runtime_checkable
+class Imitating(Protocol):
+    def imitate(self, experience: Experience, advised: Floats) -> None:
+        """Start out acting as a teacher does, and be ready to improve on it.
+
+        The steps are whole episodes of the teacher, with some noise in the actions that were
+        taken. `advised` has the teacher's own action for each. They use none of the budget.
+        """
+
+
 def no_replay() -> UserError:
     return UserError(
         "This agent cannot start from a log: it has no replay to fill. Use one that has, such as "

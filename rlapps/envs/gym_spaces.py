@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from rlapps.errors import UserError
 from rlapps.spaces import Box, Composite, Discrete, Floats, MultiDiscrete, Space
+from rlapps.spaces.nested import slices_of
 
 
 def from_gymnasium(space: spaces.Space[Any]) -> Space:
@@ -72,7 +73,22 @@ def unflattener(space: spaces.Space[Any]) -> Callable[[Floats], Any]:
             return lambda row: (row.reshape(space.shape) + space.start).astype(space.dtype)
         case spaces.Box() | spaces.MultiBinary():
             return lambda row: row.reshape(space.shape).astype(space.dtype)
+        case spaces.Dict() | spaces.Tuple() if space.spaces:
+            return _by_part(space)
     raise UserError(
-        f"The environment's actions are {space}. "
-        "Wrap it to take Discrete, MultiDiscrete, MultiBinary or Box actions."
+        f"The environment's actions are {space}. Wrap it to take Discrete, MultiDiscrete, "
+        "MultiBinary or Box actions, or a Dict or Tuple of those."
     )
+
+
+def _by_part(space: spaces.Dict | spaces.Tuple) -> Callable[[Floats], Any]:
+    parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+    readers = [unflattener(part) for part in parts]
+    places = slices_of([len(from_gymnasium(part).columns.sizes) for part in parts])
+
+    def items(row: Floats) -> tuple[Any, ...]:
+        return tuple(read(row[place]) for read, place in zip(readers, places, strict=True))
+
+    if isinstance(space, spaces.Dict):
+        return lambda row: dict(zip(space.keys(), items(row), strict=True))
+    return items

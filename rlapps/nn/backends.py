@@ -1,6 +1,7 @@
 """Making networks, on the backend that suits them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,26 @@ def new_optimiser(
     from rlapps.nn.torch_backend import TorchOptimiser  # Importing torch takes a second.
 
     return TorchOptimiser(parameters, epsilon, device)
+
+
+def new_actor_critic(
+    actor: Architecture,
+    critic: Architecture,
+    others: Float32Array,
+    rng: np.random.Generator,
+    backend: str,
+    device: str,
+    rows: int,
+    epsilon: float,
+) -> tuple[Optimiser, Network, Network, Any]:
+    """One optimiser, and in it the two networks and then `others`, a flat array of parameters."""
+    end = actor.size + critic.size
+    flat = np.append(np.zeros(end, np.float32), others)
+    actor.initialise(flat[: actor.size], rng, last_gain=0.01)
+    critic.initialise(flat[actor.size : end], rng, last_gain=1.0)
+    optimiser = new_optimiser(flat, actor, backend, device, rows, epsilon)
+    pair = optimiser.network(actor), optimiser.network(critic, start=actor.size)
+    return optimiser, *pair, optimiser.adam.parameters[end:]
 
 
 def new_network(

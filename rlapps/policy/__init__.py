@@ -13,6 +13,7 @@ def rlapps_operations() -> list[Operation]:
         "normalise": "operations:Normalise",
         "mlp": "operations:Mlp",
         "cnn": "operations:Cnn",
+        "onnx": "onnx_model:OnnxModel",
         "action-values": "operations:ActionValues",
         "squash": "operations:Squash",
         "frame-stack": "recurrent:FrameStack",
@@ -31,7 +32,7 @@ def rlapps_operations() -> list[Operation]:
     nodes = {
         name: f"rlapps.policy.onnx_operations:{name.replace('-', '_')}"
         for name in ("mlp", "cnn", "sparse-table")
-    }
+    } | {"onnx": "rlapps.policy.onnx_model:inlined"}
     return [
         Operation(name, 1, f"rlapps.policy.{build}", nodes.get(name))
         for name, build in builds.items()

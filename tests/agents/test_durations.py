@@ -7,9 +7,10 @@ import pytest
 
 from rlapps.agents import evolution
 from rlapps.agents.dqn import Dqn
+from rlapps.agents.off_policy_settings import DqnSettings
+from rlapps.agents.on_policy_settings import PpoSettings
 from rlapps.agents.ppo import Ppo
 from rlapps.agents.reward_unit import SIZE
-from rlapps.agents.settings import DqnSettings, PpoSettings
 from rlapps.api import Box, Discrete, Dynamics, Job, Problem, UserError, kernel, play, seeds
 from rlapps.plugin.host import host
 from rlapps.policy.assembly import random_policy

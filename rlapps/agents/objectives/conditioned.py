@@ -13,8 +13,8 @@ import numpy as np
 from rlapps.agents.learner import Job
 from rlapps.agents.objectives.settings import ConditionedSettings
 from rlapps.agents.objectives.weighted_env import WeightedEnv, weighted
+from rlapps.agents.on_policy_settings import PpoSettings
 from rlapps.agents.ppo import Ppo
-from rlapps.agents.settings import PpoSettings
 from rlapps.errors import UserError
 from rlapps.policy.assembly import assemble
 from rlapps.policy.runtime import Policy

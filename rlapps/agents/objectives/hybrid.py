@@ -14,9 +14,9 @@ from rlapps.agents.learner import Job, Learner, Progress, require_memory
 from rlapps.agents.losses import Batch, huber_gradients, masked
 from rlapps.agents.objectives.operations import PartTables
 from rlapps.agents.objectives.settings import HybridSettings
+from rlapps.agents.off_policy_settings import DqnSettings
 from rlapps.agents.reward_unit import SIZE
 from rlapps.agents.schedules import linear_schedule
-from rlapps.agents.settings import DqnSettings
 from rlapps.agents.transfer import Experience
 from rlapps.envs.spec import MAX_TABLE_CELLS
 from rlapps.envs.state import State, copy_into, packed, unpacked

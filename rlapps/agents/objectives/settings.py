@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from rlapps.agents.on_policy_settings import PpoSettings
 from rlapps.agents.settings import (
     Activation,
     BatchSize,
@@ -11,7 +12,6 @@ from rlapps.agents.settings import (
     Gamma,
     LearningRate,
     NetworkSettings,
-    PpoSettings,
     Steps,
 )
 from rlapps.plugin.settings import Settings

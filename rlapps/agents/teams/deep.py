@@ -13,8 +13,9 @@ import numpy as np
 from rlapps.agents import replay
 from rlapps.agents.dqn import Dqn
 from rlapps.agents.learner import Job, Progress, require_memory
+from rlapps.agents.off_policy_settings import DqnSettings
+from rlapps.agents.on_policy_settings import PpoSettings
 from rlapps.agents.ppo import Ppo
-from rlapps.agents.settings import DqnSettings, PpoSettings
 from rlapps.agents.teams.inputs import MemberInputs
 from rlapps.agents.teams.per_agent_env import PerAgentEnv, groups_of, step_team
 from rlapps.agents.teams.settings import TeamDqnSettings, TeamPpoSettings

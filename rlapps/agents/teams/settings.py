@@ -4,7 +4,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from rlapps.agents.settings import DqnSettings, EnvCount, NetworkSettings, PpoSettings, Steps
+from rlapps.agents.off_policy_settings import DqnSettings
+from rlapps.agents.on_policy_settings import PpoSettings
+from rlapps.agents.settings import EnvCount, NetworkSettings, Steps
 from rlapps.agents.tabular.settings import QLearning, Tabular
 
 Shared = Annotated[bool, Field(description="Members with alike spaces learn one set of weights")]
