@@ -1,8 +1,9 @@
 """The settings that the deep agents share, under Stable-Baselines3's names where it has them."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from rlapps.agents.schedules import linear_schedule
 from rlapps.plugin.settings import Settings
@@ -33,7 +34,7 @@ Tau = Annotated[float, Field(gt=0, le=1, description="How far targets move to th
 
 class NetworkSettings(Settings):
     representation = ("net_arch", "activation", "network", "frame_stack", "lstm_size")
-    inherited = (*representation, "dueling", "distributional", "n_quantiles")
+    inherited = (*representation, "critic_arch", "dueling", "distributional", "n_quantiles")
 
     net_arch: Widths = (64, 64)
     activation: Activation = "tanh"
@@ -44,7 +45,11 @@ class NetworkSettings(Settings):
 
 
 class DeepSettings(NetworkSettings):
-    network: Literal["auto", "mlp", "cnn"] = Field("auto", description="auto is cnn for images")
+    network: Literal["auto", "mlp", "cnn", "lstm"] = Field(
+        "auto", description="auto is cnn for images; lstm has a cnn before it for images"
+    )
+    lstm_size: int = Field(64, ge=1, le=4096, description="Cells in the LSTM")
+    critic_arch: Widths | None = Field(None, description="The critic's, if not those of net_arch")
     n_envs: EnvCount = 16
     learning_rate: LearningRate = 1e-3
     learning_rate_final: FinalLearningRate = 0.0
@@ -55,6 +60,18 @@ class DeepSettings(NetworkSettings):
     update: Literal["auto", "fused", "torch"] = Field(
         "auto", description="auto is fused for small MLPs on a CPU"
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_net_arch(cls, values: Any) -> Any:
+        """Stable-Baselines3 gives the actor's and the critic's layers in one mapping."""
+        layers = values.get("net_arch") if isinstance(values, Mapping) else None
+        if not isinstance(layers, Mapping):
+            return values
+        if set(layers) not in ({"pi", "vf"}, {"pi", "qf"}):
+            raise ValueError("net_arch as a mapping needs the keys pi and vf, or pi and qf")
+        critic = layers["vf" if "vf" in layers else "qf"]
+        return {**values, "net_arch": layers["pi"], "critic_arch": critic}
 
     def learning_rate_at(self, progress: float) -> float:
         return linear_schedule(self.learning_rate, self.learning_rate_final, progress)
