@@ -60,13 +60,14 @@ class Probe:
         return env.reset() if terminated or truncated else (observation, info)
 
     def _any_action(self, legal: Booleans | None, rng: np.random.Generator) -> Floats:
-        columns = self._actions.columns
-        if not columns.sizes.all():
-            middle = example_row(self._actions)
-            reach = np.where(columns.high - columns.low < 1e30, columns.high - columns.low, 2) / 2
-            return np.clip(rng.uniform(middle - reach, middle + reach), columns.low, columns.high)
+        columns, action = self._actions.columns, example_row(self._actions).copy()
+        reach = np.where(columns.high - columns.low < 1e30, columns.high - columns.low, 2) / 2
+        free = columns.sizes == 0
+        action[free] = rng.uniform((action - reach)[free], (action + reach)[free])
         ranks = rng.random(columns.sizes.sum()) + (0 if legal is None else legal != 0)
-        return np.array([part.argmax() for part in np.split(ranks, columns.sizes.cumsum()[:-1])])
+        parts = np.split(ranks, columns.sizes.cumsum()[:-1])
+        action[~free] = [part.argmax() for part in parts if len(part)]
+        return np.clip(action, columns.low, columns.high)
 
 
 def probed(env: gymnasium.Env[Any, Any], actions: Space, make: MakeGym) -> Probe:

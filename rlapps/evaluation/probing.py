@@ -11,6 +11,7 @@ from rlapps.compiled.rng import seeds
 from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation.episodes import play, steps_of
 from rlapps.policy.assembly import assemble, random_policy
+from rlapps.policy.heads import ActionParts, head_for
 from rlapps.policy.manifest import ContinuousHead, DiscreteHead
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import PolicySpec, stage
@@ -29,17 +30,20 @@ def totals_of(problem: EnvSpec, measures: Mapping[str, Floats]) -> Floats:
 
 def _constant_policies(problem: PolicySpec) -> Iterator[Policy]:
     """Policies that never change their action: each choice, or each end of the range."""
-    sizes = problem.actions.columns.sizes
-    if not sizes.all():
-        for end in (-1.0, 1.0):
-            held = stage("constant", values=np.full(len(sizes), end))
-            yield assemble(problem, [held], ContinuousHead(noise=(0.0,) * len(sizes)))
+    parts = ActionParts(problem.actions)
+    still = ContinuousHead(noise=(0.0,) * parts.continuous)
+    head = head_for(problem.actions, DiscreteHead(scores="values"), still)
+
+    def constant(choice: int, end: float) -> Policy:
+        scores = [-abs(np.arange(size, dtype=float) - choice) for size in parts.choices]
+        values = np.concatenate([*scores, np.full(parts.continuous, end)])
+        return assemble(problem, [stage("constant", values=values)], head)
+
+    if parts.continuous:
+        yield from (constant(0, -1.0), constant(parts.choices.max(initial=0), 1.0))
     elif not problem.demands:
-        for choice in range(min(sizes.max(), _MOST_CONSTANT_POLICIES)):
-            scores = np.concatenate([-abs(np.arange(size, dtype=float) - choice) for size in sizes])
-            yield assemble(
-                problem, [stage("constant", values=scores)], DiscreteHead(scores="values")
-            )
+        for choice in range(min(parts.choices.max(), _MOST_CONSTANT_POLICIES)):
+            yield constant(choice, 0.0)
 
 
 def reference_of(problem: Problem) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlapps.errors import DivergedError
 from rlapps.policy.file import plugins_of
+from rlapps.policy.heads import head_for
 from rlapps.policy.manifest import (
     ContinuousHead,
     DiscreteHead,
@@ -129,9 +130,8 @@ def random_policy(problem: PolicySpec) -> Policy:
     if problem.members:
         return assemble_team(problem, {k: random_policy(v) for k, v in problem.members.items()})
     sizes = problem.actions.columns.sizes
-    head: Head = DiscreteHead(scores="logits")
-    if not sizes.all():
-        head = ContinuousHead(noise=(3**-0.5,) * len(sizes), distribution="uniform")
+    spread = ContinuousHead(noise=(3**-0.5,) * int((sizes == 0).sum()), distribution="uniform")
+    head = head_for(problem.actions, DiscreteHead(scores="logits"), spread)
     zeros = stage("constant", values=np.zeros(np.maximum(sizes, 1).sum()))
     if isinstance(problem.actions, Candidates):
         zeros = stage("offered", **candidate_layout(problem.observations, problem.actions))

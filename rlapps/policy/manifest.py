@@ -46,6 +46,14 @@ class ContinuousHead(_Record):
     distribution: Literal["normal", "uniform"] = "normal"
 
 
+class MixedHead(_Record):
+    """The last operation scores the discrete parts' choices, and then gives the others' means."""
+
+    kind: Literal["mixed"] = "mixed"
+    discrete: DiscreteHead
+    continuous: ContinuousHead
+
+
 class BanditHead(_Record):
     """The last operation gives each choice's expected reward, and the deviation of that."""
 
@@ -60,7 +68,7 @@ class Role(_Record):
 
     operations: tuple[NonNegativeInt, ...] = Field(min_length=1)
     feature_operations: int = Field(ge=0)
-    head: Annotated[DiscreteHead | ContinuousHead, Field(discriminator="kind")]
+    head: Annotated[DiscreteHead | ContinuousHead | MixedHead, Field(discriminator="kind")]
     choices: Space | None
     finishing: tuple[NonNegativeInt, ...]
     finishing_reads: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
@@ -75,7 +83,9 @@ class TeamHead(_Record):
     roles: tuple[Role, ...]
 
 
-Head = Annotated[DiscreteHead | ContinuousHead | BanditHead | TeamHead, Field(discriminator="kind")]
+Head = Annotated[
+    DiscreteHead | ContinuousHead | MixedHead | BanditHead | TeamHead, Field(discriminator="kind")
+]
 
 
 class RequestOption(_Record):

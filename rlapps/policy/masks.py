@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rlapps.envs.pairs import Pairs
 from rlapps.errors import UserError, shown
-from rlapps.policy.heads import Chooser, Scaler
+from rlapps.policy.heads import Chooser, Mixer, Scaler
 from rlapps.policy.manifest import Manifest
 from rlapps.spaces import Booleans, Discrete, Floats, Space, example_row, mask_columns, numbers
 from rlapps.spaces.schemas import RequestField, array_schema
@@ -28,7 +28,10 @@ def _stored(tensors: Mapping[str, NDArray[Any]], space: Space, width: int) -> Bo
 
 class Masking:
     def __init__(
-        self, manifest: Manifest, tensors: Mapping[str, NDArray[Any]], head: Chooser | Scaler
+        self,
+        manifest: Manifest,
+        tensors: Mapping[str, NDArray[Any]],
+        head: Chooser | Scaler | Mixer,
     ) -> None:
         space, kind = manifest.observations, manifest.mask
         self.head, self.required = head, kind == "required"

@@ -15,7 +15,7 @@ from rlapps.errors import UserError
 from rlapps.plugin.descriptors import load
 from rlapps.plugin.host import host
 from rlapps.policy.exploring import Explorer
-from rlapps.policy.heads import Chooser
+from rlapps.policy.heads import Chooser, Mixer, Scaler
 from rlapps.policy.linear import RadialBasis, SparseTable, Tiles
 from rlapps.policy.manifest import OperationCall
 from rlapps.policy.onnx_graph import Graph
@@ -60,7 +60,7 @@ def to_onnx(policy: Policy) -> bytes:
         checks += [draws >= 0, draws < 1]
     if policy.manifest.mask == "required":
         masks = given("mask", np.bool_, policy.head.width)
-    if masks is not None and isinstance(policy.head, Chooser):
+    if masks is not None:
         checks += [masks[:, part].any(axis=1) for part in policy.head.segments]
     if policy.slots:
         states = given("state", real, len(policy.first_state)).astype(np.float64)
@@ -188,7 +188,10 @@ def _told_actions(policy: Policy, actions: Any, valid: Any, tracer: Tracer) -> A
         if (known := _numbers_of(space)) is not None:
             return tracer.lift(np.append(known, known.min() - 1).astype(np.int64))[actions]
         return actions + _starts(space).astype(np.int64) if _starts(space).any() else actions
-    return np.where(valid, columns.as_float32(actions, bool(policy.finishing)), np.nan)
+    actions = columns.as_float32(actions, bool(policy.finishing))
+    if _starts(space).any():
+        actions = actions + _starts(space).astype(np.float32)
+    return np.where(valid, actions, np.nan)
 
 
 def _declared(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
@@ -306,7 +309,7 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     rng = np.random.default_rng(0)
     rows, head = _probes(policy, rng), policy.head
     masks: Booleans | None = None
-    if policy.manifest.mask in ("required", "observed") and isinstance(head, Chooser):
+    if policy.manifest.mask in ("required", "observed") and head.segments:
         masks = rng.random((len(rows), head.width)) < 0.5
         for part in head.segments:
             masks[np.arange(len(rows)), rng.integers(part.start, part.stop, len(rows))] = True
@@ -342,10 +345,8 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
     expected = head.greedy(scores, masks)
     scores = scores[..., 0] if isinstance(head, Explorer) else scores
     if after is not None:  # Where a near tie went the other way, so may the memory of it.
-        other = isinstance(head, Chooser) & ~np.isclose(actions, decided, 1e-4, 1e-4).all(axis=1)
+        other = bool(head.segments) & ~np.isclose(actions, decided, 1e-4, 1e-4).all(axis=1)
         valid &= np.isclose(memory[0], after, 1e-4, 1e-4, equal_nan=True).all(axis=1) | other
-    # float32 may order two nearly equal scores the other way, which is no disagreement.
-    rounding = 1e-4 * (1 + np.where(np.isfinite(scores), abs(scores), 0).max(axis=1, keepdims=True))
     if mixed:
         close = (actions == decided) & np.isclose(probs, memory[0])[:, None]
     elif policy.finishing:
@@ -353,17 +354,10 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
             1 + np.nan_to_num(abs(decided), posinf=0).max(axis=0)
         )
         if isinstance(head, Chooser):
-            near = scores >= np.take_along_axis(scores, expected[:, :1], axis=1) - rounding
+            near = scores >= np.take_along_axis(scores, expected[:, :1], axis=1) - _rounding(scores)
             close |= near.sum(axis=1, keepdims=True) > 1
-    elif isinstance(head, Chooser):
-        scores = scores if masks is None else np.where(masks, scores, -np.inf)
-        firsts = [part.start for part in head.segments]
-        ours = np.take_along_axis(scores, expected + firsts, axis=1)
-        theirs = np.take_along_axis(scores, actions.astype(np.int64) + firsts, axis=1)
-        close = ours - theirs <= rounding
     else:
-        allowed = rounding * head.scale.radius + 1e-6 * abs(expected) + head.scale.whole
-        close = abs(actions - expected) <= allowed
+        close = _as_good(head, scores, masks, expected, actions)
     answered = np.isfinite(decided).all(axis=1)  # The policy refuses the rest, as the graph must.
     if wrong := np.count_nonzero(np.where(answered, ~(close.all(axis=1) & valid), valid)):
         raise UserError(
@@ -371,3 +365,35 @@ def require_agreement(policy: Policy, contents: bytes) -> None:
             "so it was not written. An operation must treat each row of a batch by itself, and "
             f"alike each time. {_OTHERWISE}"
         )
+
+
+def _as_good(
+    head: Chooser | Scaler | Mixer,
+    scores: Floats,
+    masks: Booleans | None,
+    expected: Any,
+    actions: Floats,
+) -> Any:
+    """By row and element, whether `actions` are the `expected` ones but for rounding."""
+    if isinstance(head, Mixer):
+        discrete = head.parts.discrete
+        chosen = expected[:, discrete], actions[:, discrete]
+        amounts = expected[:, ~discrete], actions[:, ~discrete]
+        logits, means = np.hsplit(scores, [head.width])
+        first = _as_good(head.chooser, logits, masks, *chosen)
+        return np.hstack([first, _as_good(head.scaler, means, None, *amounts)])
+    if isinstance(head, Scaler):
+        allowed = _rounding(scores) * head.scale.radius + 1e-6 * abs(expected) + head.scale.rounded
+        return abs(actions - expected) <= allowed
+    legal = scores if masks is None else np.where(masks, scores, -np.inf)
+    firsts = [part.start for part in head.segments]
+    ours, theirs = (
+        np.take_along_axis(legal, np.nan_to_num(picks).astype(np.int64) + firsts, axis=1)
+        for picks in (expected, actions)
+    )
+    return ours - theirs <= _rounding(scores)
+
+
+def _rounding(scores: Floats) -> Any:
+    """float32 may order two nearly equal scores the other way, which is no disagreement."""
+    return 1e-4 * (1 + np.where(np.isfinite(scores), abs(scores), 0).max(axis=1, keepdims=True))

@@ -11,15 +11,20 @@ from rlapps.errors import UserError
 from rlapps.plugin.host import host
 from rlapps.plugin.rules import Rule
 from rlapps.policy.assembly import assemble
-from rlapps.policy.heads import ActionScale
-from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
+from rlapps.policy.heads import ActionScores, leaves_of
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import PolicySpec, stage
-from rlapps.spaces import LARGEST, Box, Discrete, Floats, MultiDiscrete, Space, numbers
+from rlapps.spaces import Box, Composite, Discrete, Floats, MultiDiscrete, Space
 
 _SPACES = TypeAdapter(tuple[Space, Space])
 _ACTION = "The rule's action"
-_EXPLORING_NOISE = 0.1
+
+
+def unbounded(actions: Space) -> Space:
+    """The space with any finite number in its Boxes, for an action that a head will clip."""
+    if isinstance(actions, Composite):
+        return Composite(parts=tuple(map(unbounded, actions.parts)), keys=actions.keys)
+    return Box(shape=actions.shape, names=actions.names) if isinstance(actions, Box) else actions
 
 
 class FollowsRule:
@@ -28,35 +33,25 @@ class FollowsRule:
     def __init__(self, function: Callable[..., Any], /, spaces: Any, **parameters: Any) -> None:
         self.function, self.parameters = function, parameters
         self.observations, self.actions = _SPACES.validate_python(spaces)
-        sizes = self.actions.columns.sizes
-        self.starts, self.width = np.cumsum(sizes) - sizes, int(np.maximum(sizes, 1).sum())
-        self.scale = ActionScale(self.actions) if isinstance(self.actions, Box) else None
+        self.accepted, self.scores = unbounded(self.actions), ActionScores(self.actions)
 
     def __call__(self, rows: Floats) -> Floats:
-        scores = np.zeros((*rows.shape[:-1], self.width))
-        for row, scored in zip(np.atleast_2d(rows), np.atleast_2d(scores), strict=True):
+        actions = np.zeros((*rows.shape[:-1], len(self.actions.columns.sizes)))
+        for row, flat in zip(np.atleast_2d(rows), np.atleast_2d(actions), strict=True):
             action = self.function(self.observations.decode(row), **self.parameters)
-            if self.scale is None:
-                scored[self.starts + self.actions.encode(action, _ACTION).astype(np.int64)] = 1
-                continue
-            assert isinstance(self.actions, Box)
-            wanted = numbers(action, self.actions.shape, _ACTION)  # The head clips it.
-            if not (abs(wanted) <= LARGEST).all():
-                raise UserError(f"{_ACTION} is {wanted.tolist()}, but must be finite.")
-            scored[:] = (wanted - self.scale.centre) / np.maximum(self.scale.radius, 1e-300)
-        return scores
+            flat[:] = self.accepted.encode(action, _ACTION)
+        return self.scores(actions)
 
 
 def rule_policy(rule: Rule, problem: PolicySpec, parameters: Mapping[str, Any]) -> Policy:
     if rule.operation.id not in host().operations:
         raise UserError(f"The rule {rule.name} is not declared. Return it from rlapps_operations.")
-    if not isinstance(problem.actions, Discrete | MultiDiscrete | Box):
+    leaves = leaves_of(problem.actions)
+    if not all(isinstance(leaf, Discrete | MultiDiscrete | Box) for leaf in leaves):
         raise UserError(
-            f"The rule {rule.name} needs Discrete, MultiDiscrete or Box actions. "
-            "Write an operation instead."
+            f"The rule {rule.name} needs Discrete, MultiDiscrete or Box actions, or a Dict or "
+            "Tuple of those. Write an operation instead."
         )
-    head: Head = DiscreteHead(scores="values")
-    if isinstance(problem.actions, Box):
-        head = ContinuousHead(noise=(_EXPLORING_NOISE,) * len(problem.actions.columns.sizes))
     spaces = [json.loads(s.model_dump_json()) for s in (problem.observations, problem.actions)]
-    return assemble(problem, [stage(rule.name, rule.version, spaces=spaces, **parameters)], head)
+    follow = stage(rule.name, rule.version, spaces=spaces, **parameters)
+    return assemble(problem, [follow], ActionScores(problem.actions).head)

@@ -18,7 +18,7 @@ from rlapps.plugin.host import host
 from rlapps.policy import file
 from rlapps.policy.decisions import Decision, Decisions, faulty, map_batch, require_finite
 from rlapps.policy.exploring import Explorer
-from rlapps.policy.heads import Chooser, Scaler
+from rlapps.policy.heads import Chooser, Mixer, Scaler
 from rlapps.policy.manifest import Manifest
 from rlapps.policy.masks import Masking
 from rlapps.policy.options import options_of
@@ -28,7 +28,12 @@ from rlapps.spaces.features import side_by_side
 from rlapps.spaces.nested import is_wide
 from rlapps.spaces.schemas import NULL, RequestField, array_schema
 
-_HEADS: dict[str, Any] = {"discrete": Chooser, "continuous": Scaler, "bandit": Explorer}
+_HEADS: dict[str, Any] = {
+    "discrete": Chooser,
+    "continuous": Scaler,
+    "mixed": Mixer,
+    "bandit": Explorer,
+}
 
 # One checked observation, with its mask, its state and its candidates.
 _Request = tuple[Floats, Booleans | None, Floats | None, Offer | None]
@@ -75,7 +80,7 @@ class Policy:
         if len(self._reads) != len(self.finishing) or self._stops[-1] > count:
             raise ValueError("its finishing operations read what it does not have")
         head, choices = manifest.head, manifest.choices or self.actions
-        self.head: Chooser | Scaler = _HEADS[head.kind](head, choices)
+        self.head: Chooser | Scaler | Mixer = _HEADS[head.kind](head, choices)
         self.masking = Masking(manifest, tensors, self.head)
         self.stored_mask, self.mask_columns = self.masking.stored, self.masking.columns
         self.slots: dict[int, slice] = {}  # By operation, its part of the state.
@@ -95,7 +100,7 @@ class Policy:
         row = self.actions.example_inputs(example_row(self.observations))
         scores, _ = self.scores(row[None], self.initial_states(1))
         if scores.shape != (1, *self.head.shape):
-            raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.width}")
+            raise ValueError(f"its operations give {scores.shape[1:]} scores for {self.head.shape}")
 
     def dry_run(self, observation: Floats) -> None:
         """Two steps from this row, the first greedy and the second not. A fault raises."""

@@ -62,5 +62,5 @@ def test_mistakes_in_a_rule_are_named():
         ECHO(problem).act(5)
     with pytest.raises(UserError, match="Return it from rlapps_operations"):
         Rule("undeclared", "builtins:abs")(problem)
-    with pytest.raises(UserError, match="must be finite"):
+    with pytest.raises(UserError, match="is nan, but must be a finite number"):
         ORDER(Problem(Box(shape=(1,)), Box(shape=(1,)), None, 1), up_to=float("nan"))
