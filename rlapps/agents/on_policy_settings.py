@@ -1,8 +1,9 @@
 """The settings of PPO, A2C and REINFORCE."""
 
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rlapps.agents.settings import (
     BatchSize,
@@ -13,6 +14,9 @@ from rlapps.agents.settings import (
     Steps,
 )
 from rlapps.plugin.descriptors import Limit
+
+_ALWAYS_STORED = {"update", "vf_coef", "max_grad_norm", "log_std_init", "frame_stack"}
+_ALWAYS_STORED |= {"normalize_observations", "normalize_rewards", "normalize_advantage"}
 
 
 class OnPolicySettings(DeepSettings):
@@ -26,6 +30,20 @@ class OnPolicySettings(DeepSettings):
     )
     normalize_rewards: bool = Field(True, description="By the running deviation of the return")
     normalize_advantage: bool = Field(True, description="Within each minibatch")
+    ordered: bool | Literal["auto"] = Field(
+        "auto", description="Whether discrete choices are amounts; auto learns either kind"
+    )
+    use_sde: bool = Field(False, description="State-dependent exploration, for continuous actions")
+    sde_sample_freq: int = Field(
+        -1, ge=-1, description="Steps between its draws of noise; -1 is once for each rollout"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored(cls, values: Any) -> Any:
+        """A run stores all of its settings. Those that lack only later ones were not ordered."""
+        stored = isinstance(values, Mapping) and values.keys() >= _ALWAYS_STORED
+        return {"ordered": False, **values} if stored else values
 
 
 class ReinforceSettings(OnPolicySettings):
@@ -41,15 +59,14 @@ class A2cSettings(OnPolicySettings):
 
 
 class PpoSettings(OnPolicySettings):
-    network: Literal["auto", "mlp", "cnn", "lstm"] = Field(  # type: ignore[assignment]
-        "auto", description="auto is cnn for images; lstm has a cnn before it for images"
-    )
-    lstm_size: int = Field(64, ge=1, le=4096, description="Cells in the LSTM")
     n_steps: Steps = 128
     batch_size: BatchSize = 256
     n_epochs: int = Field(10, ge=1, le=1000, description="Passes over each rollout")
     gae_lambda: Lambda = 0.95
     clip_range: float = Field(0.2, gt=0, description="How far the probability ratio may pay")
+    target_kl: float | None = Field(
+        None, gt=0, description="A rollout's epochs stop once the KL divergence is 1.5 times this"
+    )
     cost_limit: float | None = Field(
         None, ge=0, description='The most that info["cost"] may add up to in an average episode'
     )

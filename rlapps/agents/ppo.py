@@ -10,17 +10,28 @@ On whole episodes with lambda 1, that is REINFORCE with a learned baseline (Will
 """
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
 from rlapps.agents import rollouts
+from rlapps.agents.action_distribution import ActionDistribution
 from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs, new_moments
 from rlapps.agents.lagrangian import Lagrangian
 from rlapps.agents.learner import Job, Progress, diverged, require_memory
 from rlapps.agents.on_policy_settings import OnPolicySettings, PpoSettings
-from rlapps.agents.ppo_loss import STATISTICS, Objective, ppo_deltas
+from rlapps.agents.ppo_loss import (
+    ROWS,
+    STATISTICS,
+    TOO_FAR,
+    WITHIN_LIMIT,
+    Objective,
+    new_objective,
+    ppo_deltas,
+)
+from rlapps.agents.state_dependent_noise import StateDependentNoise, feature_count
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
@@ -28,8 +39,7 @@ from rlapps.nn.architecture import Architecture
 from rlapps.nn.backends import new_actor_critic
 from rlapps.nn.network import Epochs
 from rlapps.policy.assembly import assemble
-from rlapps.policy.heads import ActionScale
-from rlapps.policy.manifest import ContinuousHead, DiscreteHead, Head
+from rlapps.policy.manifest import Head
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage
 from rlapps.spaces import Floats, Integers
@@ -53,9 +63,11 @@ class Ppo:
             )
         self.lagrangian = None if limit is None else Lagrangian(limit, n_envs)
         self.gamma, self.rng, heads = job.gamma(settings.gamma), job.rng(), 1 + (limit is not None)
-        self.choices = sizes[sizes > 0]
-        self.scale = None if sizes.all() else ActionScale(problem.actions)
         self.inputs = inputs or Inputs.of(job, settings)
+        features = feature_count(settings, problem.actions)
+        self.distribution = distribution = ActionDistribution(
+            problem.actions, settings.ordered, self.inputs.image is not None, features
+        )
         # A rollout longer than the whole budget would overshoot it many times over.
         length = settings.n_steps
         if not self.whole_episodes:
@@ -63,17 +75,20 @@ class Ppo:
         self.batch_size = min(settings.batch_size, length * n_envs)
 
         lstm_size = settings.lstm_size if settings.network == "lstm" else 0
-        actor = replace(
-            self.inputs.architecture(int(np.maximum(sizes, 1).sum())), lstm_size=lstm_size
-        )
-        per_row = self.inputs.bytes_per_row + 9 * actor.outputs + 90 + 8 * settings.n_epochs
+        actor = replace(self.inputs.architecture(distribution.outputs), lstm_size=lstm_size)
+        # Any inputs after the actor's are for the critic alone.
+        critic = replace(actor, outputs=heads, extra=self.inputs.width - actor.inputs)
+        if settings.critic_arch is not None:
+            critic = replace(critic, hidden=settings.critic_arch)
+        per_row = self.inputs.bytes_per_row + 9 * distribution.scores + 4 * features + 90
+        networks = sum(net.training_bytes(max(self.batch_size, n_envs)) for net in (actor, critic))
         require_memory(
-            length * n_envs * per_row + 2 * actor.training_bytes(max(self.batch_size, n_envs)),
+            length * n_envs * (per_row + 8 * settings.n_epochs) + networks,
             "The rollout and the networks",
             "Lower n_steps, n_envs or net_arch.",
         )
-        # Any inputs after the actor's are for the critic alone.
-        self._networks(actor, replace(actor, outputs=heads, extra=self.inputs.width - actor.inputs))
+        self._networks(actor, critic)
+        self.sde = StateDependentNoise(self.actor, settings.sde_sample_freq) if features else None
         # The actor's and the critic's: now, and when the rollout began.
         self.lstm_states, self.first_lstm_states = np.zeros(
             (2, 2, n_envs, 2 * lstm_size), np.float32
@@ -82,7 +97,7 @@ class Ppo:
             Curiosity(job, settings, actor, _CURIOSITY_ROWS) if settings.curiosity else None
         )
 
-        self.buffer = rollouts.RolloutBuffer(length, n_envs, self.inputs, sizes, heads)
+        self.buffer = rollouts.RolloutBuffer(length, n_envs, self.inputs, sizes, heads, features)
         self.return_moments = [new_moments(np.ones(1, bool)) for _ in range(heads)]
         self.running_returns, self.steps = np.zeros((heads, n_envs, 1)), np.zeros(1, np.int64)
         self.env = job.env(n_envs)
@@ -90,7 +105,7 @@ class Ppo:
     def _networks(self, actor: Architecture, critic: Architecture) -> None:
         """One optimiser holds the actor, the critic, and then any `log_stds`."""
         job, settings = self.job, self.settings
-        log_stds = np.full(actor.outputs if self.scale else 0, settings.log_std_init, np.float32)
+        log_stds = np.full(self.distribution.deviations, settings.log_std_init, np.float32)
         rng, rows = np.random.default_rng(job.rng(1)), min(self.batch_size, 4096)
         self.optimiser, self.actor, self.critic, self.log_stds = new_actor_critic(
             actor, critic, log_stds, rng, settings.update, job.device, rows, _ADAM_EPSILON
@@ -114,19 +129,24 @@ class Ppo:
         actor, critic = self.actor.for_acting().recur, self.critic.for_acting().recur
         sample, log_stds = compiled(rollouts.sample), self.optimiser.numpy(self.log_stds)
         n_envs, rollout, problem = self.settings.n_envs, buffer.rollout, self.env.problem
+        layout, parts = self.distribution.layout, self.distribution.parts
+        draws = np.zeros((n_envs, parts.continuous * self.distribution.features))
         active = np.ones(n_envs, bool) if self.whole_episodes else None
         self.first_lstm_states[:] = states
         buffer.lengths[:] = 0 if self.whole_episodes else buffer.length
         for step in range(buffer.length):
             rows = slice(step * n_envs, (step + 1) * n_envs)
             seen = buffer.inputs[rows] = inputs.see(frame.observations, active)
+            if self.sde:
+                self.sde.redraw(step, self.rng, draws)
+                self.sde.write_features(seen, states[0], rollout.features[rows])
             outputs, actor_state = actor(seen, states[0])
-            sample(outputs, frame.masks, self.choices, log_stds, self.rng, rollout, rows.start)
+            sample(outputs, frame.masks, layout, log_stds, draws, self.rng, rollout, rows.start)
             values, critic_state = critic(seen, states[1])
             buffer.values[:, step], actions = values.T, rollout.actions[rows]
-            if self.scale and not np.isfinite(actions).all():
+            if parts.continuous and not np.isfinite(actions).all():
                 raise DivergedError("the policy's actions are no longer finite")
-            self.env.step(self.scale(actions) if self.scale else actions, active)
+            self.env.step(parts.to_actions(actions), active)
             yield
             buffer.rewards[0, step] = frame.rewards
             buffer.durations[step] = problem.durations(frame.measures)
@@ -151,9 +171,15 @@ class Ppo:
     def train(self) -> dict[str, float]:
         rows = self._real_rows()
         self.estimate_advantages(rows)
-        metrics = self.update(rows) if len(rows) else {}
+        metrics = self.update(rows) | self._explained_variance(rows) if len(rows) else {}
         self.steps += self.buffer.lengths.sum()
         return metrics
+
+    def _explained_variance(self, rows: Integers) -> dict[str, float]:
+        """Of the returns, by the values from before the update. It needs returns that vary."""
+        returns = self.buffer.rollout.returns[rows, 0]
+        errors, variance = returns - self.buffer.values[0].ravel()[rows], returns.var()
+        return {"explained_variance": float(1 - errors.var() / variance)} if variance > 0 else {}
 
     def _real_rows(self) -> Integers:
         return np.flatnonzero(np.arange(self.buffer.length)[:, None] < self.buffer.lengths)
@@ -187,39 +213,52 @@ class Ppo:
         """`n_epochs` passes over those rows of the buffer, in shuffled minibatches."""
         settings, buffer, batch_size = self.settings, self.buffer, self.batch_size
         learning_rate = settings.learning_rate_at(int(self.steps[0]) / self.job.steps)
-        count = settings.n_epochs * len(rows)
         if self.actor.shape.lstm_size:  # It learns from whole sequences, so those are shuffled.
             rows, batch_size = np.arange(settings.n_envs), max(1, batch_size // buffer.length)
-            count = settings.n_epochs * len(buffer.inputs)
         orders = np.random.default_rng(self.rng).permuted(
             np.tile(rows, (settings.n_epochs, 1)), axis=1
         )
-        objective = Objective(
-            buffer.rollout,
-            self.choices,
-            settings.clip_range,
-            settings.ent_coef,
-            settings.vf_coef,
-            settings.normalize_advantage,
-            sums=np.zeros(len(STATISTICS)),
-            scratch=np.empty((2, self.actor.shape.outputs)),
-        )
+        objective = new_objective(buffer.rollout, self.distribution, settings)
         lstm = buffer.episode_starts, self.first_lstm_states
         epochs = Epochs(
             buffer.inputs, orders, batch_size, *lstm, learning_rate, settings.max_grad_norm
         )
-        self.optimiser.minimise(ppo_deltas, objective, (self.actor, self.critic), epochs)
+        if settings.target_kl:
+            self._minimise_within_kl_limit(objective, epochs)
+        else:
+            self.minimise(objective, epochs)
         parameters = self.optimiser.numpy(self.optimiser.adam.parameters)
         if not (np.isfinite(objective.sums).all() and np.isfinite(parameters).all()):
             raise diverged("the loss is")
-        metrics = dict(zip(STATISTICS, (objective.sums / count).tolist(), strict=True))
+        means = objective.sums / max(objective.counts[ROWS], 1)
+        metrics = dict(zip(STATISTICS, means.tolist(), strict=True))
         metrics["learning_rate"] = learning_rate
         return metrics | (self.lagrangian.metrics() if self.lagrangian else {})
 
+    def minimise(self, objective: Objective, epochs: Epochs) -> None:
+        self.optimiser.minimise(ppo_deltas, objective, (self.actor, self.critic), epochs)
+
+    def _minimise_within_kl_limit(self, objective: Objective, epochs: Epochs) -> None:
+        """As Stable-Baselines3 does, take no step on the first minibatch past it, nor any later.
+
+        A backend runs whole epochs, so the one that goes too far is taken again up to there.
+        """
+        sums, counts = objective.sums, objective.counts
+        for order in epochs.orders[:, None]:
+            counts[WITHIN_LIMIT] = 0
+            before = deepcopy((self.optimiser.state(), sums, counts))
+            self.minimise(objective, epochs._replace(orders=order))
+            if counts[TOO_FAR]:
+                kept = order[:, : counts[WITHIN_LIMIT] * epochs.batch_size].copy()
+                state, sums[:], counts[:] = before
+                self.optimiser.restore(state)
+                if kept.size:
+                    self.minimise(objective, epochs._replace(orders=kept))
+                return
+
     def network_and_head(self) -> tuple[list[Stage], Head]:
-        noise = np.exp(self.optimiser.numpy(self.log_stds).clip(max=50)).tolist()
-        head = ContinuousHead(noise=noise) if self.scale else DiscreteHead(scores="logits")
-        return self.actor.stages(), head
+        log_stds, distribution = self.optimiser.numpy(self.log_stds), self.distribution
+        return distribution.folded(self.actor.stages(), log_stds), distribution.head(log_stds)
 
     def policy(self) -> Policy:
         network, head = self.network_and_head()
@@ -227,10 +266,9 @@ class Ppo:
 
     def start_from(self, policy: Policy) -> None:
         self.inputs.load(policy)
-        self.actor.load(policy)
-        head = policy.manifest.head
-        if isinstance(head, ContinuousHead) and all(head.noise):
-            self.log_stds[:] = self.optimiser.asarray(np.log(head.noise))
+        weights, log_stds = self.distribution.unfolded(policy, self.optimiser.numpy(self.log_stds))
+        self.actor.load(weights)
+        self.log_stds[:] = self.optimiser.asarray(log_stds)
 
     def build_on(self, policy: Policy) -> None:
         self.inputs.load(policy)

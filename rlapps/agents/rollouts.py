@@ -9,7 +9,13 @@ from rlapps.agents.inputs import Inputs, RunningMoments, update_moments
 from rlapps.compiled.jit import array_kernel, kernel
 from rlapps.compiled.rng import Rng
 from rlapps.compiled.rows import copy_row
-from rlapps.nn.distributions import sample_choices, sample_gaussian
+from rlapps.nn.distributions import (
+    Layout,
+    logits_of,
+    sample_choices,
+    sample_gaussian,
+    sample_state_dependent,
+)
 from rlapps.spaces import Booleans, Float32Array, Floats, Integers
 
 
@@ -17,10 +23,11 @@ class Rollout(NamedTuple):
     """Row `t * n_envs + env_id` is step t of an environment."""
 
     masks: Booleans
-    actions: Floats
+    actions: Floats  # The discrete elements, then the continuous ones from -1 to 1.
     log_probs: Floats
     advantages: Floats
     returns: Floats  # A column for the reward, and one for the cost if it is limited.
+    features: Float32Array  # On which state-dependent noise depends.
 
 
 class Outcomes(NamedTuple):
@@ -39,7 +46,7 @@ class RolloutBuffer:
     """`length` steps of each environment. `heads` is 2 if the cost is learned beside the reward."""
 
     def __init__(
-        self, length: int, n_envs: int, inputs: Inputs, sizes: Integers, heads: int
+        self, length: int, n_envs: int, inputs: Inputs, sizes: Integers, heads: int, features: int
     ) -> None:
         self.length, rows = length, length * n_envs
         self.inputs: np.ndarray = np.zeros((rows, inputs.width), inputs.dtype)
@@ -50,6 +57,7 @@ class RolloutBuffer:
             log_probs=np.zeros(rows),
             advantages=np.zeros(rows),
             returns=np.zeros((rows, heads)),
+            features=np.zeros((rows, features), np.float32),
         )
         self.rewards, self.final_values = np.zeros((2, heads, length, n_envs))
         self.values = np.zeros((heads, length + 1, n_envs))
@@ -65,21 +73,36 @@ class RolloutBuffer:
 def sample(
     outputs: Float32Array,
     masks: Booleans,
-    choices: Integers,
+    layout: Layout,
     log_stds: Float32Array,
+    draws: Floats,
     rng: Rng,
     rollout: Rollout,
     first: int,
 ) -> None:
-    """Sample an action for each environment, into the rollout's rows from `first` on."""
-    probs = np.empty(outputs.shape[1])
+    """Sample an action for each environment, into the rollout's rows from `first` on.
+
+    `draws` are each environment's for state-dependent exploration, and have no columns without it.
+    """
+    count, own_stds = len(layout.choices), log_stds[layout.means - layout.centres :]
+    room = np.empty((2, masks.shape[1]))
+    logits, probs = room[0], room[1]
+    variances = np.empty(draws.shape[1])
+    for i in range(len(variances)):
+        variances[i] = math.exp(2.0 * own_stds[i])
     for env_id in range(len(outputs)):
-        row, action = first + env_id, rollout.actions[first + env_id]
-        if len(choices):
+        row, log_prob = first + env_id, 0.0
+        action, means = rollout.actions[row], outputs[env_id, layout.means :]
+        if count:
             copy_row(masks[env_id], rollout.masks[row])
-            log_prob = sample_choices(outputs[env_id], masks[env_id], choices, rng, probs, action)
+            logits_of(layout, outputs[env_id], log_stds, logits)
+            log_prob = sample_choices(logits, masks[env_id], layout.choices, rng, probs, action)
+        if len(variances):
+            log_prob += sample_state_dependent(
+                means, rollout.features[row], variances, draws[env_id], action[count:]
+            )
         else:
-            log_prob = sample_gaussian(outputs[env_id], log_stds, rng, action)
+            log_prob += sample_gaussian(means, own_stds, rng, action[count:])
         rollout.log_probs[row] = log_prob
 
 

@@ -9,6 +9,7 @@ from rlapps.agents.ppo_loss import STATISTICS
 from rlapps.errors import UserError
 from rlapps.nn import torch_layers
 from tests import envs
+from tests.agents.shipment import Shipment
 from tests.harness import learn, runner_for
 
 
@@ -55,10 +56,27 @@ def test_the_critic_learns_the_value_of_going_on_past_a_time_limit():
     assert run.learner.buffer.values == pytest.approx(2, abs=0.05)
 
 
+def torch_distributions(ppo, outputs, log_stds, masks, features):
+    """One for each element of the action, the discrete ones first."""
+    layout, parts = ppo.distribution.layout, []
+    free = iter(outputs[:, : layout.centres].split(layout.choices[layout.free].tolist(), dim=1))
+    centres, deviations = iter(outputs[:, layout.centres :].T), iter(log_stds.exp())
+    for i, mask in enumerate(masks.split(layout.choices.tolist(), dim=1) if masks.numel() else ()):
+        logits = next(free) if layout.free[i] else 0
+        if layout.ordered[i]:
+            bell = Normal(next(centres)[:, None], next(deviations))
+            logits = logits + bell.log_prob(torch.linspace(-1, 1, mask.shape[1]))
+        parts.append(Categorical(logits=logits.masked_fill(~mask, torch.finfo(logits.dtype).min)))
+    for mean in centres:
+        own = torch.stack([next(deviations) for _ in range(features.shape[1] or 1)])
+        parts.append(Normal(mean, (features * own).norm(dim=1) if features.numel() else own))
+    return parts
+
+
 def papers_loss(ppo, flat, rows):
     """Equation 9 of Schulman et al. (2017) in torch's own terms, and the STATISTICS."""
     shapes, settings = (ppo.actor.shape, ppo.critic.shape), ppo.settings
-    masks, actions, old_log_probs, advantages, returns = (
+    masks, actions, old_log_probs, advantages, returns, features = (
         torch.tensor(array[rows]) for array in ppo.buffer.rollout
     )
     *weights, log_stds = flat.split([shapes[0].size, shapes[1].size, len(ppo.log_stds)])
@@ -66,14 +84,9 @@ def papers_loss(ppo, flat, rows):
     outputs, values = (
         torch_layers.run(*pair, inputs)[0] for pair in zip(shapes, weights, strict=True)
     )
-    if len(ppo.choices):
-        logits = outputs.masked_fill(~masks, torch.finfo(outputs.dtype).min)
-        parts = [Categorical(logits=part) for part in logits.split(ppo.choices.tolist(), dim=1)]
-        log_probs = sum(part.log_prob(actions[:, i]) for i, part in enumerate(parts))
-        entropy = sum(part.entropy() for part in parts).mean()
-    else:
-        gaussian = Normal(outputs, log_stds.exp())
-        log_probs, entropy = gaussian.log_prob(actions).sum(1), gaussian.entropy().sum(1).mean()
+    parts = torch_distributions(ppo, outputs, log_stds, masks, features)
+    log_probs = sum(part.log_prob(actions[:, i]) for i, part in enumerate(parts))
+    entropy = sum(part.entropy() for part in parts).mean()
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
     ratio, clip = (log_probs - old_log_probs).exp(), settings.clip_range
     policy_loss = -torch.min(
@@ -93,14 +106,28 @@ def papers_loss(ppo, flat, rows):
     ("activation", "update"), [("tanh", "fused"), ("relu", "fused"), ("tanh", "torch")]
 )
 def test_the_gradient_is_autograds_on_the_papers_loss(make, activation, update):
-    settings = {"n_envs": 4, "n_steps": 25, "n_epochs": 1, "ent_coef": 0.1, "net_arch": (20, 7)}
-    settings |= {"activation": activation, "update": update}
     limit = 1.0 if make is envs.Speeding else None
-    with runner_for(make, "ppo", cost_limit=limit, **settings) as runner:
+    require_autograds_gradient(make, activation=activation, update=update, cost_limit=limit)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"ordered": False}, {"ordered": True, "critic_arch": (5,)}, {}, {"use_sde": True}],
+    ids=str,
+)
+def test_so_it_is_for_actions_of_every_kind_together(settings):
+    require_autograds_gradient(Shipment, **settings)
+
+
+def require_autograds_gradient(make, **settings):
+    settings |= {"n_envs": 4, "n_steps": 25, "n_epochs": 1, "ent_coef": 0.1, "net_arch": (20, 7)}
+    with runner_for(make, "ppo", **settings) as runner:
         ppo, rng = runner.learner, np.random.default_rng(0)
         list(ppo.collect())
         ppo.estimate_advantages(np.arange(100))
     parameters, gradients = map(ppo.optimiser.numpy, ppo.optimiser.adam[:2])
+    on_policy = papers_loss(ppo, torch.tensor(parameters), np.arange(100))[1]
+    assert on_policy[STATISTICS.index("approx_kl")] == pytest.approx(0, abs=1e-8)
     parameters += rng.normal(0, 0.15, len(parameters))  # So that some ratios clip.
     rows, flat = rng.permutation(100)[:77], torch.tensor(parameters, requires_grad=True)
     total, statistics = papers_loss(ppo, flat, rows)
