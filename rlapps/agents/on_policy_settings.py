@@ -1,9 +1,8 @@
 """The settings of PPO, A2C and REINFORCE."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from rlapps.agents.settings import (
     BatchSize,
@@ -15,12 +14,10 @@ from rlapps.agents.settings import (
 )
 from rlapps.plugin.descriptors import Limit
 
-_ALWAYS_STORED = {"update", "vf_coef", "max_grad_norm", "log_std_init", "frame_stack"}
-_ALWAYS_STORED |= {"normalize_observations", "normalize_rewards", "normalize_advantage"}
-
 
 class OnPolicySettings(DeepSettings):
     whole_episodes: ClassVar[bool] = False
+    unstated: ClassVar = dict(DeepSettings.unstated, ordered=False)
 
     ent_coef: float = Field(0.0, ge=0, description="Weight of the entropy bonus")
     vf_coef: float = Field(0.5, ge=0, description="Weight of the value loss")
@@ -37,13 +34,6 @@ class OnPolicySettings(DeepSettings):
     sde_sample_freq: int = Field(
         -1, ge=-1, description="Steps between its draws of noise; -1 is once for each rollout"
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_stored(cls, values: Any) -> Any:
-        """A run stores all of its settings. Those that lack only later ones were not ordered."""
-        stored = isinstance(values, Mapping) and values.keys() >= _ALWAYS_STORED
-        return {"ordered": False, **values} if stored else values
 
 
 class ReinforceSettings(OnPolicySettings):

@@ -1,12 +1,14 @@
 """The settings that the deep agents share, under Stable-Baselines3's names where it has them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from rlapps.agents.schedules import linear_schedule
 from rlapps.plugin.settings import Settings
+from rlapps.plugin.user_code import name_for, names_code
 
 SERVED_NOISE = 0.1  # For a request that asks to explore, where an agent learned no noise.
 
@@ -31,22 +33,76 @@ ReturnSteps = Annotated[int, Field(ge=1, le=1000, description="Rewards in each t
 GradientSteps = Annotated[int, Field(ge=1, le=100_000, description="Minibatches at each update")]
 Tau = Annotated[float, Field(gt=0, le=1, description="How far targets move to their networks")]
 
+BUILT_IN_NETWORKS = ("auto", "mlp", "cnn", "lstm")
+_NOT_INHERITED = "the policy's own module"
+
+
+def _network(built_in: tuple[str, ...], value: Any) -> str:
+    """Settings are stored as JSON, so a class goes by its name. Nothing is imported here."""
+    if isinstance(value, type):
+        return name_for(value)
+    if value == _NOT_INHERITED:
+        raise ValueError(
+            "no code runs because a policy says so. Name it again: --set network=FILE.py:Class"
+        )
+    if not (isinstance(value, str) and (value in built_in or names_code(value))):
+        raise ValueError(
+            f"it should be {', '.join(built_in)}, or a torch module's class as FILE.py:Class"
+        )
+    return value
+
+
+_NETWORK = "auto has a cnn for each image and pools each Sequence; or your own FILE.py:Class"
+NetworkName = Annotated[
+    str,
+    BeforeValidator(partial(_network, BUILT_IN_NETWORKS)),
+    Field(description=f"auto, mlp, cnn or lstm. {_NETWORK}"),
+]
+Memoryless = Annotated[
+    str,
+    BeforeValidator(partial(_network, BUILT_IN_NETWORKS[:-1])),
+    Field(description=f"auto, mlp or cnn. {_NETWORK}"),
+]
+
 
 class NetworkSettings(Settings):
-    representation = ("net_arch", "activation", "network", "frame_stack", "lstm_size")
+    representation = (
+        "net_arch", "activation", "network", "frame_stack", "lstm_size", "ordered_integers",
+        "nested_images",
+    )  # fmt: skip
     inherited = (*representation, "critic_arch", "dueling", "distributional", "n_quantiles")
+    unstated: ClassVar[Mapping[str, Any]] = dict.fromkeys(
+        ("ordered_integers", "nested_images", "share_features_extractor"), False
+    )
 
     net_arch: Widths = (64, 64)
     activation: Activation = "tanh"
     frame_stack: int = Field(
         1, ge=1, le=64, description="How many of the latest observations it sees"
     )
-    normalize_observations: bool = Field(True, description="By running mean and deviation")
+    normalize_observations: bool | None = Field(
+        None, description="By running mean and deviation; by default, unless a module takes a space"
+    )
+    ordered_integers: bool = Field(
+        True, description="Read a whole number as a quantity, as well as a label"
+    )
+    nested_images: bool = Field(True, description="Find images inside a Dict or Tuple too")
+
+    @classmethod
+    def from_policy(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A policy file may never name code to import."""
+        known = cls.from_stored(stored)
+        if known.get("normalize_observations") is False:
+            known["ordered_integers"] = False  # A quantity is read only through the normaliser.
+        if names_code(str(known.get("network"))):
+            known["network"] = _NOT_INHERITED
+        return known
 
 
 class DeepSettings(NetworkSettings):
-    network: Literal["auto", "mlp", "cnn", "lstm"] = Field(
-        "auto", description="auto is cnn for images; lstm has a cnn before it for images"
+    network: NetworkName = "auto"
+    share_features_extractor: bool | None = Field(
+        None, description="One torso for an on-policy actor and critic; by default for images"
     )
     lstm_size: int = Field(64, ge=1, le=4096, description="Cells in the LSTM")
     critic_arch: Widths | None = Field(None, description="The critic's, if not those of net_arch")

@@ -12,7 +12,7 @@ from rlapps.envs.gym_spaces import from_gymnasium
 from rlapps.errors import UserError, require_extra
 from rlapps.logs.gathering import Values
 from rlapps.logs.sheets import Spaces
-from rlapps.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space
+from rlapps.spaces import LARGEST, Composite, Discrete, MultiDiscrete, Space, Text
 from rlapps.tasks.dataset import Coded, Dataset, Packed
 
 _MOST_NAMED = 128
@@ -31,6 +31,8 @@ def _flat(space: Space, values: Any) -> Any:
         return np.hstack(
             [_flat(part, values[k]) for part, k in zip(space.parts, keys, strict=True)]
         )
+    if isinstance(space, Text):
+        return np.array([*map(space.encode, values)])
     rows = np.asarray(values).reshape(len(values), -1)
     return rows - np.array(space.start) if isinstance(space, Discrete | MultiDiscrete) else rows
 

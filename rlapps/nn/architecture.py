@@ -1,6 +1,7 @@
-"""The shape of a network: optional convolutions, an optional LSTM, then dense layers.
+"""The shape of a network: an optional torso, an optional LSTM, then dense layers.
 
-All of its weights lie in one flat buffer, in that order.
+A torso is convolutions, an encoder for each part of the observation, or the user's own module. All
+of a network's weights lie in one flat buffer, in that order.
 """
 
 import math
@@ -12,32 +13,12 @@ from typing import Any
 import numpy as np
 
 from rlapps.errors import UserError
+from rlapps.nn.parts import EntitySet, Extractor, Image, Shapes
 from rlapps.policy.runtime import Policy
 from rlapps.policy.spec import Stage, stage
 from rlapps.spaces import Float32Array
 
-# Filters, size and stride. The first is from Mnih et al. (2015).
-_FOR_SCREENS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-_FOR_BOARDS = ((16, 3, 1), (32, 3, 1))
 _TOWER_OUTPUTS = 8  # Planes that a residual tower hands to the dense layers.
-
-
-@dataclass(frozen=True)
-class Image:
-    frames: int
-    height: int
-    width: int
-    channels: int
-    channels_last: bool
-    scale: float  # Brings pixels to about 1.
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        sides = (self.height, self.width)
-        return (
-            self.frames,
-            *((*sides, self.channels) if self.channels_last else (self.channels, *sides)),
-        )
 
 
 @dataclass(frozen=True)
@@ -72,37 +53,54 @@ class Architecture:
     lstm_size: int = 0
     extra: int = 0  # Further inputs, such as a critic's action, for the dense layers alone.
     tower: Tower | None = None
+    parts: tuple[Image | EntitySet, ...] = ()  # They take the first inputs, in turn.
+    extractor: Extractor | None = None
+    # So many of the first inputs are bytes. Each four inputs after those spell one float32.
+    pixels: int = 0
+    shares_torso: bool = False  # An actor's, with its critic.
 
     @property
     def is_plain(self) -> bool:
-        return self.image is None and self.tower is None and not self.lstm_size
+        return not (self.image or self.tower or self.parts or self.extractor or self.lstm_size)
+
+    @property
+    def rest(self) -> int:
+        """How many numbers of the input are in none of the `parts`."""
+        numbers = self.pixels + (self.inputs - self.pixels) // 4 if self.pixels else self.inputs
+        return numbers - sum(part.size for part in self.parts)
 
     @property
     def convolutions(self) -> tuple[tuple[int, int, int], ...]:
-        if self.image is None:
-            return ()
-        return _FOR_SCREENS if min(self.image.height, self.image.width) >= 36 else _FOR_BOARDS
+        return self.image.convolutions if self.image else ()
 
     @cached_property
-    def shapes(self) -> dict[str, dict[str, tuple[int, ...]]]:
-        """By operation, and by the name of its array."""
-        shapes: dict[str, dict[str, tuple[int, ...]]] = {}
-        width = self.inputs
-        if image := self.image:
-            shapes["cnn"], sides = {}, [image.height, image.width]
-            channels = image.frames * image.channels
-            for i, (filters, size, stride) in enumerate(self.convolutions):
-                shapes["cnn"] |= {
-                    f"weight{i}": (filters, channels, size, size),
-                    f"bias{i}": (filters,),
-                }
-                channels, sides = filters, [(side - size) // stride + 1 for side in sides]
-            width = channels * math.prod(sides)
+    def torso(self) -> tuple[dict[str, Shapes], int]:
+        """Its share of the `shapes`, and how many features it gives."""
+        if self.image:
+            arrays, width = self.image.convolved()
+            return {"cnn": arrays}, width
+        if self.extractor:
+            return {"onnx": {"weights": (self.extractor.size,)}}, self.extractor.features
+        arrays = {}
         if tower := self.tower:
-            shapes["residual-tower"] = {}
             for i, layer in enumerate(tower.layers):
-                shapes["residual-tower"] |= {f"weight{i}": layer, f"bias{i}": layer[:1]}
-            width += tower.height * tower.width * (_TOWER_OUTPUTS - tower.planes)
+                arrays |= {f"weight{i}": layer, f"bias{i}": layer[:1]}
+            gained = tower.height * tower.width * (_TOWER_OUTPUTS - tower.planes)
+            return {"residual-tower": arrays}, self.inputs + gained
+        for i, part in enumerate(self.parts):
+            arrays |= {f"{i}_{name}": shape for name, shape in part.arrays(self.rest).items()}
+        width = self.rest + sum(part.features for part in self.parts)
+        return {"encoders": arrays} if arrays else {}, width
+
+    def without_torso(self) -> "Architecture":
+        """The layers that take the torso's features."""
+        sizes = self.torso[1], self.hidden, self.outputs
+        return Architecture(*sizes, self.relu, lstm_size=self.lstm_size, extra=self.extra)
+
+    @cached_property
+    def shapes(self) -> dict[str, Shapes]:
+        """By operation, and by the name of its array."""
+        shapes, width = dict(self.torso[0]), self.torso[1]
         if self.lstm_size:
             gates = 4 * self.lstm_size
             shapes["lstm"] = {
@@ -148,15 +146,22 @@ class Architecture:
     ) -> None:
         """Orthogonal (Saxe et al., 2014) with that gain at the end, or else as torch does it."""
         for operation, arrays in self.unflatten(flat).items():
+            if self.extractor and operation == "onnx":
+                arrays["weights"][:] = self.extractor.first_weights(rng)
+                continue
             fan_in = 1
             for name, array in arrays.items():
                 if array.ndim > 1:
                     fan_in = len(array) if operation == "mlp" else array[0].size
+                if not array.size:
+                    continue
                 if last_gain is None:
                     array[:] = rng.uniform(-1, 1, array.shape) / math.sqrt(fan_in)
                 elif array.ndim > 1:
                     is_last = (operation, name) == ("mlp", f"weight{len(self.hidden)}")
                     gain = last_gain if is_last else 1.0 if operation == "lstm" else math.sqrt(2)
+                    if operation == "encoders":  # A few inputs must still move many units.
+                        gain *= math.sqrt(max(len(array) / fan_in, 1))
                     array[:] = gain * _orthogonal(len(array), array[0].size, rng).reshape(
                         array.shape
                     )
@@ -168,18 +173,30 @@ class Architecture:
 
     def stages(self, flat: Float32Array) -> list[Stage]:
         config: dict[str, dict[str, Any]] = {"mlp": {"activation": "relu" if self.relu else "tanh"}}
-        if image := self.image:
-            config["cnn"] = {"shape": image.shape, "channels_last": image.channels_last}
-            config["cnn"] |= {"scale": image.scale, "strides": [c[2] for c in self.convolutions]}
+        if self.image:
+            config["cnn"] = self.image.config
+        config["encoders"] = {"parts": [part.config for part in self.parts]}
         if self.tower:
             config["residual-tower"] = {"shape": self.tower.shape}
         layers = self.unflatten(flat)
-        return [stage(id, **config.get(id, {}), **arrays) for id, arrays in layers.items()]
+        first = [self.extractor.stage(layers.pop("onnx")["weights"])] if self.extractor else []
+        return first + [stage(id, **config.get(id, {}), **arrays) for id, arrays in layers.items()]
+
+    def arrays_in(self, policy: Policy, operation: str) -> dict[str, Any]:
+        """A policy's arrays for an operation, by the names that they have in `shapes`."""
+        if self.extractor and operation == "onnx":
+            return {"weights": self.extractor.weights_of(policy)}
+        return policy.arrays_of(operation)
 
     def load(self, flat: Float32Array, policy: Policy) -> None:
         """Take the weights of a policy that has this same network."""
+        if policy.arrays_of("onnx") and not self.extractor:
+            raise UserError(
+                f"Cannot start from {policy.name}: its network is an ONNX graph. Name the module "
+                "that it came from, with --set network=FILE.py:Class."
+            )
         for operation, arrays in self.unflatten(flat).items():
-            theirs = policy.arrays_of(operation)
+            theirs = self.arrays_in(policy, operation)
             shapes = {name: array.shape for name, array in theirs.items()}
             if shapes != self.shapes[operation]:
                 raise UserError(
@@ -193,7 +210,7 @@ class Architecture:
             raise UserError(f"Cannot start from {policy.name}: its activation is another.")
 
 
-def _listed(shapes: dict[str, tuple[int, ...]]) -> str:
+def _listed(shapes: Shapes) -> str:
     return (
         ", ".join("x".join(map(str, s)) for _, s in sorted(shapes.items()) if len(s) > 1) or "none"
     )

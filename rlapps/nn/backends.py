@@ -45,14 +45,20 @@ def new_actor_critic(
     rows: int,
     epsilon: float,
 ) -> tuple[Optimiser, Network, Network, Any]:
-    """One optimiser, and in it the two networks and then `others`, a flat array of parameters."""
+    """One optimiser, and in it the two networks and then `others`, a flat array of parameters.
+
+    A shared torso is the actor's, and the critic then has only the layers after it.
+    """
+    shared = actor.shares_torso and bool(actor.torso[0])
+    critic = critic.without_torso() if shared else critic
     end = actor.size + critic.size
     flat = np.append(np.zeros(end, np.float32), others)
     actor.initialise(flat[: actor.size], rng, last_gain=0.01)
     critic.initialise(flat[actor.size : end], rng, last_gain=1.0)
     optimiser = new_optimiser(flat, actor, backend, device, rows, epsilon)
-    pair = optimiser.network(actor), optimiser.network(critic, start=actor.size)
-    return optimiser, *pair, optimiser.adam.parameters[end:]
+    first = optimiser.network(actor)
+    second = first.with_head(critic) if shared else optimiser.network(critic, start=actor.size)
+    return optimiser, first, second, optimiser.adam.parameters[end:]
 
 
 def new_network(

@@ -118,6 +118,10 @@ class Network(ABC):
     def polyak_update(self, source: "Network", tau: float = 1.0) -> None:
         """Move a share `tau` of the way to another network's means."""
 
+    def with_head(self, shape: Architecture) -> "Network":
+        """Other layers on its torso, whose weights follow its own."""
+        raise NotImplementedError
+
     def for_acting(self) -> "Network":
         """The same function until the weights change, in the form that is quickest on few rows."""
         return self

@@ -5,13 +5,13 @@ from rlapps.nn.architecture import Architecture
 from rlapps.policy.runtime import Policy
 from rlapps.spaces import Float32Array
 
-_ENCODERS = ("cnn", "lstm")  # What may come before the dense layers.
+_ENCODERS = ("cnn", "encoders", "onnx", "lstm")  # What may come before the dense layers.
 
 
 def take_representation(shape: Architecture, flat: Float32Array, policy: Policy) -> int:
     """Copy the layers in, and say how many of the first weights of `flat` they are.
 
-    They are any convolutions and LSTM, and as many hidden layers as both networks have.
+    They are any torso and LSTM, and as many hidden layers as both networks have.
     """
     ours, dense = shape.unflatten(flat), policy.arrays_of("mlp")
     layers = min(len(shape.hidden), len(dense) // 2 - 1)
@@ -25,8 +25,9 @@ def take_representation(shape: Architecture, flat: Float32Array, policy: Policy)
     shared = {encoder: list(shape.shapes.get(encoder, ())) for encoder in encoders}
     shared["mlp"] = [f"{kind}{i}" for i in range(layers) for kind in ("weight", "bias")]
     call = next(call for call in policy.manifest.operations if call.id == "mlp")
+    theirs = {operation: shape.arrays_in(policy, operation) for operation in shared}
     alike = set(shared) == set(ours) and all(
-        ours[operation][name].shape == getattr(policy.arrays_of(operation).get(name), "shape", ())
+        ours[operation][name].shape == getattr(theirs[operation].get(name), "shape", ())
         for operation, names in shared.items()
         for name in names
     )
@@ -40,5 +41,5 @@ def take_representation(shape: Architecture, flat: Float32Array, policy: Policy)
         )
     for operation, names in shared.items():
         for name in names:
-            ours[operation][name][:] = policy.arrays_of(operation)[name]
+            ours[operation][name][:] = theirs[operation][name]
     return sum(shape.lengths[: sum(map(len, shared.values()))])

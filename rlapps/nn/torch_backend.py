@@ -1,8 +1,9 @@
 """The backend for images, memory, large networks and GPUs. Its weights stay on the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
+from zlib import crc32
 
 import numpy as np
 import torch
@@ -16,17 +17,41 @@ from rlapps.nn.architecture import Architecture
 from rlapps.nn.fused_backend import FusedOptimiser
 from rlapps.nn.network import Epochs, Network, Optimiser
 from rlapps.nn.optimisers import ADAM_BETAS
+from rlapps.nn.parts import Image
 from rlapps.spaces import Float32Array
 
 
 class TorchNetwork(Network):
-    def run(self, inputs: Any, training: bool, *recurrence: Tensor) -> tuple[Float32Array, Any]:
+    def __init__(self, shape: Architecture, optimiser: Optimiser, start: int, noisy: bool) -> None:
+        super().__init__(shape, optimiser, start, noisy)
+        self._end, self._first_extra = start + shape.size, shape.inputs
+        self._buffers: list[tuple[slice, Tensor]] = []  # Such as a batch norm's new statistics.
+        # For a head on its torso: the last inputs, the count of updates then, and the features.
+        self.latest: tuple[Any, int, Tensor] | None = None
+
+    def _features(self, inputs: Any, weights: torch_layers.Weights, training: bool) -> Tensor:
         shape, given = self.shape, self.optimiser.asarray(inputs)
+        updates = int(self.optimiser.adam.updates[0])
+        if shape.extractor and training and not self.frozen:
+            # From what a checkpoint holds, and other for each network of an agent.
+            seed = crc32(self.optimiser.numpy(self.means[-8:]).tobytes(), updates)
+            features, self._buffers = shape.extractor.train(
+                weights["onnx"]["weights"], *torch_layers.unpacked(shape, given), seed
+            )
+        else:
+            features = torch_layers.torso(shape, weights, given)
+        self.latest = inputs, updates, features
+        return cast(Tensor, features)
+
+    def run(self, inputs: Any, training: bool, *recurrence: Tensor) -> tuple[Float32Array, Any]:
+        shape, first = self.shape, self._first_extra
         self._flat = self.weights.detach().requires_grad_(training)
-        if shape.extra:
-            self._extra = given[:, shape.inputs :].float().requires_grad_(training)
-            given = torch.cat([given[:, : shape.inputs].float(), self._extra], dim=1)
-        self._outputs, lstm_state = torch_layers.run(shape, self._flat, given, *recurrence)
+        weights = shape.named(self._flat.split(shape.lengths))
+        extra = self.optimiser.asarray(inputs[:, first : first + shape.extra])
+        self._extra = extra.float().requires_grad_(training and bool(shape.extra))
+        self._outputs, lstm_state = torch_layers.head(
+            shape, weights, self._features(inputs, weights, training), self._extra, *recurrence
+        )
         return self.optimiser.numpy(self._outputs), lstm_state
 
     def forward(self, inputs: Any, training: bool = False) -> Float32Array:
@@ -36,14 +61,26 @@ class TorchNetwork(Network):
         outputs, next_state = self.run(inputs, False, self.optimiser.asarray(lstm_state))
         return outputs, self.optimiser.numpy(next_state)
 
-    def _gradient_at(self, tensor: Tensor, deltas: Any) -> Tensor:
-        return torch.autograd.grad(self._outputs, tensor, self.optimiser.asarray(deltas).float())[0]
-
     def backward(self, deltas: Any) -> None:
-        self.gradients[:] = self._gradient_at(self._flat, deltas)
+        self.backward_together([self], [deltas])
+
+    @staticmethod
+    def backward_together(networks: Sequence["TorchNetwork"], deltas: Sequence[Any]) -> None:
+        """In one pass, so that a shared torso gets the sum of its heads' gradients."""
+        outputs, flats = zip(*((each._outputs, each._flat) for each in networks), strict=True)
+        given = [networks[0].optimiser.asarray(each).float() for each in deltas]
+        gradients = torch.autograd.grad(outputs, flats, given)
+        for network, gradient in zip(networks, gradients, strict=True):
+            network.gradients[:] = gradient
+            for place, values in network._buffers:
+                network.means[place] = values
 
     def input_gradient(self, deltas: Any) -> Float32Array:
-        return self.optimiser.numpy(self._gradient_at(self._extra, deltas))
+        given = self.optimiser.asarray(deltas).float()
+        return self.optimiser.numpy(torch.autograd.grad(self._outputs, self._extra, given)[0])
+
+    def with_head(self, shape: Architecture) -> Network:
+        return _Head(shape, self)
 
     def polyak_update(self, source: Network, tau: float = 1.0) -> None:
         self.means[:] = source.means if tau == 1 else self.means + tau * (source.means - self.means)
@@ -56,12 +93,34 @@ class TorchNetwork(Network):
     @contextmanager
     def threads(self) -> Iterator[None]:
         """A small LSTM is many tiny operations, on which threads only wait for each other."""
-        usual, small = torch.get_num_threads(), not self.shape.image and self.shape.size < 200_000
+        shape, usual = self.shape, torch.get_num_threads()
+        images = shape.image or shape.pixels or any(isinstance(p, Image) for p in shape.parts)
+        small = not images and shape.size < 200_000
         torch.set_num_threads(1 if small else usual)
         try:
             yield
         finally:
             torch.set_num_threads(usual)
+
+
+class _Head(TorchNetwork):
+    """Layers on another network's torso. By themselves they learn without changing that."""
+
+    def __init__(self, shape: Architecture, owner: TorchNetwork) -> None:
+        super().__init__(shape, owner.optimiser, owner._end, False)
+        self.owner, self._first_extra = owner, owner.shape.inputs
+
+    def _features(self, inputs: Any, weights: torch_layers.Weights, training: bool) -> Tensor:
+        """The owner's own, if it has just run on these same inputs."""
+        owner, updates = self.owner, self.optimiser.adam.updates[0]
+        latest, owner.latest = owner.latest, None
+        if latest and latest[0] is inputs and latest[1] == updates:
+            return latest[2]
+        theirs = owner.shape.named(owner.weights.split(owner.shape.lengths))
+        return torch_layers.torso(owner.shape, theirs, self.optimiser.asarray(inputs))
+
+    def for_acting(self) -> Network:
+        return self
 
 
 class TorchOptimiser(Optimiser):
@@ -111,7 +170,6 @@ class TorchOptimiser(Optimiser):
                 outputs.append(self.numpy(self.adam.parameters[end:]))
                 deltas = tuple(map(np.empty_like, outputs))
                 compiled(loss)(targets, rows, tuple(outputs), deltas)
-                actor.backward(deltas[0])
-                critic.backward(deltas[1])
+                TorchNetwork.backward_together(pair, deltas[:2])
                 self.adam.gradients[end:] = self.asarray(deltas[2])
                 self.step(epochs.learning_rate, epochs.max_norm)

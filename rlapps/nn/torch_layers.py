@@ -1,11 +1,15 @@
-"""An Architecture in torch: for images, for memory, for large networks and for GPUs."""
+"""An Architecture in torch: for images, for sets, for memory, for large networks and for GPUs."""
 
 import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from rlapps.nn.architecture import Architecture, Tower
+from rlapps.nn.parts import EntitySet, Image
+
+Weights = dict[str, dict[str, Tensor]]
 
 
 def run(
@@ -20,27 +24,94 @@ def run(
     `starts` marks the rows at which an episode begins, so that no memory leaks into it.
     """
     weights = shape.named(flat.split(shape.lengths))
-    values, extra = inputs[:, : shape.inputs].float(), inputs[:, shape.inputs :]
-    if image := shape.image:
-        values = values.reshape(-1, *image.shape) * image.scale
-        values = (values.permute(0, 1, 4, 2, 3) if image.channels_last else values).flatten(1, 2)
-        for i, (_, _, stride) in enumerate(shape.convolutions):
-            values = torch.conv2d(
-                values, weights["cnn"][f"weight{i}"], weights["cnn"][f"bias{i}"], stride
-            ).relu()
-        values = values.flatten(1)
+    extra = inputs[:, shape.inputs : shape.inputs + shape.extra]
+    return head(shape, weights, torso(shape, weights, inputs), extra, state, starts)
+
+
+def unpacked(shape: Architecture, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The `pixels` as they are, and the numbers after them."""
+    pixels, numbers = inputs[:, : shape.pixels], inputs[:, shape.pixels : shape.inputs]
+    if shape.pixels and numbers.shape[1]:
+        spelled = torch.empty(numbers.shape, dtype=torch.uint8, device=numbers.device)
+        return pixels, spelled.copy_(numbers).view(torch.float32)
+    return pixels, numbers.float()
+
+
+def torso(shape: Architecture, weights: Weights, inputs: Tensor) -> Tensor:
+    """The features that the LSTM takes, or else the dense layers."""
+    if shape.image:
+        return _convolved(shape.image, weights["cnn"], inputs[:, : shape.inputs])
+    pixels, numbers = unpacked(shape, inputs)
+    if shape.extractor:
+        features: Tensor = shape.extractor.run(weights["onnx"]["weights"], pixels, numbers)
+        return features
     if shape.tower:
-        values = _residual(shape.tower, weights["residual-tower"], values)
+        return _residual(shape.tower, weights["residual-tower"], numbers)
+    return _encoded(shape, weights["encoders"], pixels, numbers) if shape.parts else numbers
+
+
+def head(
+    shape: Architecture,
+    weights: Weights,
+    values: Tensor,
+    extra: Tensor,
+    state: Tensor | None = None,
+    starts: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
     if shape.lstm_size:
         assert state is not None
         values, state = _lstm(weights["lstm"], values, state, starts)
     if shape.extra:
-        values = torch.cat([values, extra[:, : shape.extra]], dim=1)
+        values = torch.cat([values, extra], dim=1)
     for i in range(len(shape.hidden) + 1):
         if i:
             values = values.relu() if shape.relu else values.tanh()
         values = torch.addmm(weights["mlp"][f"bias{i}"], values, weights["mlp"][f"weight{i}"])
     return values, state
+
+
+def _convolved(image: Image, weights: dict[str, Tensor], rows: Tensor) -> Tensor:
+    """Pixels are laid out channels-last while they are still bytes, and never scaled themselves."""
+    frames = rows.reshape(-1, *image.shape)
+    frames = frames.permute((0, 2, 3, 1, 4) if image.channels_last else (0, 3, 4, 1, 2))
+    values = frames.flatten(3).contiguous().float().permute(0, 3, 1, 2)
+    for i, (_, _, stride) in enumerate(image.convolutions):
+        weight = weights[f"weight{i}"] if i else weights["weight0"] * image.scale
+        values = torch.conv2d(values, weight, weights[f"bias{i}"], stride).relu_()
+    return values.flatten(1)
+
+
+def _encoded(
+    shape: Architecture, weights: dict[str, Tensor], pixels: Tensor, numbers: Tensor
+) -> Tensor:
+    features, start = [], 0
+    rest = numbers[:, numbers.shape[1] - shape.rest :]
+    for i, part in enumerate(shape.parts):
+        own = {k.partition("_")[2]: v for k, v in weights.items() if k.startswith(f"{i}_")}
+        source, first = (pixels, start) if start < shape.pixels else (numbers, start - shape.pixels)
+        rows, context = source[:, first : first + part.size], linear(rest, own["context"])
+        if isinstance(part, Image):
+            sums = linear(_convolved(part, own, rows), own["weight"], own["bias"])
+            features.append((sums + context).relu())
+        else:
+            features.append(_pooled(part, own, rows, context))
+        start += part.size
+    return torch.cat([*features, rest], dim=1)
+
+
+def _pooled(part: EntitySet, weights: dict[str, Tensor], rows: Tensor, context: Tensor) -> Tensor:
+    """Only the filled slots, which come first, go through the layers."""
+    slots = rows.reshape(-1, part.slots, part.width)
+    sets, places = slots[..., 0].nonzero(as_tuple=True)
+    values = linear(slots[sets, places, 1:], weights["weight"], weights["bias"])
+    values = (values + context.index_select(0, sets // part.frames)).relu_()
+    values = linear(values, weights["weight0"], weights["bias0"]).relu_()
+    count = slots[..., :1].sum(dim=1)
+    longest = max(int(count.max()), 1)
+    padded = values.new_zeros(len(slots) * longest, values.shape[1])
+    padded = padded.index_copy_(0, sets * longest + places, values).view(len(slots), longest, -1)
+    pooled = padded.max(dim=1).values, padded.sum(dim=1) / count.clamp(min=1), count.log1p()
+    return torch.cat(pooled, dim=1).reshape(len(rows), -1)
 
 
 def _residual(tower: Tower, weights: dict[str, Tensor], rows: Tensor) -> Tensor:

@@ -18,6 +18,17 @@ class Settings(BaseModel):
     inherited: ClassVar[tuple[str, ...]] = ()
     representation: ClassVar[tuple[str, ...]] = ()  # With --freeze, only these do.
     for_replay: ClassVar[Mapping[str, Any]] = {}  # The defaults with --from LOG, where they differ.
+    unstated: ClassVar[Mapping[str, Any]] = {}  # What a stored run has, if it does not say.
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A stored run's settings, with those that it does not state."""
+        return {k: v for k, v in cls.unstated.items() if k in cls.model_fields} | dict(stored)
+
+    @classmethod
+    def from_policy(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Those to inherit from a policy file."""
+        return cls.from_stored(stored)
 
     def limits(self) -> tuple[Limit, ...]:
         """What these settings promise of the policy. The runner keeps one that holds to it."""

@@ -18,6 +18,14 @@ from rlapps.errors import UserError, shown, unknown
 _IN_FILE = re.compile(r"(.+\.py)(?::([\w.]*))?", re.IGNORECASE)
 _IN_MODULE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
+given: dict[str, type] = {}  # Classes from Python by name, since not all can be imported by it.
+
+
+def name_for(kind: type) -> str:
+    """The text that stands for a class in this process, and in the workers of its sweeps."""
+    name = f"{kind.__module__}:{kind.__qualname__.replace('<locals>.', '')}"
+    given[name] = kind
+    return name
 
 
 def file_of_code(text: str) -> Path | None:
@@ -31,6 +39,8 @@ def names_code(text: str) -> bool:
 
 
 def named_in(text: str) -> Any:
+    if text in given:
+        return given[text]
     if not names_code(text):
         raise UserError(f"{shown(text)} names no code. Write it as FILE.py:NAME.")
     found, path = _IN_FILE.fullmatch(text), file_of_code(text)

@@ -13,6 +13,8 @@ def rlapps_operations() -> list[Operation]:
         "normalise": "operations:Normalise",
         "mlp": "operations:Mlp",
         "cnn": "operations:Cnn",
+        "gather": "encoders:Gather",
+        "encoders": "encoders:Encoders",
         "onnx": "onnx_model:OnnxModel",
         "action-values": "operations:ActionValues",
         "squash": "operations:Squash",
@@ -31,7 +33,7 @@ def rlapps_operations() -> list[Operation]:
     }
     nodes = {
         name: f"rlapps.policy.onnx_operations:{name.replace('-', '_')}"
-        for name in ("mlp", "cnn", "sparse-table")
+        for name in ("mlp", "cnn", "encoders", "sparse-table")
     } | {"onnx": "rlapps.policy.onnx_model:inlined"}
     return [
         Operation(name, 1, f"rlapps.policy.{build}", nodes.get(name))

@@ -5,6 +5,7 @@ Networks run in float32, on the runtime's own kernels. A sparse table's rows var
 
 import numpy as np
 
+from rlapps.policy.encoders import Encoders, ImageEncoder, SetEncoder
 from rlapps.policy.linear import SparseTable
 from rlapps.policy.onnx_graph import DOUBLE, FLOAT, INT64, Graph
 from rlapps.policy.operations import Cnn, Mlp
@@ -47,3 +48,31 @@ def cnn(graph: Graph, rows: str, operation: Cnn) -> str:
     for weight, bias, stride in operation.layers:
         values = graph("Relu", graph("Conv", values, weight, bias, strides=[stride, stride]))
     return graph("Cast", graph("Flatten", values), to=DOUBLE)
+
+
+def encoders(graph: Graph, rows: str, operation: Encoders) -> str:
+    rest, features = graph.columns(rows, operation.end), []
+    for part, place in operation.parts:
+        own, shared = graph.columns(rows, place.start, place.stop), graph.constant(part.bias[None])
+        if len(part.context):
+            shared = graph("Gemm", graph("Cast", rest, to=FLOAT), part.context, shared)
+        if isinstance(part, ImageEncoder):
+            values = graph("Cast", cnn(graph, own, part.cnn), to=FLOAT)
+            values = graph("Relu", graph("Gemm", values, part.weight, shared))
+        else:
+            values = _pooled(graph, graph("Cast", own, to=FLOAT), shared, part)
+        features.append(graph("Cast", values, to=DOUBLE))
+    return graph("Concat", *features, rest, axis=1)
+
+
+def _pooled(graph: Graph, rows: str, shared: str, part: SetEncoder) -> str:
+    slots, one = graph("Reshape", rows, [-1, *part.shape]), np.float32(1)
+    filled, values = graph("Slice", slots, [0], [1], [3]), graph("Slice", slots, [1], [2**62], [3])
+    values = graph("Add", graph("MatMul", values, part.weight), graph("Unsqueeze", shared, [1, 2]))
+    values = graph("Add", graph("MatMul", graph("Relu", values), part.weight0), part.bias0)
+    values = graph("Mul", graph("Relu", values), filled)
+    count, total = (graph("ReduceSum", each, [2], keepdims=0) for each in (filled, values))
+    most = graph("ReduceMax", values, axes=[2], keepdims=0)
+    mean = graph("Div", total, graph("Max", count, one))
+    pooled = graph("Concat", most, mean, graph("Log", graph("Add", count, one)), axis=2)
+    return graph("Flatten", pooled)

@@ -33,7 +33,7 @@ class OneHot:
 
 
 class Normalise:
-    def __init__(self, mean: Floats, scale: Floats, clip: float) -> None:
+    def __init__(self, mean: Floats, scale: Floats, clip: float | Floats) -> None:
         self.mean, self.scale = mean, scale
         self.low, self.high = np.full(mean.shape, -clip), np.full(mean.shape, clip)
 

@@ -20,12 +20,14 @@ from rlapps.spaces.columns import (
     joined,
 )
 from rlapps.spaces.features import Candidates, Features
-from rlapps.spaces.nested import MASK_KEY, Composite, Space, Team
+from rlapps.spaces.nested import MASK_KEY, Composite, Entities, OneOf, Space, Team, leaves_of
 from rlapps.spaces.notation import Notation
+from rlapps.spaces.text import Text
 
 __all__ = [
-    "LARGEST", "Booleans", "Box", "Candidates", "Composite", "Discrete", "Features", "Float32Array",
-    "Floats", "Integers", "MultiDiscrete", "Notation", "Space", "Team", "numbers",
+    "LARGEST", "Booleans", "Box", "Candidates", "Composite", "Discrete", "Entities", "Features",
+    "Float32Array", "Floats", "Integers", "MultiDiscrete", "Notation", "OneOf", "Space", "Team",
+    "Text", "leaves_of", "numbers",
 ]  # fmt: skip
 
 
@@ -37,9 +39,15 @@ def mask_columns(space: Space) -> slice | None:
 
 
 def example_row(space: Space) -> Floats:
-    """A valid row: the first of each choice, and the middle of each range."""
+    """A valid row: the first of each choice, the middle of each range, and one item of a list."""
     if isinstance(space, Features):
         return space.example
+    if isinstance(space, Entities):
+        return space.filled([example_row(space.item)])
+    if isinstance(space, OneOf):
+        return space.filled(0, example_row(space.parts[0]))
+    if isinstance(space, Composite):
+        return np.concatenate([example_row(leaf) for leaf, _ in leaves_of(space)])
     columns = space.columns
     bounded = np.isfinite(columns.low) & np.isfinite(columns.high) & (columns.sizes == 0)
     middle = np.where(bounded, columns.low, 0) / 2 + np.where(bounded, columns.high, 0) / 2
@@ -78,6 +86,8 @@ def same_meaning(first: Space, second: Space) -> bool:
     if isinstance(first, Composite | Team) and isinstance(second, Composite | Team):
         alike = first.keys == second.keys and len(first.parts) == len(second.parts)
         return alike and all(map(same_meaning, first.parts, second.parts))
+    if isinstance(first, Entities) and isinstance(second, Entities):
+        return first.capacity == second.capacity and same_meaning(first.item, second.item)
     if isinstance(first, Box) and isinstance(second, Box):
         ours, theirs = first.columns, second.columns
         return (

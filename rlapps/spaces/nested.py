@@ -1,4 +1,4 @@
-"""Spaces that are made of others: the parts of one value, or the members of a team."""
+"""Spaces that are made of others: the parts of one value, a list, or the members of a team."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from rlapps.errors import UserError, shown, unknown
 from rlapps.spaces.base import BaseSpace
 from rlapps.spaces.basic import Box, Discrete, MultiDiscrete, fields_of, indices
-from rlapps.spaces.columns import Columns, Floats, Integers, joined
+from rlapps.spaces.columns import Columns, Floats, Integers, checked_width, joined
 from rlapps.spaces.features import Candidates, Features
 from rlapps.spaces.notation import Notation
 from rlapps.spaces.schemas import (
@@ -19,6 +19,7 @@ from rlapps.spaces.schemas import (
     array_schema,
     object_schema,
 )
+from rlapps.spaces.text import Text
 
 # A member's status. One that is CUT has just run out of time, and still shows its observation.
 OUT, ACTS, CUT = range(3)
@@ -74,6 +75,111 @@ class Composite(BaseSpace):
         if self.keys:
             return object_schema(dict(zip(self.keys, parts, strict=True)))
         return array_schema(parts, len(parts))
+
+
+class Entities(BaseSpace):
+    """Gymnasium's Sequence: a list of up to `capacity` items.
+
+    A row has a slot for each: a 1 and then the item's columns, or else zeros.
+    """
+
+    kind: Literal["entities"] = "entities"
+    item: "Space"
+    capacity: int = Field(ge=1)
+
+    @cached_property
+    def columns(self) -> Columns:
+        slot = joined([Discrete(n=2).columns, _or_zeros(self.item.columns)], [" present", ""])
+        checked_width(self.capacity * len(slot.sizes))
+        return joined([slot] * self.capacity, indices(self.capacity))
+
+    def filled(self, items: Any) -> Floats:
+        """The row for its items' rows."""
+        slots = np.zeros((self.capacity, 1 + len(self.item.columns.sizes)))
+        if len(items):
+            slots[: len(items), 0], slots[: len(items), 1:] = 1, items
+        return slots.ravel()
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        if isinstance(value, Mapping) and isinstance(self.item, Composite):
+            value = _unstacked(value, path)
+        if not (isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)):
+            raise UserError(f"{path} is {shown(value)}, but must be {self.describe()}.")
+        if len(value) > self.capacity:
+            raise UserError(
+                f"{path} has {len(value):,} items, but this policy takes at most {self.capacity}. "
+                "Send fewer, or train it with a larger --option max_observed_entities."
+            )
+        return self.filled([self.item.encode(item, f"{path}[{i}]") for i, item in enumerate(value)])
+
+    def decode(self, row: Any) -> Any:
+        slots = np.reshape(row, (self.capacity, -1))
+        return [self.item.decode(slot[1:]) for slot in slots if slot[0]]
+
+    def describe(self) -> str:
+        return f"a list of up to {self.capacity} items, each {self.item.describe()}"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        return {"type": "array", "items": self.item.json_schema(), "maxItems": self.capacity}
+
+
+def _unstacked(value: Any, path: str) -> Any:
+    """Gymnasium stacks a list of Dicts as one Dict of arrays."""
+    if not isinstance(value, Mapping):
+        return value
+    columns = [_unstacked(column, path) for column in value.values()]
+    listed = all(isinstance(c, list | tuple) or np.ndim(c) for c in columns)
+    if not listed or len(set(map(len, columns))) != 1:
+        raise UserError(f"{path} is {shown(value)}, but must be a list of objects.")
+    return [dict(zip(value, items, strict=True)) for items in zip(*columns, strict=True)]
+
+
+class OneOf(BaseSpace):
+    """A pair: the number of one of the `parts`, and a value of that. The others' columns are 0."""
+
+    kind: Literal["one-of"] = "one-of"
+    parts: tuple["Space", ...] = Field(min_length=1)
+
+    @cached_property
+    def _which(self) -> Discrete:
+        return Discrete(n=len(self.parts))
+
+    @cached_property
+    def _places(self) -> list[slice]:
+        return _places((self._which, *self.parts))[1:]
+
+    @cached_property
+    def columns(self) -> Columns:
+        parts = [self._which.columns, *(_or_zeros(part.columns) for part in self.parts)]
+        return joined(parts, ["[0]", *(f"[1] as {i}" for i in range(len(self.parts)))])
+
+    def filled(self, which: int, part: Any) -> Floats:
+        """The row for one part's row."""
+        row = np.zeros(len(self.columns.sizes))
+        row[0], row[self._places[which]] = which, part
+        return row
+
+    def encode(self, value: Any, path: str = "observation") -> Floats:
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise UserError(f"{path} is {shown(value)}, but must be {self.describe()}.")
+        which = int(self._which.encode(value[0], f"{path}[0]")[0])
+        return self.filled(which, self.parts[which].encode(value[1], f"{path}[1]"))
+
+    def decode(self, row: Any) -> Any:
+        which = int(row[0])
+        return [which, self.parts[which].decode(np.asarray(row)[self._places[which]])]
+
+    def describe(self) -> str:
+        return f"a pair: {self._which.describe()}, and a value of that kind"
+
+    def json_schema(self, by_element: bool = True) -> Schema:
+        pairs = ([{"const": i}, part.json_schema()] for i, part in enumerate(self.parts))
+        return {"anyOf": [array_schema(pair, 2) for pair in pairs]}
+
+
+def _or_zeros(columns: Columns) -> Columns:
+    low, high = np.minimum(columns.low, 0), np.maximum(columns.high, 0)
+    return Columns(columns.names, low, high, columns.sizes)
 
 
 class Team(BaseSpace):
@@ -166,11 +272,20 @@ class Team(BaseSpace):
 
 
 Space = Annotated[
-    Discrete | MultiDiscrete | Box | Composite | Features | Candidates | Notation | Team,
+    Discrete | MultiDiscrete | Box | Text | Composite | Entities | OneOf | Features | Candidates
+    | Notation | Team,
     Field(discriminator="kind"),
-]
-Composite.model_rebuild()
-Team.model_rebuild()
+]  # fmt: skip
+for _nested in (Composite, Entities, OneOf, Team):
+    _nested.model_rebuild()
+
+
+def leaves_of(space: Space) -> list[tuple[Space, slice]]:
+    """What is inside all of its Dicts and Tuples, in order, and the columns of each."""
+    if not isinstance(space, Composite):
+        return [(space, slice(0, len(space.columns.sizes)))]
+    leaves = tuple(leaf for part in space.parts for leaf, _ in leaves_of(part))
+    return list(zip(leaves, _places(leaves), strict=True))
 
 
 def layout_of(space: Space) -> tuple[object, ...]:
@@ -195,6 +310,8 @@ def slices_of(widths: list[int]) -> list[slice]:
 
 def is_wide(space: BaseSpace) -> bool:
     """Whether it has a Box of other numbers than float32."""
-    if isinstance(space, Composite):
+    if isinstance(space, Composite | OneOf):
         return any(map(is_wide, space.parts))
+    if isinstance(space, Entities):
+        return is_wide(space.item)
     return getattr(space, "dtype", "float32") != "float32"

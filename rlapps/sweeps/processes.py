@@ -5,6 +5,7 @@ their own socket pair.
 """
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -37,6 +38,7 @@ class WorkerConfig(NamedTuple):
     paths: tuple[str, ...]
     origin: str  # The sweep's copy of what training starts from, if anything.
     required: dict[str, str]  # The versions of rlapps and of the plugins in use.
+    classes: bytes = pickle.dumps({})  # Those that its settings name, from Python.
 
 
 class Reply(NamedTuple):

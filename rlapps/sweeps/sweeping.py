@@ -15,6 +15,7 @@ from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_qu
 from rlapps.errors import UserError, require_extra
 from rlapps.evaluation.across_seeds import Scored
 from rlapps.loading import LOG_PREFIX, parse, registry
+from rlapps.plugin import user_code
 from rlapps.plugin.descriptors import TaskFamily
 from rlapps.plugin.host import host
 from rlapps.policy.runtime import Policy
@@ -57,11 +58,11 @@ def _pools(cluster: str | None, workers: int | None) -> Iterator[MakePool]:
         yield partial(ClusterPool, client, workers=workers)
 
 
-def _pickled(task: TaskLike) -> bytes:
+def _pickled(code: object) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(task))
+        return bytes(cloudpickle.dumps(code))
     except Exception as error:
-        raise UserError(f"The function cannot be sent to worker processes: {error}") from error
+        raise UserError(f"Your code cannot be sent to worker processes: {error}") from error
 
 
 def _worker_config(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder) -> WorkerConfig:
@@ -73,12 +74,14 @@ def _worker_config(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder
     agents = [entry.plan.recipe.agent for entry in plan.entries]
     offers += [("agent", id) for id in agents if id in host().agents]
     needed, versions = [host().owner(*offer).distribution for offer in offers], package_versions()
+    named = [value for entry in plan.entries for value in entry.plan.recipe.settings.values()]
     return WorkerConfig(
         task,
         plan.base.recipe.model_dump_json(),
         plan.paths,
         str(folder.origin) if plan.base.recipe.origin else "",
         {name: versions[name] for name in ("rlapps", *needed) if name},
+        _pickled({name: kind for name, kind in user_code.given.items() if name in named}),
     )
 
 

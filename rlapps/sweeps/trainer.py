@@ -19,6 +19,7 @@ from rlapps.compiled import jit
 from rlapps.errors import DivergedError, UserError
 from rlapps.evaluation.across_seeds import Scored
 from rlapps.evaluation.scores import measure
+from rlapps.plugin import user_code
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.reading import policy_from_bytes
 from rlapps.sweeps.processes import WorkerConfig
@@ -55,6 +56,7 @@ class Trainer:
         logging.getLogger("rlapps").addHandler(self.warnings)
         recipe = Provenance.model_validate_json(config.recipe)
         self.origin = read_origin(recipe, Path(config.origin))
+        user_code.given.update(pickle.loads(config.classes))
         task = task_of(pickle.loads(config.task))
         self.whole = set_up(task, recipe.options, config.paths, origin=policy_of(self.origin))
         if [file.sha256 for file in self.whole.data] != [file.sha256 for file in recipe.data]:

@@ -19,7 +19,7 @@ from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_ser
 from rlapps.envs.gym_env import Gym
 from rlapps.envs.gym_generators import made_alike
 from rlapps.envs.gym_probe import probed
-from rlapps.envs.gym_spaces import from_gymnasium, unflattener
+from rlapps.envs.gym_spaces import MAX_ENTITIES, from_gymnasium, unflattener, with_room
 from rlapps.envs.gym_sync import MakeGym, outside_code
 from rlapps.envs.gym_wrappers import Peeled, peeled, wrappers_of
 from rlapps.envs.model import Model
@@ -36,15 +36,20 @@ from rlapps.tasks.problem import Problem
 FALLBACK_MAX_STEPS = 10_000
 _OURS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
 _FOR_VECTORS = {"objective_weights", "objective_reference"}
+_IF_THEY_APPLY = {*_FOR_VECTORS, "max_observed_entities"}
 
 
 class GymOptions(Settings):
     """Any other option goes to the environment's constructor."""
 
     model_config = ConfigDict(extra="allow")
+    inherited = ("max_observed_entities",)
 
     max_episode_steps: int | None = Field(
         None, ge=1, description=f"Time limit; by default its own, or else {FALLBACK_MAX_STEPS}"
+    )
+    max_observed_entities: int | None = Field(
+        None, ge=1, description=f"The most items in an observed Sequence; by default {MAX_ENTITIES}"
     )
     objective_weights: tuple[float, ...] | dict[str, float] | None = Field(
         None, description="For a reward vector: what each is worth to the score; by default 1"
@@ -56,7 +61,11 @@ class GymOptions(Settings):
     @model_serializer(mode="wrap")
     def _as_stored(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Promotion compares stored options, so those that do not apply are left out."""
-        return {k: v for k, v in usual(self).items() if v is not None or k not in _FOR_VECTORS}
+        return {k: v for k, v in usual(self).items() if v is not None or k not in _IF_THEY_APPLY}
+
+    def roomy(self, function: MakeGym) -> MakeGym:
+        most = self.max_observed_entities
+        return partial(_with_room, function, most) if most else function
 
     def applied_to(self, problem: Problem) -> Problem:
         names, changes = problem.objectives, dict[str, Any]()
@@ -68,12 +77,19 @@ class GymOptions(Settings):
         return replace(problem, **changes)
 
 
+def _with_room(function: MakeGym, most: int) -> gymnasium.Env[Any, Any]:
+    if isinstance(env := function(), gymnasium.Env):  # `_checked` refuses anything else.
+        env = gymnasium.Wrapper(env)
+        env.observation_space = with_room(env.observation_space, most)
+    return env
+
+
 def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
     if ":" in env_id and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m` would find the user's module.
     if env_id.startswith("mo_gymnasium:"):
         require_extra("objectives", "mo_gymnasium")
-    arguments = options.model_dump(exclude=_FOR_VECTORS)
+    arguments = options.model_dump(exclude=_IF_THEY_APPLY)
 
     def make(**drawing: str) -> gymnasium.Env[Any, Any]:
         try:
@@ -90,12 +106,12 @@ def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
                 raise UserError(f"{env_id} has no option {wrong[1]}.") from error
             raise
 
-    drawing = partial(make, render_mode="rgb_array")
-    return options.applied_to(gym_problem(make, options.max_episode_steps, drawing))
+    drawing = options.roomy(partial(make, render_mode="rgb_array"))
+    return options.applied_to(gym_problem(options.roomy(make), options.max_episode_steps, drawing))
 
 
 def from_function(function: MakeGym, options: GymOptions, data: Sequence[Path]) -> Problem:
-    make = partial(function, **options.model_extra or {})
+    make = options.roomy(partial(function, **options.model_extra or {}))
     return options.applied_to(gym_problem(make, options.max_episode_steps))
 
 

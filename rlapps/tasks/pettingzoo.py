@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from pydantic import Field
 
 from rlapps.envs.gym_env import Gym
 from rlapps.envs.gym_generators import habits_of, made_alike
-from rlapps.envs.gym_spaces import flattener, from_gymnasium, unflattener
+from rlapps.envs.gym_spaces import flattener, from_gymnasium, unflattener, with_room
 from rlapps.envs.gym_sync import flat_mask, outside_code
 from rlapps.envs.pettingzoo_env import Parallel, mask_in
 from rlapps.errors import UserError, require_extra, shown
@@ -79,10 +79,19 @@ def _checked(function: Callable[[], Any]) -> Any:
     return env
 
 
+def _with_room(function: Callable[..., Any], most: int, **drawing: str) -> Any:
+    env = function(**drawing)
+    declared = env.observation_space
+    env.observation_space = cache(lambda agent: with_room(declared(agent), most))
+    return env
+
+
 def from_module(name: str, options: Options, local: bool) -> Problem:
     """With `local`, the module may be in the current folder."""
     require_extra("teams", "pettingzoo", *["mpe2"] * name.startswith("mpe2."))
     make = partial(_from_module, name, local, **options.model_extra or {})
+    if options.max_observed_entities:
+        make = partial(_with_room, make, options.max_observed_entities)
     drawing = partial(make, render_mode="rgb_array")
     return options.applied_to(parallel_problem(make, options.max_episode_steps, drawing))
 

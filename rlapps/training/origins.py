@@ -127,7 +127,7 @@ def settings_from(origin: Origin | None, model: type[Settings]) -> dict[str, Any
     policy = policy_of(origin)
     before = policy.manifest.provenance if policy else None
     names = model.representation if isinstance(origin, Frozen) else model.inherited
-    known = before.settings if before else {}
+    known = model.from_policy(before.settings) if before else {}
     return {name: known[name] for name in names if name in model.model_fields and name in known}
 
 

@@ -81,7 +81,8 @@ class Runner:
     def __init__(self, setup: Setup, plan: Plan, origin: Origin | None = None) -> None:
         recipe = self.recipe = plan.recipe
         self.setup, self.agent = setup, agent_of(setup, recipe.agent)
-        settings = checked(load(self.agent.settings), recipe.settings, "setting", self.agent.id)
+        model = load(self.agent.settings)
+        settings = checked(model, model.from_stored(recipe.settings), "setting", self.agent.id)
         self.limits = (*setup.task.limits, *settings.limits())
         self.job = Job(setup.problem.seen_by(self.agent), recipe.steps, recipe.seed, plan.device)
         self.standing, self.best_file = Standing(), b""

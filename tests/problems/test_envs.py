@@ -51,7 +51,7 @@ def test_two_episodes_of_three_steps_are_six_transitions():
             lambda: OneStep(spaces.Discrete(2), spaces.Discrete(2), lambda *_: 1 / 0),
             "ZeroDivisionError.*line",
         ),
-        (lambda: OneStep(spaces.Text(3), spaces.Discrete(2), max), "no fixed size"),
+        (lambda: OneStep(spaces.Space(), spaces.Discrete(2), max), "does not know"),
     ],
 )
 def test_a_faulty_environment_gets_one_message(make, cause):

@@ -177,6 +177,6 @@ def hybrid_reward(job: Job, settings: HybridSettings) -> Learner:
             "heads=tables needs frame_stack=1, and each part of the reward to depend on only a few "
             "discrete columns. Set heads=network."
         )
-    small = fit and max(parts.rows) <= _MOST_ROWS_BY_DEFAULT
+    small = fit and settings.network == "auto" and max(parts.rows) <= _MOST_ROWS_BY_DEFAULT
     tabular = settings.heads == "tables" or (settings.heads == "auto" and small)
     return (TableHeads if tabular else NetworkHeads)(job, settings, parts)

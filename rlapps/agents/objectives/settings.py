@@ -11,6 +11,7 @@ from rlapps.agents.settings import (
     EnvCount,
     Gamma,
     LearningRate,
+    Memoryless,
     NetworkSettings,
     Steps,
 )
@@ -29,7 +30,6 @@ class ParetoSettings(Settings):
 
 
 class ConditionedSettings(PpoSettings):
-    network: Literal["mlp", "lstm"] = Field("mlp", description="lstm has memory")
     frame_stack: Literal[1] = Field(1, description="For memory, set network=lstm")
     n_envs: EnvCount = 64
     n_steps: Steps = 64
@@ -57,6 +57,7 @@ class HybridSettings(NetworkSettings):
         "shared",
         description="A head's next action: the agent's best, a random one, or the head's own best",
     )
+    network: Memoryless = "auto"
     gamma: Gamma = None
     n_envs: EnvCount = 16
     exploration_final_eps: float = Field(

@@ -54,7 +54,7 @@ class Offline(ABC):
                 raise UserError("The log has no features for a network. Try --agent thompson.")
             census, space = self.encode(census), Box(shape=(len(self.encode.sources),))
         self.inputs = Inputs(space, settings, settings.network, 0)
-        if self.inputs.moments.tracked.any():
+        if self.inputs.normalises:
             census = np.ascontiguousarray(np.where(space.columns.sizes, census, tamed(census)))
         self.inputs.fit(census)
         # Values then have about the same size, whatever the rewards' unit.

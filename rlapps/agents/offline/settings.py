@@ -9,6 +9,7 @@ from rlapps.agents.settings import (
     BatchSize,
     Gamma,
     LearningRate,
+    Memoryless,
     NetworkSettings,
     Tau,
     Widths,
@@ -33,7 +34,7 @@ class CloningSettings(NetworkSettings):
     net_arch: Widths = (128, 128)
     activation: Activation = "relu"
     frame_stack: Literal[1] = Field(1, description="A log's observations are taken one by one")
-    network: Literal["auto", "mlp", "cnn"] = Field("auto", description="auto is cnn for images")
+    network: Memoryless = "auto"
     learning_rate: LearningRate = 1e-3
     batch_size: BatchSize = 256
 
