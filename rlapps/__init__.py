@@ -8,6 +8,7 @@ from rlapps.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from rlapps.errors import UserError
+    from rlapps.importing.registering import import_policy
     from rlapps.loading import load_policy
     from rlapps.reports.page import report
     from rlapps.sweeps.sweeping import resume, sweep

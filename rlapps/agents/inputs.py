@@ -251,10 +251,10 @@ class Inputs:
         if (sizes := joined(block.sizes for block in blocks)).any():
             stages.append(stage("one-hot", sizes=sizes))
         clips = joined(np.repeat(b.clip.clip(max=LARGEST), len(b.moments.mean)) for b in blocks)
-        if (clips == _CLIP).any():
+        if (clips < LARGEST).any():
             mean = joined(block.moments.mean for block in blocks)
             scale = joined(block.moments.scale for block in blocks)
-            clip = _CLIP if (clips == _CLIP).all() else clips
+            clip = clips[0] if (clips == clips[0]).all() else clips
             stages.append(stage("normalise", mean=mean, scale=scale, clip=clip))
         return stages
 
@@ -269,11 +269,14 @@ class Inputs:
             )
         theirs, widths = policy.arrays_of("normalise"), [block.width for block in self._blocks]
         fits = bool(theirs) and theirs["mean"].shape == (sum(widths),)
+        calls = (call for call in policy.manifest.operations if call.id == "normalise")
+        whole_clip = next((call.config.get("clip", _CLIP) for call in calls), _CLIP)
         for block, place in zip(self._blocks, slices_of(widths), strict=True):
             moments, own = block.moments, slice(place.start, place.start + len(block.moments.mean))
-            clipped = fits and ("clip" not in theirs or theirs["clip"][own.start] < LARGEST)
+            clip = theirs["clip"][own.start] if fits and "clip" in theirs else whole_clip
+            clipped = fits and clip < LARGEST
             moments.tracked[:] = False
-            block.clip[0] = _CLIP if clipped and not block.piece.is_bytes else math.inf
+            block.clip[0] = clip if clipped and not block.piece.is_bytes else math.inf
             if fits:
                 moments.mean[:], moments.scale[:] = theirs["mean"][own], theirs["scale"][own]
 

@@ -17,6 +17,7 @@ _BUILT_IN = {
     "describe": ("describe", "Show a task's or an agent's options and defaults"),
     "inspect": ("inspect", "Show what is understood of data files, or which tasks they suit"),
     "train": ("train", "Train a policy, score it beside its baselines, and register it"),
+    "import": ("importing", "Score and register a model from Stable-Baselines3, torch or ONNX"),
     "sweep": ("sweep", "Compare agents over seeds, or tune them, and register the winner"),
     "resume": ("resume", "Continue an interrupted run or sweep"),
     "report": ("report", "Write a page on runs, sweeps or policies, for someone who must decide"),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.distributions import Distribution
 
 from rlapps.errors import UserError, require_extra
 from rlapps.policy.onnx_model import OnnxModel, onnx_stage
@@ -41,8 +42,10 @@ def _arrays_of(module: torch.nn.Module) -> dict[str, NDArray[Any]]:
 
 @contextmanager
 def _silently() -> Iterator[None]:
-    level = logging.root.manager.disable
+    """A distribution's checks of its arguments go too, since they branch on values."""
+    level, validates = logging.root.manager.disable, Distribution._validate_args
     logging.disable(logging.CRITICAL)
+    Distribution.set_default_validate_args(False)
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -52,6 +55,7 @@ def _silently() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+        Distribution.set_default_validate_args(validates)
 
 
 def _traced(module: torch.nn.Module, example: torch.Tensor) -> ExportedModule:

@@ -20,6 +20,8 @@ def rlapps_operations() -> list[Operation]:
         "squash": "operations:Squash",
         "frame-stack": "recurrent:FrameStack",
         "lstm": "recurrent:Lstm",
+        "padded-stack": "imported:PaddedStack",
+        "clip": "imported:Clip",
         "constant": "operations:Constant",
         "table": "linear:Table",
         "sparse-table": "linear:SparseTable",

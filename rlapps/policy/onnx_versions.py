@@ -7,7 +7,7 @@ from rlapps.errors import UserError
 
 OPSET = 17
 # Later sets only add options to these, which the converter takes for a change of meaning.
-_LATER_DEFAULTS = {
+_LATER_DEFAULTS: dict[str, dict[str, object]] = {
     "Split": {"num_outputs": None},
     "Pad": {},
     "Resize": {"antialias": 0, "keep_aspect_ratio_policy": b"stretch"},

@@ -14,7 +14,7 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _NOT_NUMERIC = ("String", "Regex", "TfIdf", "ImageDecoder")
 
 
-def _messages(message: Any) -> Iterator[Any]:
+def messages_in(message: Any) -> Iterator[Any]:
     """A protobuf message and all those inside it, so that no subgraph or attribute is missed."""
     yield message
     for field in message.DESCRIPTOR.fields:
@@ -22,9 +22,9 @@ def _messages(message: Any) -> Iterator[Any]:
             value = getattr(message, field.name)
             if not hasattr(value, "DESCRIPTOR"):
                 for each in value:
-                    yield from _messages(each)
+                    yield from messages_in(each)
             elif message.HasField(field.name):
-                yield from _messages(value)
+                yield from messages_in(value)
 
 
 def _fault(part: Any) -> str:
@@ -55,7 +55,7 @@ def vetted(contents: bytes) -> onnx.ModelProto:
     except Exception as error:  # Each of protobuf's backends has its own.
         raise UserError("The ONNX graph is damaged, or is not one.") from error
     nodes = 0
-    for part in _messages(model):
+    for part in messages_in(model):
         if fault := _fault(part):
             raise UserError(f"The ONNX graph {fault}.")
         if (nodes := nodes + isinstance(part, onnx.NodeProto)) > MAX_NODES:
@@ -67,7 +67,7 @@ def vetted(contents: bytes) -> onnx.ModelProto:
 
 def strip_notes(model: onnx.ModelProto) -> None:
     """Exporters note the paths, source lines and stack traces of the machine that they ran on."""
-    for part in _messages(model):
+    for part in messages_in(model):
         for name in ("doc_string", "metadata_props"):
             if name in part.DESCRIPTOR.fields_by_name:
                 part.ClearField(name)

@@ -12,6 +12,7 @@ from rlapps.loading import LOG_PREFIX
 from rlapps.reports.subjects import Subject
 from rlapps.sweeps.records import SweepPlan
 from rlapps.tables.source import file_of
+from rlapps.training.origins import IMPORTED
 from rlapps.training.plan import Plan, default_name
 from rlapps.training.spelling import spelled
 from rlapps.training.withholding import shareable_options
@@ -93,6 +94,15 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
     return _command(about, words + _pairs("--set", recipe.settings))
 
 
+def _import(label: str, plan: Plan) -> Command:
+    source, task = plan.recipe.settings["source"], plan.recipe.task
+    words: Words = [("rlapps", "import", source.get("file", "FILE.py:MODEL")), ("--task", task)]
+    flags = (name for name in ("normaliser", "frame_stack", "output") if name in source)
+    words += [(f"--{name.replace('_', '-')}", source[name]) for name in flags]
+    about = f"{label} was trained elsewhere, as {source['model']}. This imports it again."
+    return _command(about, words + _shared(plan, plan.paths, None)[1:])  # It takes no seed.
+
+
 def _sweep(plan: SweepPlan) -> Command:
     words: Words = [("rlapps", "sweep", plan.base.recipe.task)]
     words += [("--agent", entry.plan.recipe.agent) for entry in plan.entries]
@@ -113,7 +123,9 @@ def _sweep(plan: SweepPlan) -> Command:
 
 def commands_for(subject: Subject) -> Iterator[Command]:
     sweep = subject.standings.history.plan if subject.standings else None
-    if subject.plan:
+    if subject.plan and subject.plan.recipe.agent == IMPORTED:
+        yield _import(subject.label, subject.plan)
+    elif subject.plan:
         yield _train(subject.label, subject.plan, sweep)
     if subject.scoring:
         about = (

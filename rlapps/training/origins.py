@@ -27,6 +27,7 @@ from rlapps.training.setup import Setup, describe_file, set_up
 
 _LOG_ENDINGS = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".dsjson", ".parquet"}
 _LOG_ENDINGS |= {".hdf5", ".zip", *WORKBOOKS, *COMPRESSED}
+IMPORTED = "imported"  # The agent of a policy that was trained elsewhere.
 _STEPS_KIND, _STEPS_FORMAT = "copy of a log", 1
 
 
@@ -107,11 +108,25 @@ def policy_of(origin: Origin | None) -> Policy | None:
     return origin if isinstance(origin, Policy) else None
 
 
+def agent_from(origin: Origin | None) -> str:
+    """The one that trained it, or that has the network of an imported one."""
+    policy = policy_of(origin)
+    if not (policy and (trained := policy.manifest.provenance)):
+        return ""
+    return str(trained.settings.get("agent", "")) if trained.agent == IMPORTED else trained.agent
+
+
 def require_same_spaces(setup: Setup, origin: Origin | None) -> None:
     """A log was checked as it was read."""
     if (policy := policy_of(origin)) is None:
         return
     refusal = f"Cannot start from {policy.name} on {setup.task.id}"
+    trained = policy.manifest.provenance
+    if trained and trained.agent == IMPORTED and "obstacle" in trained.settings:
+        raise UserError(
+            f"{refusal}: {trained.settings['obstacle']}. To teach a new network to act as it "
+            f"does, give: --baseline {policy.name} --imitate"
+        )
     if reason := mismatch(setup.problem, policy, ["observations"]):
         raise UserError(f"{refusal}: {reason}. Every kind of transfer needs the same observations.")
     if origin is policy and (reason := mismatch(setup.problem, policy)):

@@ -20,7 +20,7 @@ from rlapps.plugin.settings import Settings
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.matching import require_fit
-from rlapps.training.origins import Origin, policy_of, recorded, require_same_spaces, settings_from
+from rlapps.training.origins import Origin, agent_from, recorded, require_same_spaces, settings_from
 from rlapps.training.setup import Setup, checked_with_nones
 
 MAX_STEPS = 10**13
@@ -112,6 +112,15 @@ def default_name(task: str) -> str:
     return re.sub(r"[^\w.-]", "-", task.lower(), flags=re.ASCII)[:200]
 
 
+def checked_name(name: str | None, task: str) -> str:
+    name = default_name(task) if name is None else name
+    if not re.fullmatch(NAME, name, re.ASCII) or name.endswith(".safetensors"):
+        raise UserError(
+            f"{shown(name)} cannot be a policy's name. Use up to 200 letters, digits, -, _ and ."
+        )
+    return name
+
+
 def package_versions() -> dict[str, str]:
     plugins = {plugin.distribution: plugin.version for plugin in host().plugins}
     core = {name: importlib.metadata.version(name) for name in _PACKAGES}
@@ -131,20 +140,14 @@ def make_plan(
     require_same_spaces(setup, origin)
     tuning = tuning_of(setup)
     if agent_id is None:
-        source = policy_of(origin)
-        trained = source.manifest.provenance if source else None
-        agent_id = trained.agent if trained and trained.agent in host().agents else tuning.agent
+        agent_id = earlier if (earlier := agent_from(origin)) in host().agents else tuning.agent
     agent = agent_of(setup, agent_id)
     budget, tuned = recipe_for(tuning, agent)
     tuned |= settings_from(origin, load(agent.settings))
     # Whoever sets epsilon alone means that epsilon, not the start of the task's own schedule.
     tuned = {key: v for key, v in tuned.items() if key.removesuffix("_final") not in settings}
     chosen = checked_with_nones(load(agent.settings), {**tuned, **settings}, "setting", agent.id)
-    name = default_name(setup.task.id) if name is None else name
-    if not re.fullmatch(NAME, name, re.ASCII) or name.endswith(".safetensors"):
-        raise UserError(
-            f"{shown(name)} cannot be a policy's name. Use up to 200 letters, digits, -, _ and ."
-        )
+    name = checked_name(name, setup.task.id)
     for label, value, low, high in (("steps", steps, 1, MAX_STEPS), ("seed", seed, 0, 2**63 - 1)):
         if value is not None and not (low <= value <= high and value == int(value)):
             raise UserError(f"{label} must be a whole number from {low} to {high:,}.")

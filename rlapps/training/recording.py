@@ -105,9 +105,11 @@ class Recorder:
     def keep_best(self, file: bytes) -> None:
         write_atomically(self.folder.best, file)
 
-    def publish(self, setup: Setup, standing: Standing, file: bytes) -> TrainResult:
+    def publish(
+        self, setup: Setup, standing: Standing, file: bytes, agent: Agent | None = None
+    ) -> TrainResult:
         """Score the policy's file and register it. A resumed run may repeat any part of this."""
-        agent = agent_of(setup, self.plan.recipe.agent)
+        agent = agent or agent_of(setup, self.plan.recipe.agent)
         assert standing.best is not None
         self.keep_best(file)
         policy = read_policy(self.folder.best)
@@ -167,10 +169,11 @@ class Recorder:
 
         assert standing.best is not None
         curve = [{"steps": point.steps, **point.metrics} for point in standing.curve]
-        figure = plots.learning_curve(
-            curve, evaluation, agent.id, agent.step_unit, standing.best.steps
-        )
-        self.store.mlflow.log_figure(self.run, figure, CURVE)
+        if standing.best.metrics:  # An imported policy has no curve.
+            figure = plots.learning_curve(
+                curve, evaluation, agent.id, agent.step_unit, standing.best.steps
+            )
+            self.store.mlflow.log_figure(self.run, figure, CURVE)
         for name, figure in pictures_of(problem, policy, evaluation, agent.id).items():
             self.store.mlflow.log_figure(self.run, figure, f"{name}.png")
         if evaluation.notes:
