@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from rlapps.plugin.descriptors import Agent, Range
+from rlapps.plugin.descriptors import Agent, Operation, Range
 from rlapps.plugin.hooks import hookimpl
+from rlapps.plugin.needs import Either
 
 _EPSILON = {"epsilon": Range(0.01, 0.6, log=True)}
 _STEP_SIZE = {"learning_rate": Range(0.01, 1.0, log=True)}
@@ -49,10 +50,13 @@ _RANGES: dict[str, dict[str, Any]] = {
     "dqn": _REPLAY | _TARGETS | {"exploration_fraction": Range(0.05, 0.5)},
     "rainbow": _REPLAY | _TARGETS,
     "sac": _REPLAY | _TAU,
+    "tqc": _REPLAY | _TAU | {"top_quantiles_to_drop_per_net": Range(0, 5)},
     "td3": _REPLAY | _TAU | {"action_noise": Range(0.05, 0.5)},
     "evolution-strategy": _EVOLUTION | {"learning_rate": Range(0.05, 1.0, log=True)},
     "genetic": _EVOLUTION | {"mutation_rate": Range(0.05, 0.8), "tournament": Range(2, 8)},
 }
+
+_UNMIXED = ("actions of one kind",)
 
 RLAPPS_API = 2
 
@@ -110,6 +114,7 @@ def _evolution(id: str, learner: str, settings: str, summary: str) -> Agent:
         f"{module}:{learner}",
         1_000_000,
         f"{module}:{settings}Settings",
+        needs=_UNMIXED,
         family="evolution",
         handles=("steps of varying length",),
     )
@@ -137,7 +142,7 @@ def _offline(id: str, learner: str, settings: str, needs: tuple[str, ...], summa
         learner=f"rlapps.agents.offline.{learner}",
         settings=f"rlapps.agents.offline.settings:{settings}Settings",
         steps=10_000,
-        needs=("a log", *needs),
+        needs=("a log", *(needs or _UNMIXED)),
         family="offline",
         step_unit="updates",
         devices=("cpu", "cuda"),
@@ -150,7 +155,8 @@ def _offline(id: str, learner: str, settings: str, needs: tuple[str, ...], summa
 @hookimpl
 def rlapps_agents() -> list[Agent]:
     visible, hidden = "a visible state", "a hidden state"
-    discrete, continuous = ("one discrete action",), ("continuous actions",)
+    discrete, all_discrete = ("one discrete action",), ("discrete actions",)
+    continuous = (Either("continuous actions", "an amount, or several choices"),)
     agents = [
         _planner(
             "value-iteration",
@@ -266,16 +272,26 @@ def rlapps_agents() -> list[Agent]:
             (),
             "The policy gradient from whole episodes, with a learned baseline",
         ),
-        _deep("dqn", "dqn:Dqn", "Dqn", 100_000, discrete, "Deep Q-learning from replayed steps"),
+        _deep(
+            "dqn", "dqn:Dqn", "Dqn", 100_000, all_discrete, "Deep Q-learning from replayed steps"
+        ),
         _deep(
             "rainbow",
             "dqn:Dqn",
             "Rainbow",
             100_000,
-            discrete,
+            all_discrete,
             "DQN that is double, dueling, prioritised, n-step, distributional and noisy",
         ),
         _deep("sac", "sac:Sac", "Sac", 30_000, continuous, "Soft actor-critic: frugal with steps"),
+        _deep(
+            "tqc",
+            "tqc:Tqc",
+            "Tqc",
+            30_000,
+            continuous,
+            "Truncated quantile critics: SAC with finer control of overestimation",
+        ),
         _deep(
             "td3",
             "td3:Td3",
@@ -295,3 +311,9 @@ def rlapps_agents() -> list[Agent]:
         ),
     ]
     return [replace(agent, ranges=_RANGES.get(agent.id, {})) for agent in agents]
+
+
+@hookimpl
+def rlapps_operations() -> list[Operation]:
+    builds = {"best-by-element": "BestByElement", "relaxed-scores": "RelaxedScores"}
+    return [Operation(id, 1, f"rlapps.agents.operations:{build}") for id, build in builds.items()]

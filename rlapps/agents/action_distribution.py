@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlapps.envs.spec import FEWEST_AMOUNTS
 from rlapps.errors import UserError
 from rlapps.nn.distributions import Layout
 from rlapps.policy.heads import ActionParts, head_for, leaves_of
@@ -23,8 +24,6 @@ from rlapps.policy.spec import Stage
 from rlapps.spaces import Booleans, Discrete, Float32Array, Floats, MultiDiscrete, Space
 from rlapps.spaces.nested import slices_of
 
-_FEWEST_AMOUNTS = 7  # Fewer choices are soon tried one by one.
-
 
 def may_be_amounts(actions: Space, from_images: bool) -> Booleans:
     """By discrete element. Choices with names are labels, and so are a screen's buttons."""
@@ -33,7 +32,7 @@ def may_be_amounts(actions: Space, from_images: bool) -> Booleans:
         plain = isinstance(leaf, MultiDiscrete)
         if isinstance(leaf, Discrete):
             plain = not (leaf.name or leaf.labels or leaf.values or from_images)
-        found += [plain and size >= _FEWEST_AMOUNTS for size in leaf.columns.sizes if size]
+        found += [plain and size >= FEWEST_AMOUNTS for size in leaf.columns.sizes if size]
     return np.array(found, bool)
 
 

@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlapps.spaces import Booleans, Floats, Integers
+from rlapps.compiled.jit import compiled, vector_kernel
+from rlapps.spaces import Booleans, Float32Array, Floats, Integers
+
+f32 = np.float32
 
 
 class Batch(NamedTuple):
@@ -34,10 +37,24 @@ def huber_gradients(estimates: Any, targets: Any) -> Any:
     return (estimates - targets).clip(-1, 1)
 
 
-def quantile_huber_gradients(estimates: Any, targets: Any, levels: Any) -> Any:
-    """Equation 10 of Dabney et al. (2018), by row and quantile. `levels` is a column."""
-    gradients = huber_gradients(estimates[:, :, None], targets[:, None, :])
-    return (gradients * abs(levels - (gradients > 0))).mean(axis=2)
+@vector_kernel
+def _quantile_huber(estimates: Float32Array, targets: Float32Array, out: Float32Array) -> None:
+    for row in range(len(estimates)):
+        for i in range(estimates.shape[1]):
+            estimate, level, total = estimates[row, i], f32((i + 0.5) / estimates.shape[1]), f32(0)
+            for j in range(targets.shape[1]):
+                gap = estimate - targets[row, j]
+                gap = f32(1) if gap > f32(1) else gap
+                gap = f32(-1) if gap < f32(-1) else gap
+                total += gap * (f32(1) - level if gap > f32(0) else level)
+            out[row, i] = total / targets.shape[1]
+
+
+def quantile_huber_gradients(estimates: Any, targets: Any) -> Float32Array:
+    """Equation 10 of Dabney et al. (2018), by row and quantile."""
+    estimates, targets = np.ascontiguousarray(estimates, f32), np.ascontiguousarray(targets, f32)
+    compiled(_quantile_huber)(estimates, targets, gradients := np.empty(estimates.shape, f32))
+    return gradients
 
 
 def expectile_gradients(values: Floats, targets: Floats, expectile: float) -> Any:

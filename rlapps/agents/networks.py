@@ -10,6 +10,7 @@ from rlapps.envs.state import State, nested, part
 from rlapps.nn.architecture import Architecture
 from rlapps.nn.backends import new_network
 from rlapps.nn.network import Network
+from rlapps.nn.sequences import paired
 from rlapps.spaces import Float32Array, Floats
 
 
@@ -21,11 +22,21 @@ class Networks:
         self.named: dict[str, Network] = {}
 
     def add(self, name: str, shape: Architecture, noisy: bool = False, batches: int = 1) -> Network:
+        """With an LSTM, it learns from `Sequences`."""
         rows = batches * self.rows
         size = 8 * shape.training_bytes(rows)  # An agent has up to six, and checkpoints them.
         require_memory(size, "The networks", "Lower net_arch or batch_size.")
-        self.named[name] = new_network(shape, self.rng, self.backend, self.device, rows, noisy)
-        return self.named[name]
+        network = new_network(shape, self.rng, self.backend, self.device, rows, noisy)
+        if shape.lstm_size:
+            from rlapps.nn.torch_sequences import SequenceNetwork  # Importing torch takes a second.
+
+            network = SequenceNetwork(shape, network.optimiser, 0, noisy)
+        self.named[name] = network
+        return network
+
+    @property
+    def untrained(self) -> bool:
+        return not any(network.optimiser.adam.updates[0] for network in self.named.values())
 
     def state(self) -> State:
         state: State = {}
@@ -42,9 +53,9 @@ class TwinCritics:
     """Two Q-networks, each with a target. The lower is trusted (Fujimoto et al., 2018)."""
 
     def __init__(
-        self, networks: Networks, like: Architecture, width: int, batches: int = 1
+        self, networks: Networks, like: Architecture, width: int, batches: int = 1, outputs: int = 1
     ) -> None:
-        shape = replace(like, outputs=1, extra=width)
+        shape = replace(like, outputs=outputs, extra=width)
         self.online = [networks.add(f"critic{i}", shape, batches=batches) for i in range(2)]
         self.targets = [networks.add(f"target{i}", shape) for i in range(2)]
         self.polyak_update(1.0)
@@ -54,22 +65,33 @@ class TwinCritics:
             target.polyak_update(critic, tau)
 
     def min_target(self, inputs: Any, actions: Any) -> Any:
-        pairs = np.concatenate([inputs, actions], axis=1)
+        pairs = paired(inputs, actions)
         return np.minimum(*(target.forward(pairs)[:, 0] for target in self.targets))
+
+    def loss_gradients(self, values: Float32Array, targets: Floats) -> tuple[Any, Floats]:
+        """Of (Q - target)^2 / 2, at a critic's outputs; and its errors."""
+        errors: Floats = values[:, 0] - targets
+        return errors[:, None], errors
 
     def learn(
         self, inputs: Any, actions: Any, targets: Floats, weights: Floats, learning_rate: float
     ) -> Floats:
-        """A step of each on the weighted sum of (Q - target)^2 / 2. It gives the last's errors."""
-        pairs = np.concatenate([inputs, actions], axis=1)
+        """A step of each on the weighted sum of the rows' losses. It gives the last's errors."""
+        pairs = paired(inputs, actions)
         for critic in self.online:
-            errors: Floats = critic.forward(pairs, training=True)[:, 0] - targets
-            critic.learn((errors * weights)[:, None], learning_rate)
+            gradients, errors = self.loss_gradients(critic.forward(pairs, training=True), targets)
+            critic.learn(gradients * weights[:, None], learning_rate)
         return errors
+
+    def action_gradient(self, inputs: Any, actions: Float32Array) -> Float32Array:
+        """The gradient of the trusted value at the actions."""
+        pairs, (first, second) = paired(inputs, actions), self.online
+        lower = first.forward(pairs, training=True) <= second.forward(pairs, training=True)
+        return first.input_gradient(lower) + second.input_gradient(~lower)
 
     def actor_deltas(self, inputs: Any, actions: Float32Array) -> Float32Array:
         """The gradient of -mean(Q1) at the outputs whose tanh is `actions`."""
-        values = self.online[0].forward(np.concatenate([inputs, actions], axis=1), training=True)
+        values = self.online[0].forward(paired(inputs, actions), training=True)
         by_action = self.online[0].input_gradient(np.ones_like(values))
         result: Float32Array = -by_action * (1 - actions**2) / len(inputs)
         return result

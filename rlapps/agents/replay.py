@@ -41,6 +41,12 @@ class ReplayBuffer(NamedTuple):
     durations: Floats  # Empty where every step takes one unit of time.
 
 
+_BY_SLOT = (
+    "observations", "masks", "actions", "rewards", "terminated", "live", "ages", "steps_left",
+    "durations",
+)  # fmt: skip
+
+
 class ReplaySamples(NamedTuple):
     slots: Integers
     observations: NDArray[Any]
@@ -53,8 +59,8 @@ class ReplaySamples(NamedTuple):
     later_observations: NDArray[Any]  # From any later moment of the same episode, for hindsight.
 
 
-def slot_bytes(width: int, dtype: type, sizes: Integers) -> int:
-    return int(width * np.dtype(dtype).itemsize + sizes.sum() + 4 * len(sizes) + 18)
+def slot_bytes(width: int, dtype: type, sizes: Integers, action_width: int) -> int:
+    return int(width * np.dtype(dtype).itemsize + sizes.sum() + 4 * action_width + 18)
 
 
 def new_buffer(
@@ -66,14 +72,16 @@ def new_buffer(
     sizes: Integers,
     prioritized: bool,
     duration_column: int | None = None,
+    action_width: int | None = None,
 ) -> ReplayBuffer:
+    """`action_width` is for actions that are stored in another form than their own."""
     slots = length * n_envs
     return ReplayBuffer(
         length,
         frames,
         observations=np.zeros((slots, width), dtype),
         masks=np.zeros((slots, sizes.sum()), bool),
-        actions=np.zeros((slots, len(sizes)), np.float32),
+        actions=np.zeros((slots, action_width or len(sizes)), np.float32),
         rewards=np.zeros(slots),
         terminated=np.zeros(slots, bool),
         live=np.zeros(slots, bool),
@@ -85,6 +93,22 @@ def new_buffer(
         duration_column=duration_column or 0,
         durations=np.zeros(0 if duration_column is None else slots),
     )
+
+
+def move(old: ReplayBuffer, new: ReplayBuffer) -> Integers:
+    """Into an empty, longer buffer, oldest first. It gives each old slot's new place."""
+    env_ids, positions = np.divmod(np.arange(len(old.live)), old.length)
+    oldest = np.maximum(old.written - old.length, 0)
+    places: Integers = env_ids * new.length + (positions - oldest[env_ids]) % old.length
+    for name in _BY_SLOT:
+        if len(array := getattr(old, name)):
+            getattr(new, name)[places] = array
+    new.written[:], new.top_priority[:] = old.written - oldest, old.top_priority
+    if level := len(new.tree) // 2:
+        new.tree[level + places] = old.tree[len(old.tree) // 2 :][: len(places)]
+        while level := level // 2:
+            new.tree[level : 2 * level] = new.tree[2 * level : 4 * level].reshape(-1, 2).sum(axis=1)
+    return places
 
 
 def new_samples(buffer: ReplayBuffer, rows: int, hindsight: bool) -> ReplaySamples:
@@ -104,7 +128,7 @@ def new_samples(buffer: ReplayBuffer, rows: int, hindsight: bool) -> ReplaySampl
 
 
 @kernel
-def _shifted(buffer: ReplayBuffer, slot: int, by: int) -> int:
+def shifted(buffer: ReplayBuffer, slot: int, by: int) -> int:
     return slot - slot % buffer.length + (slot + by) % buffer.length
 
 
@@ -129,9 +153,9 @@ def _push(buffer: ReplayBuffer, env_id: int, observation: Floats, mask: Booleans
     slot = _newest(buffer, env_id)
     # The oldest steps go too: their frame stacks reach back into this slot.
     for ahead in range(buffer.frames):
-        if buffer.live[_shifted(buffer, slot, ahead)]:
-            buffer.live[_shifted(buffer, slot, ahead)] = False
-            _set_priority(buffer, _shifted(buffer, slot, ahead), 0.0)
+        if buffer.live[shifted(buffer, slot, ahead)]:
+            buffer.live[shifted(buffer, slot, ahead)] = False
+            _set_priority(buffer, shifted(buffer, slot, ahead), 0.0)
     for column in range(len(observation)):
         buffer.observations[slot, column] = observation[column]
     copy_row(mask, buffer.masks[slot])
@@ -151,7 +175,7 @@ def begin(buffer: ReplayBuffer, frame: Frame) -> None:
 def _close(buffer: ReplayBuffer, env_id: int) -> None:
     last = _newest(buffer, env_id)
     for back in range(1, min(buffer.ages[last], buffer.length - 1) + 1):
-        buffer.steps_left[_shifted(buffer, last, -back)] = back
+        buffer.steps_left[shifted(buffer, last, -back)] = back
 
 
 @kernel
@@ -161,8 +185,8 @@ def _go_live(buffer: ReplayBuffer, slot: int, reward: float, terminated: bool) -
 
 
 @kernel
-def fill(buffer: ReplayBuffer, steps: Experience) -> None:
-    """Share a log's steps out among the environments. `begin` must follow."""
+def fill(buffer: ReplayBuffer, steps: Experience, slots: Integers) -> None:
+    """Share a log's steps out among the environments, and write where. `begin` must follow."""
     last = -1
     for row in range(len(steps.rewards)):
         env_id = row * len(buffer.written) // len(steps.rewards)
@@ -170,6 +194,9 @@ def fill(buffer: ReplayBuffer, steps: Experience) -> None:
             _close(buffer, env_id)
             _push(buffer, env_id, steps.observations[row], steps.masks[row], 0)
         slot, last = _newest(buffer, env_id), env_id
+        slots[row] = slot
+        if len(buffer.durations):
+            buffer.durations[slot] = 1.0  # A log does not say.
         for column in range(buffer.actions.shape[1]):
             buffer.actions[slot, column] = steps.actions[row, column]
         _go_live(buffer, slot, steps.rewards[row], steps.terminated[row])
@@ -199,7 +226,7 @@ def add(buffer: ReplayBuffer, frame: Frame, actions: NDArray[np.float32], slots:
 
 
 @kernel
-def _sample_slot(buffer: ReplayBuffer, filled: int, rng: Rng) -> int:
+def sample_slot(buffer: ReplayBuffer, filled: int, rng: Rng) -> int:
     while True:
         if len(buffer.tree):
             node, left = 1, uniform(rng) * buffer.tree[1]
@@ -215,12 +242,12 @@ def _sample_slot(buffer: ReplayBuffer, filled: int, rng: Rng) -> int:
 
 
 @kernel
-def _stack(buffer: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
+def stack(buffer: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
     """Oldest first. Before an episode's start, its first observation repeats."""
     width = buffer.observations.shape[1]
     for frame in range(buffer.frames):
         source = buffer.observations[
-            _shifted(buffer, slot, -min(buffer.frames - 1 - frame, buffer.ages[slot]))
+            shifted(buffer, slot, -min(buffer.frames - 1 - frame, buffer.ages[slot]))
         ]
         target = out[frame * width :]
         for column in range(width):
@@ -228,38 +255,50 @@ def _stack(buffer: ReplayBuffer, slot: int, out: NDArray[Any]) -> None:
 
 
 @kernel
-def sample(
-    buffer: ReplayBuffer, samples: ReplaySamples, gamma: float, n_steps: int, rng: Rng
-) -> None:
+def filled_length(buffer: ReplayBuffer) -> int:
     filled = 0
     for written in buffer.written:
         filled = max(filled, min(written, buffer.length))
+    return filled
+
+
+@kernel
+def read_step(
+    buffer: ReplayBuffer, samples: ReplaySamples, row: int, slot: int, gamma: float, n_steps: int
+) -> int:
+    """Put a live slot's step into a row, and say how many steps its return covers."""
+    reached, taken, reward, discount = slot, 0, 0.0, 1.0
+    while taken < n_steps and buffer.live[reached]:
+        reward += discount * buffer.rewards[reached]
+        step_discount = gamma ** buffer.durations[reached] if len(buffer.durations) else gamma
+        # A time limit is not a death: keep bootstrapping.
+        discount *= 0.0 if buffer.terminated[reached] else step_discount
+        reached, taken = shifted(buffer, reached, 1), taken + 1
+    samples.slots[row], samples.rewards[row], samples.discounts[row] = slot, reward, discount
+    stack(buffer, slot, samples.observations[row])
+    stack(buffer, reached, samples.next_observations[row])
+    copy_row(buffer.actions[slot], samples.actions[row])
+    copy_row(buffer.masks[reached], samples.next_masks[row])
+    return taken
+
+
+@kernel
+def sample(
+    buffer: ReplayBuffer, samples: ReplaySamples, gamma: float, n_steps: int, rng: Rng
+) -> None:
+    filled = filled_length(buffer)
     for row in range(len(samples.slots)):
-        samples.slots[row] = slot = _sample_slot(buffer, filled, rng)
-        reached, reward, discount = slot, 0.0, 1.0
-        for _ in range(n_steps):
-            if buffer.live[reached]:
-                reward += discount * buffer.rewards[reached]
-                step_discount = (
-                    gamma ** buffer.durations[reached] if len(buffer.durations) else gamma
-                )
-                # A time limit is not a death: keep bootstrapping.
-                discount *= 0.0 if buffer.terminated[reached] else step_discount
-                reached = _shifted(buffer, reached, 1)
-        samples.rewards[row], samples.discounts[row] = reward, discount
-        _stack(buffer, slot, samples.observations[row])
-        _stack(buffer, reached, samples.next_observations[row])
-        copy_row(buffer.actions[slot], samples.actions[row])
-        copy_row(buffer.masks[reached], samples.next_masks[row])
+        slot = sample_slot(buffer, filled, rng)
+        read_step(buffer, samples, row, slot, gamma, n_steps)
         if len(buffer.tree):
             samples.probs[row] = buffer.tree[len(buffer.tree) // 2 + slot]
         if len(samples.later_observations):
             left = buffer.steps_left[slot]
             if left == 0:
                 left = buffer.ages[_newest(buffer, slot // buffer.length)] - buffer.ages[slot]
-            _stack(
+            stack(
                 buffer,
-                _shifted(buffer, slot, 1 + integer(rng, left)),
+                shifted(buffer, slot, 1 + integer(rng, left)),
                 samples.later_observations[row],
             )
 

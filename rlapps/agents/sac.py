@@ -15,21 +15,27 @@ import numpy as np
 
 from rlapps.agents.learner import Job
 from rlapps.agents.losses import Batch
-from rlapps.agents.off_policy import OffPolicyActorCritic
+from rlapps.agents.off_policy_actor import OffPolicyActorCritic
 from rlapps.agents.off_policy_settings import SacSettings
+from rlapps.agents.smooth_noise import SmoothNoise
+from rlapps.agents.transfer import Experience
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, nested
 from rlapps.nn.distributions import LOG_ROOT_TWO_PI
 from rlapps.nn.optimisers import adam_step, new_adam
+from rlapps.policy.runtime import Policy
 from rlapps.spaces import Float32Array, Floats
 
 _LOG_STD_MIN, _LOG_STD_MAX = -20, 2
+# With a teacher, a wide policy and a large entropy bonus would undo what it was taught.
+_GUIDED_ALPHA, _GUIDED_LOG_STD = 0.02, math.log(0.15)
 
 
 class Sample(NamedTuple):
     actions: Float32Array
     log_probs: Float32Array
     shifts: Float32Array  # What the noise added before squashing.
+    outputs: Float32Array  # The actor's.
 
 
 def squashed_gaussian(outputs: Float32Array, noise: Float32Array) -> Sample:
@@ -41,7 +47,7 @@ def squashed_gaussian(outputs: Float32Array, noise: Float32Array) -> Sample:
     # This is log(1 - tanh(raw) ** 2), in a form that holds where tanh rounds to 1.
     log_jacobian = 2 * (math.log(2) - abs(raw) - np.log1p(np.exp(-2 * abs(raw))))
     log_probs = -(0.5 * noise * noise + log_stds + log_jacobian).sum(axis=1)
-    return Sample(np.tanh(raw), log_probs - width * LOG_ROOT_TWO_PI, shifts)
+    return Sample(np.tanh(raw), log_probs - width * LOG_ROOT_TWO_PI, shifts, outputs)
 
 
 class Sac(OffPolicyActorCritic):
@@ -51,6 +57,11 @@ class Sac(OffPolicyActorCritic):
         super().__init__(job, settings, outputs_per_action=2)
         self.log_alpha, wanted = new_adam(1), settings.target_entropy
         self.target_entropy = -self.width if wanted is None else wanted
+        self.smooth_noise = (
+            SmoothNoise(self.actor, self.width, settings.n_envs, self.rng)
+            if settings.use_sde
+            else None
+        )
 
     @property
     def alpha(self) -> float:
@@ -58,17 +69,28 @@ class Sac(OffPolicyActorCritic):
         return math.exp(min(self.log_alpha.parameters[0], 50)) if fixed == "auto" else fixed
 
     def sample_actions(self, inputs: Any) -> Float32Array:
-        return squashed_gaussian(self.actor.forward(inputs), self.noise(len(inputs))).actions
+        smooth = self.smooth_noise
+        noise = smooth(inputs, self.lstm_state) if smooth else self.noise(len(inputs))
+        return squashed_gaussian(self.actor_outputs(inputs), noise).actions
+
+    def after_step(self) -> None:
+        if self.smooth_noise:
+            frame, period = self.env.frame, self.settings.sde_sample_freq
+            due = period > 0 and int(self.steps[0]) // self.settings.n_envs % period == 0
+            self.smooth_noise.redraw(frame.terminated | frame.truncated | due)
+
+    def td_targets(self, batch: Batch) -> Floats:
+        noise = self.noise(len(batch.rewards))
+        later = squashed_gaussian(self.actor.forward(batch.next_inputs), noise)
+        next_q = self.critics.min_target(batch.next_inputs, later.actions)
+        targets: Floats = batch.rewards + batch.discounts * (next_q - self.alpha * later.log_probs)
+        return targets
 
     def update(self, batch: Batch, learning_rate: float) -> Floats:
-        rows, critics = len(batch.rewards), self.critics
-        later = squashed_gaussian(self.actor.forward(batch.next_inputs), self.noise(rows))
-        next_q = critics.min_target(batch.next_inputs, later.actions)
-        targets = batch.rewards + batch.discounts * (next_q - self.alpha * later.log_probs)
-        errors = critics.learn(batch.inputs, batch.actions, targets, batch.weights, learning_rate)
+        rows, errors = len(batch.rewards), self.update_critics(batch, learning_rate)
 
         deltas, sample = self.actor_deltas(batch.inputs, self.noise(rows))
-        self.actor.learn(deltas, learning_rate)
+        self.update_actor(batch.inputs, sample.outputs, deltas, learning_rate)
 
         entropy = -float(sample.log_probs.sum()) / rows
         self.log_alpha.gradients[0] = entropy - self.target_entropy
@@ -80,15 +102,26 @@ class Sac(OffPolicyActorCritic):
     def actor_deltas(self, inputs: Any, noise: Float32Array) -> tuple[Float32Array, Sample]:
         """The gradient of the actor's loss at its outputs, by reparameterisation."""
         outputs, alpha = self.actor.forward(inputs, training=True), self.alpha
-        sample, (first, second) = squashed_gaussian(outputs, noise), self.critics.online
-        pairs = np.concatenate([inputs, sample.actions], axis=1)
-        lower = first.forward(pairs, training=True) <= second.forward(pairs, training=True)
-        by_action = first.input_gradient(lower) + second.input_gradient(~lower)
+        sample = squashed_gaussian(outputs, noise)
+        by_action = self.critics.action_gradient(inputs, sample.actions)
         by_mean = 2 * alpha * sample.actions - by_action * (1 - sample.actions**2)
         log_stds = outputs[:, self.width :]
         unclipped = (log_stds > _LOG_STD_MIN) & (log_stds < _LOG_STD_MAX)
         by_log_std = (by_mean * sample.shifts - alpha) * unclipped
         return np.concatenate([by_mean, by_log_std], axis=1) / len(inputs), sample
 
+    def cloning_gradients(self, outputs: Float32Array, advised: Float32Array) -> Float32Array:
+        by_mean = super().cloning_gradients(outputs[:, : self.width], advised)
+        return np.hstack([by_mean, 0.1 * (outputs[:, self.width :] - _GUIDED_LOG_STD)])
+
+    def imitate(self, experience: Experience, advised: Floats) -> None:
+        self.log_alpha.parameters[0] = math.log(_GUIDED_ALPHA)
+        super().imitate(experience, advised)
+
+    def start_from(self, policy: Policy) -> None:
+        self.log_alpha.parameters[0] = math.log(_GUIDED_ALPHA)
+        super().start_from(policy)
+
     def arrays(self) -> State:
-        return super().arrays() | nested("temperature", self.log_alpha._asdict())
+        noise = {"sde_matrices": self.smooth_noise.matrices} if self.smooth_noise else {}
+        return super().arrays() | nested("temperature", self.log_alpha._asdict()) | noise

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlapps.agents.learner import Job
 from rlapps.agents.losses import Batch
-from rlapps.agents.off_policy import OffPolicyActorCritic
+from rlapps.agents.off_policy_actor import OffPolicyActorCritic
 from rlapps.agents.off_policy_settings import Td3Settings
 from rlapps.spaces import Float32Array, Floats
 
@@ -27,21 +27,26 @@ class Td3(OffPolicyActorCritic):
 
     def sample_actions(self, inputs: Any) -> Float32Array:
         noise = self.settings.action_noise * self.noise(len(inputs))
-        result: Float32Array = np.clip(np.tanh(self.actor.forward(inputs)) + noise, -1, 1)
+        result: Float32Array = np.clip(np.tanh(self.actor_outputs(inputs)) + noise, -1, 1)
         return result
 
-    def update(self, batch: Batch, learning_rate: float) -> Floats:
-        settings, critics, limit = self.settings, self.critics, self.settings.target_noise_clip
+    def td_targets(self, batch: Batch) -> Floats:
+        settings, limit = self.settings, self.settings.target_noise_clip
         noise = np.clip(
             settings.target_policy_noise * self.noise(len(batch.rewards)), -limit, limit
         )
         next_actions = np.clip(np.tanh(self.target_actor.forward(batch.next_inputs)) + noise, -1, 1)
-        next_q = critics.min_target(batch.next_inputs, next_actions)
-        targets = batch.rewards + batch.discounts * next_q
-        errors = critics.learn(batch.inputs, batch.actions, targets, batch.weights, learning_rate)
+        next_q = self.critics.min_target(batch.next_inputs, next_actions)
+        targets: Floats = batch.rewards + batch.discounts * next_q
+        return targets
+
+    def update(self, batch: Batch, learning_rate: float) -> Floats:
+        settings, critics = self.settings, self.critics
+        errors = self.update_critics(batch, learning_rate)
         if critics.online[0].optimiser.adam.updates[0] % settings.policy_delay == 0:
-            actions = np.tanh(self.actor.forward(batch.inputs, training=True))
-            self.actor.learn(critics.actor_deltas(batch.inputs, actions), learning_rate)
+            outputs = self.actor.forward(batch.inputs, training=True)
+            deltas = critics.actor_deltas(batch.inputs, np.tanh(outputs))
+            self.update_actor(batch.inputs, outputs, deltas, learning_rate)
             self.update_targets(settings.tau)
         return errors
 

@@ -7,9 +7,11 @@ from itertools import compress
 from typing import Any, Self
 
 from rlapps.envs.model import Model
-from rlapps.spaces import Booleans, Candidates, Composite, Floats, Space, input_columns
+from rlapps.plugin.needs import Either
+from rlapps.spaces import Booleans, Candidates, Composite, Discrete, Floats, Space, input_columns
 from rlapps.spaces.columns import Columns
 
+FEWEST_AMOUNTS = 7  # Fewer choices are soon tried one by one.
 MAX_TABLE_CELLS = 50_000_000
 TEAM = "several members"
 DEMANDS = ("no simulator", "changing candidates", "steps of varying length", TEAM)
@@ -90,6 +92,8 @@ class EnvSpec:
 
     def lacks(self, trait: str) -> str:
         """What the problem has instead of `trait`; empty if it has the trait."""
+        if isinstance(trait, Either) and not all(map(self.lacks, trait.others)):
+            return ""
         if self.members and trait not in self.offers:  # A team has what all its members have.
             faults_of = (member.lacks(trait) for member in self.members.values())
             return "" if trait == TEAM else next(filter(None, faults_of), "")
@@ -97,6 +101,8 @@ class EnvSpec:
         actions = "continuous ones"
         if sizes.all():
             actions = f"{' x '.join(map(str, sizes))} discrete ones"
+        elif sizes.any():
+            actions = "a mix of discrete and continuous ones"
         hidden = self.model is not None and self.exact_model is None
         observed = self.observations.columns.sizes
         combinations = math.prod(observed[observed > 0][:64].tolist())
@@ -107,7 +113,12 @@ class EnvSpec:
             if small and continuous <= 12
             else "one too large for a table",
             "one discrete action": "" if len(sizes) == 1 and sizes.all() else actions,
-            "continuous actions": actions if sizes.all() else "",
+            "discrete actions": "" if sizes.all() else actions,
+            "continuous actions": actions if sizes.any() else "",
+            "actions of one kind": actions if sizes.any() and not sizes.all() else "",
+            "an amount, or several choices": ""
+            if len(sizes) > 1 or _may_be_amount(self.actions)
+            else actions,
             "a discrete observation": ""
             if small and len(observed) and not continuous
             else "another kind",
@@ -121,6 +132,11 @@ class EnvSpec:
             "a hidden state": "" if hidden else "a visible one",
         }
         return "" if trait in self.offers else faults.get(trait, "none")
+
+
+def _may_be_amount(space: Space) -> bool:
+    plain = isinstance(space, Discrete) and not (space.name or space.labels or space.values)
+    return plain and bool(space.columns.sizes[0] >= FEWEST_AMOUNTS)
 
 
 def _is_whole(space: Space) -> bool:

@@ -87,22 +87,82 @@ def test_noise_scales_get_their_gradient_and_the_export_has_no_noise():
     assert network.optimiser.adam.gradients == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-4)
 
 
+def sampled(sac, flat, inputs, noise):
+    means, log_stds = run(sac.actor, flat, inputs).chunk(2, dim=1)
+    squash = TanhTransform(cache_size=1)
+    actions = squash(means + log_stds.exp() * torch.tensor(noise))
+    distribution = TransformedDistribution(Normal(means, log_stds.exp()), squash)
+    return actions, distribution.log_prob(actions).sum(1)
+
+
 @pytest.mark.parametrize("update", ["fused", "torch"])
 def test_the_gradient_of_sacs_actor(update):
     sac, batch = warmed_up(envs.dose, "sac", update=update)
     flat, noise = leaf(sac.actor), sac.noise(33)
-    means, log_stds = run(sac.actor, flat, batch.inputs).chunk(2, dim=1)
-    squash = TanhTransform(cache_size=1)
-    actions = squash(means + log_stds.exp() * torch.tensor(noise))
-    log_probs = (
-        TransformedDistribution(Normal(means, log_stds.exp()), squash).log_prob(actions).sum(1)
-    )
+    actions, log_probs = sampled(sac, flat, batch.inputs, noise)
     lower = torch.min(
         *(run(critic, leaf(critic), batch.inputs, actions)[:, 0] for critic in sac.critics.online)
     )
     deltas, drawn = sac.actor_deltas(batch.inputs, noise)
     assert drawn.log_probs == pytest.approx(log_probs.detach().numpy(), abs=1e-4)
     assert_gradient(sac.actor, deltas, (sac.alpha * log_probs - lower).mean(), flat)
+
+
+def test_tqcs_losses_are_those_of_sb3_contrib():
+    from sb3_contrib.common.utils import quantile_huber_loss
+
+    tqc, batch = warmed_up(envs.Speeding, "tqc", n_quantiles=5, top_quantiles_to_drop_per_net=2)
+    critics, noise = tqc.critics, tqc.noise(33)
+    tqc.noise = lambda rows: noise
+
+    def quantiles(networks, flats, inputs, actions):
+        pairs = zip(networks, flats, strict=True)
+        return torch.stack([run(each, flat, inputs, actions) for each, flat in pairs], dim=1)
+
+    actions, log_probs = sampled(tqc, leaf(tqc.actor), batch.next_inputs, noise)
+    ahead = quantiles(critics.targets, map(leaf, critics.targets), batch.next_inputs, actions)
+    soft = ahead.flatten(1).sort().values[:, :6] - tqc.alpha * log_probs[:, None]
+    targets = torch.tensor(batch.rewards)[:, None] + torch.tensor(batch.discounts)[:, None] * soft
+    flats, flat = [leaf(critic) for critic in critics.online], leaf(tqc.actor)
+    estimates = quantiles(critics.online, flats, batch.inputs, batch.actions)
+    loss = 2 * quantile_huber_loss(estimates, targets.detach()[:, None])  # It averages the two.
+    tqc.update_critics(batch, 0.0)
+    for critic, expected in zip(critics.online, torch.autograd.grad(loss, flats), strict=True):
+        assert critic.gradients == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-5)
+
+    actions, log_probs = sampled(tqc, flat, batch.inputs, noise)
+    values = quantiles(critics.online, flats, batch.inputs, actions).mean((1, 2))
+    loss = (tqc.alpha * log_probs - values).mean()
+    assert_gradient(tqc.actor, tqc.actor_deltas(batch.inputs, noise)[0], loss, flat)
+
+
+def test_the_gradient_of_branches_with_a_teachers_margin():
+    dqn, batch = warmed_up(envs.nested, "dqn", branching=True, double=False)
+    batch, flat = batch._replace(discounts=np.full(33, 0.9)), leaf(dqn.online)
+    advised = torch.tensor(batch.actions[::-1].copy()).long()
+    ahead = run(dqn.target, leaf(dqn.target), batch.next_inputs).split([3, 2, 2, 2], dim=1)
+    targets = torch.tensor(batch.rewards) + 0.9 * sum(q.max(1).values for q in ahead) / 4
+    estimates, margins, rows = 0, 0, torch.arange(33)
+    for i, q in enumerate(run(dqn.online, flat, batch.inputs).split([3, 2, 2, 2], dim=1)):
+        estimates += q[rows, torch.tensor(batch.actions[:, i]).long()] / 4
+        others = torch.arange(q.shape[1]) != advised[:, i, None]
+        margins += ((q + 0.5 * others).max(1).values - q[rows, advised[:, i]]) / 4
+    loss = huber_loss(estimates, targets.detach().float()) + 0.3 * margins.mean()
+    deltas, _ = dqn.deltas(batch, advised.numpy() + np.array([0, 3, 5, 7]), 0.3)
+    assert_gradient(dqn.online, deltas, loss, flat)
+
+
+@pytest.mark.parametrize("task", [lambda: envs.Counter(length=9), envs.Picture], ids=["mlp", "cnn"])
+def test_replayed_sequences_give_the_outputs_of_acting_a_step_at_a_time(task):
+    own = {"network": "lstm", "lstm_size": 4, "sequence_length": 4, "train_freq": 1000}
+    dqn, batch = warmed_up(task, "dqn", **own)
+    memory, outputs = np.zeros((batch.inputs.count, 8), np.float32), []
+    for step in np.split(batch.inputs.inputs, len(batch.inputs.inputs) // len(memory)):
+        output, memory = dqn.online.recur(step, memory)
+        outputs.append(output.copy())
+    for inputs in (batch.inputs, batch.next_inputs):
+        expected = np.vstack(outputs)[inputs.rows]
+        assert dqn.online.forward(inputs) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_gradient_of_td3s_actor():

@@ -1,11 +1,12 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlapps.agents import replay
+from rlapps.agents import replay, sequence_replay
 from rlapps.compiled.jit import compiled
 from rlapps.compiled.rng import seeds
 from rlapps.envs.frame import new_frame
@@ -95,3 +96,41 @@ def test_a_hundred_thousand_stacked_atari_steps_fit_in_a_gigabyte():
         buffer = runner.learner.buffer
     assert len(buffer.live) >= 100_000
     assert sum(array.nbytes for array in buffer if isinstance(array, np.ndarray)) < 0.75e9
+
+
+ENDINGS = st.lists(st.sampled_from([0, 0, 0, 0, 0, 1, 2]), min_size=3, max_size=100)
+
+
+@given(st.integers(5, 20), st.integers(1, 3), st.booleans(), ENDINGS)
+def test_a_longer_buffer_holds_the_same_steps(length, n_envs, prioritized, endings):
+    old, _ = filled(length, n_envs, 2, endings, prioritized)
+    new = replay.new_buffer(length + 9, n_envs, 2, 1, float, SIZES, prioritized)
+    replay.move(old, new)
+
+    def steps(buffer):
+        batch = replay.new_samples(buffer, int(buffer.live.sum()), hindsight=False)
+        for row, slot in enumerate(np.flatnonzero(buffer.live)):
+            compiled(replay.read_step)(buffer, batch, row, slot, 0.5, 3)
+        columns = batch.observations, batch.rewards, batch.discounts, batch.next_observations
+        return sorted(np.column_stack(columns).tolist())
+
+    assert steps(new) == steps(old)
+    assert new.tree[1:2].tolist() == old.tree[1:2].tolist()
+
+
+@given(st.integers(5, 40), st.integers(1, 5), st.integers(0, 6), st.booleans(), ENDINGS)
+def test_a_sequence_is_a_run_of_one_episode(length, stretch, burn_in, prioritized, endings):
+    buffer, episodes = filled(length, 2, 1, endings, prioritized)
+    batch = replay.new_samples(buffer, 20, hindsight=False)
+    windows = sequence_replay.new_windows(stretch, burn_in, 20)
+    compiled(sequence_replay.sample)(buffer, batch, windows, 0.5, 2, seeds(1, 0))
+    now, later = sequence_replay.sequences(buffer, batch, windows, SimpleNamespace(encode=np.ravel))
+    assert now.inputs[now.rows].tolist() == batch.observations[:, 0].tolist()
+    assert later.inputs[later.rows].tolist() == batch.next_observations[:, 0].tolist()
+    for row, reached in zip(now.rows, later.rows, strict=True):
+        run = now.inputs[row % now.count : reached + 1 : now.count].tolist()
+        seen = next(episode["seen"] for episode in episodes if run[0] in episode["seen"])
+        first, at = seen.index(run[0]), seen.index(now.inputs[row])
+        assert run == seen[first : first + len(run)]
+        if buffer.written.max() <= length:  # Nothing has been overwritten.
+            assert first == max(at - at % stretch - burn_in, 0)

@@ -53,7 +53,7 @@ GIVEN = {
     "skill-index": {"settings": {"population": 4, "episodes": 2}, "options": {"budget": 5}},
     "review-planner": {"settings": {"cards": 100}, "options": {"days": 30}},
     "alphazero": {"settings": SMALL | SEARCH, "steps": 10},
-    **dict.fromkeys(["dqn", "rainbow", "sac", "td3", "independent-dqn"], REPLAY),
+    **dict.fromkeys(["dqn", "rainbow", "sac", "tqc", "td3", "independent-dqn"], REPLAY),
     **dict.fromkeys(["ppo", "a2c", "conditioned-ppo", "mappo", "independent-ppo"], ROLLOUTS),
     **dict.fromkeys(["evolution-strategy", "genetic"], EVOLVED),
 }

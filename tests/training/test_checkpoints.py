@@ -28,7 +28,7 @@ def test_every_agent_resumes_bit_for_bit(agent, tmp_path):
     task, data = next(pair for pair in tasks if fitting(setup_of(*pair).problem, [agent]))
     budget = BUDGETS[agent.step_unit] * {"evolution": 10, "bandit": 0.1}.get(agent.family, 1)
     early = {}
-    if agent.id in ("dqn", "rainbow", "sac", "td3"):  # It has long been learning when it stops.
+    if agent.id in ("dqn", "rainbow", "sac", "tqc", "td3"):  # It has long been learning by then.
         budget, early = 1200, {"learning_starts": 100, "batch_size": 16}
     resumed, expected = stopped_and_resumed(tmp_path, task, agent.id, budget, data=data, **early)
     assert resumed == expected

@@ -143,13 +143,13 @@ class NetworkHeads(Dqn):
         self.parts, self.next_action = parts, settings.target
         shape = len(self.buffer.live), len(parts.rows)
         require_memory(4 * math.prod(shape), "The replayed reward parts", "Lower buffer_size.")
-        self.part_rewards = np.zeros(shape, np.float32)  # By slot of the replay buffer.
+        self.extras["part_rewards"] = np.zeros(shape, np.float32)
 
     def absorb(self, experience: Experience) -> None:
         raise UserError("hybrid-reward cannot start from a log, which holds no reward parts.")
 
     def after_step(self) -> None:
-        self.part_rewards[self.last_slots] = self.parts.rewards(self.env.frame.measures)
+        self.extras["part_rewards"][self.last_slots] = self.parts.rewards(self.env.frame.measures)
         super().after_step()
 
     def td_targets(self, batch: Batch) -> Any:
@@ -157,15 +157,12 @@ class NetworkHeads(Dqn):
         if self.next_action != "mean":
             ranking = self.q_values(self.online, batch.next_inputs)
         later = next_values(self.next_action, next_q, batch.next_masks, ranking)
-        rewards = self.part_rewards[self.samples.slots] / self.unit[SIZE]
+        rewards = self.extras["part_rewards"][self.samples.slots] / self.unit[SIZE]
         return rewards + batch.discounts[:, None] * later
 
     def loss_gradients(self, estimates: Any, targets: Any) -> tuple[Any, Any]:
         """Of the sum of the heads' Huber losses; and the TD error of their sum."""
         return huber_gradients(estimates, targets), (targets - estimates).sum(axis=1)
-
-    def arrays(self) -> State:
-        return super().arrays() | {"part_rewards": self.part_rewards}
 
 
 def hybrid_reward(job: Job, settings: HybridSettings) -> Learner:
