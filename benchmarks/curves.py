@@ -10,9 +10,9 @@ from rlapps.evaluation.scores import measure
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, VALIDATION, Sample
 from rlapps.training.origins import set_up_from
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import task_of
 
 TUNING_SEEDS = range(100, 103)
 

@@ -15,9 +15,10 @@ from rlapps.api import Job, Policy
 from rlapps.api.scoring import TEST, Measurement, Sample
 from rlapps.evaluation.scores import measure, rivals_of
 from rlapps.policy.reading import read_policy
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import Setup, set_up, task_of
+from rlapps.training.setup import Setup, set_up
 from rlapps_networks.elevators.search import DispatchSearch, SearchSettings
 
 

@@ -16,9 +16,10 @@ from rlapps.evaluation.scores import Evaluation, difference, measure, rivals_of
 from rlapps.policy.reading import read_policy
 from rlapps.stats.intervals import student
 from rlapps.tasks.scoring import TEST, Measurement, Sample
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import Setup, set_up, task_of
+from rlapps.training.setup import Setup, set_up
 
 PICTURES = Path(__file__).parent.parent / "docs/pictures"
 WEAR_PRICES = (0.0, 0.1, 0.2, 0.3)

@@ -19,9 +19,10 @@ from rlapps.evaluation.scores import baseline_policies, difference, measure
 from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, Measurement, Sample
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import Setup, set_up, task_of
+from rlapps.training.setup import Setup, set_up
 from rlapps_power.arbitrage.options import Options
 from rlapps_power.arbitrage.prices import market_prices
 from rlapps_power.voltage import rural

@@ -17,9 +17,10 @@ import numpy as np
 import rlapps
 from rlapps.api import seeds
 from rlapps.api.scoring import TEST, Sample
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.setup import set_up
 from rlapps_therapy.insulin.patients import COHORTS
 
 PICTURES = Path(__file__).parent.parent / "docs/pictures"

@@ -21,9 +21,10 @@ from rlapps.evaluation.scores import baseline_policies, measure
 from rlapps.policy.reading import read_policy
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, Sample
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import Setup, set_up, task_of
+from rlapps.training.setup import Setup, set_up
 from rlapps_networks.traffic import SIGNALS
 from rlapps_networks.traffic.baselines import tuned
 from rlapps_networks.traffic.search import scoring_family

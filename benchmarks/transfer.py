@@ -12,7 +12,8 @@ from rlapps.compiled.rng import seeds
 from rlapps.logs.recording import write_log
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import RECORDED
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.own_tasks import task_of
+from rlapps.training.setup import set_up
 
 SOURCE_SEED = 100
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rlapps.sweeps.sweeping import resume, sweep
     from rlapps.training.estimating import estimate
     from rlapps.training.inspecting import inspect
+    from rlapps.training.progress import TrainProgress
     from rlapps.training.promotion import promote, rollback
     from rlapps.training.runs import train
     from rlapps.training.scoring import evaluate

@@ -19,9 +19,10 @@ from rlapps.policy.reading import read_policy
 from rlapps.records import LEARNED
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.origins import set_up_from
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.setup import set_up
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

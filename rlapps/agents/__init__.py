@@ -101,6 +101,7 @@ def _deep(
         steps=steps,
         needs=needs,
         family="deep",
+        open_ended=True,
         handles=("steps of varying length",),
         devices=("cpu", "cuda"),
     )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.rng import seeds
 from rlapps.envs.env import Env
+from rlapps.envs.penalty import Penalty
 from rlapps.envs.state import State, copy_into
 from rlapps.errors import DivergedError, UserError
 from rlapps.policy.runtime import Policy
@@ -33,6 +34,7 @@ class Job:
         """A seeded environment, which the runner checkpoints, reports on and closes."""
         env = self.problem.env(n_envs, self.steps)
         self.envs.append(env)
+        env.penalty = Penalty(self.problem, n_envs) if self.problem.constraints else None
         env.reset(seeds(n_envs, _ENV_STREAM, self.seed, len(self.envs)))
         return env
 

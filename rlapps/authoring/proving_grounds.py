@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rlapps.evaluation.gym_tasks import function_task
 from rlapps.plugin.descriptors import Agent, Task, Tuning
 from rlapps.plugin.host import host
+from rlapps.training.own_tasks import task_of
 
 
 class Guess(gymnasium.Env[Any, Any]):
@@ -46,5 +46,5 @@ def tasks_for(agent: Agent) -> Iterator[Task]:
     ]
     yield from sorted(own, key=lambda task: task not in tuned)
     yield from map(host().task, ("gym:Pendulum-v1", "gym:FrozenLake-v1"))
-    yield function_task(Guess)
+    yield task_of(Guess)
     yield from tuned

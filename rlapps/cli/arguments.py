@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import reduce, wraps
 from typing import Any, TypeVar, cast
@@ -51,14 +52,18 @@ _ABOUT_A_LOG = (
     ),
     click.option("--cap", type=float, help="A larger reward in a log counts as this."),
     click.option(
-        "--metric", "metrics", multiple=True, metavar="COLUMN", help="Another outcome in a log."
+        "--metric",
+        "metrics",
+        multiple=True,
+        metavar="NAME",
+        help="A simulator's info key to report, as KEY[:mean|sum|last], or a log's column.",
     ),
     click.option(
         "--limit",
         "limits",
         multiple=True,
-        metavar='"COLUMN<=X"',
-        help="A bound, <= or >=, on such an outcome's mean.",
+        metavar='"NAME<=X"',
+        help="A bound, <= or >=, on such a metric's mean.",
     ),
 )
 
@@ -91,9 +96,56 @@ def task_options(command: F) -> F:
     return data_option()(option_flags(command))
 
 
+def simulator_options(command: F) -> F:
+    """What a user brings beside a simulator. --metric and --limit come with `option_flags`."""
+
+    @wraps(command)
+    def merged(options: dict[str, Any], eval_options: dict[str, Any], **rest: Any) -> Any:
+        return command(options=spelling.with_shorthands(options, eval_options=eval_options), **rest)
+
+    baseline = click.option(
+        "--baseline",
+        multiple=True,
+        metavar="FILE.py:NAME|POLICY",
+        help="Today's practice: a function, a class or a policy. May be repeated.",
+    )
+    wrapper = click.option(
+        "--wrapper",
+        "wrappers",
+        multiple=True,
+        metavar="FILE.py:NAME",
+        help="Wraps the environment. May be repeated, innermost first.",
+    )
+    tested = pairs_option("--eval-option", "eval_options", "An option for validation and test.")
+    return cast(F, baseline(wrapper(tested(merged))))
+
+
+class Seconds(click.ParamType[float]):
+    name = "SECONDS"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        found = re.fullmatch(r"(\d+\.?\d*(?:e\d+)?) *(s|m|min|h)?", str(value).strip().lower())
+        if not found:
+            self.fail(f"{value!r} is not a time. Write it as 90, 90s, 5m or 2h.")
+        return float(found[1]) * {"m": 60, "h": 3600}.get((found[2] or "s")[0], 1)
+
+
+def pace_options(command: F) -> F:
+    limit = click.option(
+        "--time", "seconds", type=Seconds(), help="A budget for the whole command."
+    )
+    goal = click.option("--stop-at", type=float, metavar="SCORE", help="End a run that gets there.")
+    imitate = click.option(
+        "--imitate", is_flag=True, default=None, help="Start from the first baseline."
+    )
+    return imitate(limit(goal(command)))
+
+
 def scoring_options(command: F) -> F:
     task = click.option("--task", help="Score on this task; by default the one it was trained on.")
     episodes = click.option(
         "--episodes", type=click.IntRange(1), help="Episodes to play, unless the score is exact."
     )
-    return task(episodes(task_options(command)))
+    return task(episodes(task_options(simulator_options(command))))

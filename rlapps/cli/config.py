@@ -23,6 +23,14 @@ TRAINING_KEYS: Keys = {
     "data": (list, str),
     "settings": dict,
     "options": dict,
+    "baseline": (list, str),
+    "wrappers": (list, str),
+    "metrics": (list, str),
+    "limits": (list, str),
+    "eval_options": dict,
+    "imitate": int,
+    "seconds": (int, float),
+    "stop_at": (int, float),
 }
 
 
@@ -39,6 +47,11 @@ def read_config(path: Path | None, keys: Keys) -> dict[str, Any]:
             raise unknown("key", key, keys, f"In {path}, settings go under [settings].")
         if not isinstance(value, keys[key]):
             raise UserError(f"In {path}, {key} cannot be a {type(value).__name__}.")
+    for key in config.keys() & {"baseline", "wrappers"}:
+        named = [config[key]] if isinstance(config[key], str) else map(str, config[key])
+        config[key] = [
+            str(path.parent / n) if re.search(r"\.py:|\.safetensors$", n) else n for n in named
+        ]
     files = config.get("data", [])
     files = [files] if isinstance(files, str) else files
     return config | {

@@ -9,7 +9,7 @@ import click
 from rlapps.cli.arguments import task_options
 from rlapps.errors import unknown
 from rlapps.output import json_option, print_json, print_table
-from rlapps.plugin.descriptors import Agent, Code, Task, load
+from rlapps.plugin.descriptors import AUTO, Agent, Code, Task, load
 from rlapps.plugin.host import host
 from rlapps.sweeps.ranges import checked_span, in_words
 from rlapps.training.spelling import spelled
@@ -74,6 +74,7 @@ def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dic
     recipes = {
         id: recipe_for(tuning, host().agents[id]) for id in fitting(problem, host().agents.values())
     }
+    recipes = ({AUTO.id: (AUTO.steps, {})} if tuning.untuned else {}) | recipes
     public = Disclosure(problem.observations, problem.actions, from_data=bool(data))
     seen = json.loads(public.observations.model_dump_json(exclude={"values"}))
     done = json.loads(public.actions.model_dump_json())
@@ -85,7 +86,7 @@ def _built(task: Task, options: Mapping[str, Any], data: tuple[str, ...]) -> dic
         "max_steps": problem.max_steps,
         "exact": problem.exact_model is not None,
         "hidden_state": not problem.lacks("a hidden state"),
-        "agent": tuning.agent,
+        "agent": AUTO.id if tuning.untuned else tuning.agent,
         "agents": {
             id: {"steps": steps, "settings": tuned} for id, (steps, tuned) in recipes.items()
         },
@@ -160,9 +161,11 @@ def _task(task: Task, options: Mapping[str, Any], data: tuple[str, ...], as_json
 @json_option
 def command(id: str, options: Mapping[str, Any], data: tuple[str, ...], as_json: bool) -> None:
     """Show a task's score, baselines, options and agents, or an agent's settings."""
-    if id in host().agents:
-        _agent(host().agents[id], as_json)
-    elif "/" in id or ":" in id:
-        _task(host().task(id), options, data, as_json)
+    if agent := {AUTO.id: AUTO, **host().agents}.get(id):
+        _agent(agent, as_json)
+    elif "/" in id or ":" in id or id.endswith(".py"):
+        from rlapps.training.own_tasks import task_of
+
+        _task(task_of(id), options, data, as_json)
     else:
         raise unknown("task or agent", id, [*host().tasks, *host().agents], "See `rlapps list`.")

@@ -1,6 +1,7 @@
 import click
 
 from rlapps.output import json_option, print_json, print_table
+from rlapps.plugin.descriptors import AUTO
 from rlapps.plugin.host import host
 
 
@@ -12,7 +13,8 @@ def _rows(kind: str) -> list[dict[str, str]]:
             for p in host().plugins
         ]
     offers = host().tasks if kind == "tasks" else host().agents
-    return [
+    auto = [{"id": AUTO.id, "summary": AUTO.summary, "plugin": "gym"}] * (kind == "agents")
+    return auto + [
         {"id": id, "summary": offer.summary, "plugin": host().owner(kind[:-1], id).id}
         for id, offer in offers.items()
     ]

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+import time
 
 import click
 
@@ -11,6 +12,8 @@ from rlapps.errors import UserError, printable, unknown
 from rlapps.output import escape_streams
 from rlapps.plugin.descriptors import Command, load
 from rlapps.plugin.host import host
+
+BEGAN = time.monotonic() - time.process_time()  # About when the command started.
 
 _BUILT_IN = {
     "list": ("listing", "List tasks, agents or plugins"),

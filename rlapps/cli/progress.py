@@ -1,5 +1,6 @@
 """Showing a run as it trains: a bar on a terminal, and an occasional line in a log."""
 
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -13,10 +14,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rlapps.cli.scores import print_scores
 from rlapps.cli.standings import print_sweep
 from rlapps.errors import printable
-from rlapps.output import escape_streams, number, print_json, program, unescaped
+from rlapps.output import escape_streams, number, print_json, print_table, program, unescaped
 from rlapps.sweeps.results import SweepResult
+from rlapps.training.race import Course
 from rlapps.training.results import TrainResult
-from rlapps.training.runner import Runner
 from rlapps.training.runs import Watcher
 from rlapps.training.signals import Interrupted
 
@@ -28,32 +29,47 @@ class _Display:
         self.bar, self.row = bar, bar.add_task("", total=None)
         self.announced, self.next_line = False, 0.0
 
-    def __call__(self, run: str, runner: Runner) -> None:
-        standing, budget, agent = runner.standing, runner.job.steps, runner.agent
+    def __call__(self, run: str, runner: Course) -> None:
+        standing, plan, agent = runner.standing, runner.plan, runner.agent
+        budget = plan.schedule[-1][0] if plan.schedule else plan.recipe.steps
         now, status = time.monotonic(), "getting ready (the first run compiles)"
         if not self.announced:
             self.announced = True
             span = f"for up to {budget:,} {agent.step_unit}" if budget > 1 else "as it is"
-            origin = f", from {standing.steps:,}" if standing.steps else ""
-            click.echo(f"Run {run}: {agent.id} on {runner.setup.task.id} {span}{origin}.", err=True)
+            span = f"for up to {plan.seconds:g} s" if plan.seconds else span
+            origin = f", from {runner.steps:,}" if runner.steps else ""
+            click.echo(
+                f"Run {run}: {plan.recipe.agent} on {runner.setup.task.id} {span}{origin}.",
+                err=True,
+            )
             if not self.bar.disable:
                 self.bar.start()
                 escape_streams()  # The bar has put streams of its own in their place.
-        elif standing.finished:
+        elif runner.finished:
             status = "scoring and registering"
         else:
             status = f"{timedelta(seconds=round(min(runner.seconds_left, 1e10)))} left"
-            if agent.improves_steadily:  # A planner stops when it converges.
+            if agent.improves_steadily or plan.candidates:  # It stops when it converges.
                 status = f"at most {status}"
             self.next_line = self.next_line or now + 1  # One slice is too little to judge by.
             if standing.best:
                 best = number(standing.best.metrics["validation"])
                 status += f", best {runner.setup.task.score.name} {best}"
+                status += f" by {agent.id}" * bool(plan.candidates)
             if self.bar.disable and now >= self.next_line:
                 self.next_line = now + _LOG_SECONDS
-                click.echo(f"{standing.steps / budget:.0%} done, {status}", err=True)
-        done = budget if standing.finished else standing.steps
-        self.bar.update(self.row, total=budget, completed=done, description=printable(status))
+                click.echo(f"{runner.share_done:.0%} done, {status}", err=True)
+        done = 1 if runner.finished else runner.share_done
+        self.bar.update(self.row, total=1, completed=done, description=printable(status))
+
+
+def _print_race(result: TrainResult) -> None:
+    if result.race:
+        click.echo(f"It ended as {result.race['ended']}.")
+    if entrants := [each for each in result.race.get("entrants", ()) if each["steps"]]:
+        click.echo()
+        rows = [[e["label"], f"{e['steps']:,}", e["validation"], e["outcome"]] for e in entrants]
+        print_table(["auto tried", "steps", "validation", ""], rows, indent="  ")
 
 
 def watch_and_report(work: Callable[[Watcher], TrainResult], as_json: bool) -> None:
@@ -80,5 +96,10 @@ def watch_and_report(work: Callable[[Watcher], TrainResult], as_json: bool) -> N
     click.echo(
         f"Trained {result.agent} in {result.train_seconds:.1f} s, and registered {result.policy}."
     )
+    _print_race(result)
     print_scores(result)
+    if result.advice:
+        click.echo("\nWhat the curves suggest:\n" + "\n".join(f"- {a}" for a in result.advice))
+    if result.config:
+        click.echo(f"\nTo repeat this run exactly, use --config {shlex.quote(str(result.config))}")
     click.echo(f"\nNext: {program()} serve {result.policy}")

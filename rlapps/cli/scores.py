@@ -67,13 +67,14 @@ def print_scores(result: Result) -> None:
 
 
 def _print_winners(evaluation: Evaluation) -> None:
-    """The other baselines that could be served instead, and are clearly better."""
-    servable = {baseline.id for baseline in evaluation.task.baselines if baseline.policy}
+    """The other baselines that could be used instead, and are clearly better."""
+    usable = {b.id: b.servable for b in evaluation.task.baselines if b.policy}
     for name, rival in list(evaluation.rivals.items())[1:]:
-        if name in servable and not rival.doubts:
+        if name in usable and not rival.doubts:
             gap = paired_difference(evaluation.measured, rival)
             if verdict_of(gap, evaluation.task.score.higher_is_better) == "worse":
-                click.echo(f"{name} wins, by {number(abs(gap.mean))}. To serve it: --agent {name}")
+                way = f" To serve it: --agent {name}" * usable[name]
+                click.echo(f"{name} wins, by {number(abs(gap.mean))}.{way}")
 
 
 def print_robustness(result: Result) -> None:

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from rlapps.cli.arguments import Count, pairs_option, task_options
+from rlapps.cli.arguments import Count, pace_options, pairs_option, simulator_options, task_options
 from rlapps.cli.config import TRAINING_KEYS, read_config, with_flags
+from rlapps.cli.main import BEGAN
 from rlapps.output import json_option
 
 _KEYS = {
@@ -31,6 +32,8 @@ _KEYS = {
 @click.option("--seed", type=int, help="The first of the seeds.  [default: 0]")
 @click.option("--name", help="The name to register; by default from the task's id.")
 @task_options
+@simulator_options
+@pace_options
 @click.option("--from", "start_from", metavar="POLICY|LOG", help="Start each trial from this.")
 @click.option("--freeze", is_flag=True, default=None, help="Keep its representation fixed.")
 @click.option("--device", help="cpu or cuda.  [default: cpu]")
@@ -52,4 +55,5 @@ def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None
     ranges = stored.get("ranges", {}).items()
     stored["ranges"] = {name: span for name, span in ranges if name not in flags["settings"]}
     chosen = with_flags(stored, flags)
-    watch_and_report(lambda _: sweep(task, chosen.pop("agent", ()), **chosen), as_json)
+    agents = chosen.pop("agent", ())
+    watch_and_report(lambda _: sweep(task, agents, **chosen, began=BEGAN), as_json)

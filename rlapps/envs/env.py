@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rlapps.compiled.jit import compiled, kernel
 from rlapps.envs.frame import Frame, new_frame
+from rlapps.envs.penalty import Penalty
 from rlapps.envs.spec import EnvSpec
 from rlapps.envs.state import State
 from rlapps.errors import UserError
@@ -118,6 +119,7 @@ class Env(ABC):
         lengths, returns = np.zeros(n_envs, np.int64), np.zeros(n_envs)
         self.stats = EpisodeStats(problem.max_steps, observed, acted, lengths, returns, np.zeros(3))
         self._everyone = np.ones(n_envs, bool)
+        self.penalty: Penalty | None = None  # For training. Its statistics keep the true rewards.
 
     def reset(self, seeds: NDArray[np.uint64]) -> Frame:
         """Start a new episode in each env. A seed decides that episode and all after it."""
@@ -130,9 +132,14 @@ class Env(ABC):
     def step(self, actions: Floats, active: Booleans | None = None) -> Frame:
         """Take one action in each env, or only in the `active` ones."""
         self.frame.actions[:] = actions
-        if not self._step(self._everyone if active is None else active):
+        if not self._charged_step(self._everyone if active is None else active):
             raise self._fault()
         return self.frame
+
+    def _charged_step(self, active: Booleans) -> bool:
+        if (valid := self._step(active)) and self.penalty:
+            self.penalty.charge(self.frame, active)
+        return valid
 
     def run(self, act: Callable[..., None], agent: Any, steps: int) -> None:
         """Take `steps` in the first env, calling the kernel `act(agent, frame)` after each.
@@ -179,7 +186,7 @@ class Env(ABC):
         first = np.arange(len(self._everyone)) == 0
 
         def step(*_: Any) -> bool:
-            return self._step(first)
+            return self._charged_step(first)
 
         return interact(step, compiled(act), None, self.frame, self.stats, agent, steps)
 

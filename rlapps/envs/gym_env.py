@@ -15,6 +15,7 @@ from rlapps.envs.frame import Frame
 from rlapps.envs.gym_generators import Habits
 from rlapps.envs.gym_sync import GymConfig, MakeGym, SyncEnvs, outside_code, raised_by_environment
 from rlapps.envs.gym_worker import Worker
+from rlapps.envs.info_metrics import InfoMetric
 from rlapps.envs.spec import EnvSpec
 from rlapps.envs.state import State, copy_into, packed, unpacked
 from rlapps.errors import UserError
@@ -47,6 +48,8 @@ class Gym:
     make: MakeGym
     step_seconds: float = 0.0
     habits: Habits = field(default_factory=Habits)
+    metrics: tuple[InfoMetric, ...] = ()
+    repeatable: bool = True
     # Measures that some episode turned out to have.
     info_measures: set[str] = field(default_factory=set)
 
@@ -69,7 +72,9 @@ class GymEnv(Env):
     def __init__(self, gym: Gym, problem: EnvSpec, n_envs: int, processes: int) -> None:
         super().__init__(problem, n_envs)
         measured = problem.measures, problem.own_weights
-        config = GymConfig(gym.make, problem.max_steps, problem.masked, *measured, gym.habits)
+        config = GymConfig(
+            gym.make, problem.max_steps, problem.masked, *measured, gym.habits, gym.metrics
+        )
         self._info_measures = gym.info_measures
         self._shares = [
             slice(*ends) for ends in pairwise(np.linspace(0, n_envs, processes + 1, dtype=int))

@@ -1,6 +1,7 @@
 """Trying a Gymnasium environment out, to learn what its spaces do not say."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 from zlib import crc32
@@ -8,13 +9,15 @@ from zlib import crc32
 import gymnasium
 import numpy as np
 
+from rlapps.envs.gym_check import checked_reset, checked_step
 from rlapps.envs.gym_generators import habits_of, made_alike
 from rlapps.envs.gym_spaces import flattener, unflattener
 from rlapps.envs.gym_sync import MakeGym, Masks, flat_mask, measures_in
+from rlapps.envs.info_metrics import looked_up
 from rlapps.spaces import Booleans, Floats, Space, example_row
 from rlapps.spaces.nested import MASK_KEY
 
-_PROBED_STEPS = 32
+_PROBED_STEPS, _SEARCHED_EPISODES = 32, 10
 
 
 class Probe:
@@ -27,12 +30,14 @@ class Probe:
         self.measures, self.reward_size, self._times = set[str](), 1, list[float]()
         self.example: tuple[float, ...] | None = None
         self.trace: list[int] = []
+        self.info: dict[str, Any] = {}  # Every key that it has had.
         self.habits = habits_of(env, self._play)
+        self.repeatable = True  # The same seed and actions give the same steps.
         self.seconds = min(self._times, default=0.0)
 
     def _play(self) -> None:
         env, rng = self._env, np.random.default_rng(0)
-        observation, info = env.reset(seed=0)
+        observation, info = checked_reset(env, 0)
         self.masked = self._masks(observation, info) is not None
         if self._masks.observed:  # The middle of each range would be a mask that allows nothing.
             self.example = tuple(map(float, flattener(env.observation_space)(observation)))
@@ -40,6 +45,18 @@ class Probe:
         with suppress(Exception):  # Real play will meet it too, and say more of where.
             for _ in range(_PROBED_STEPS - 1):
                 observation, info = self._step(observation, info, rng)
+
+    def play_until(self, keys: Sequence[str], max_steps: int) -> None:
+        """Until `info` has had them all, or for some episodes: many are told only at the end."""
+        rng = np.random.default_rng(0)
+        for seed in range(_SEARCHED_EPISODES):
+            seen, self._ended = self._env.reset(seed=seed), False
+            for _ in range(max_steps):
+                if all(looked_up(self.info, key) is not None for key in keys):
+                    return
+                seen = self._step(seen[0], seen[1], rng)
+                if self._ended:
+                    break
 
     def _step(self, observation: Any, info: dict[str, Any], rng: np.random.Generator) -> Any:
         env, legal = self._env, self._masks(observation, info)
@@ -50,14 +67,16 @@ class Probe:
             self.mask_observed = np.array_equal(legal != 0, shown != 0)
         action = unflattener(env.action_space)(self._any_action(legal, rng))
         began = time.perf_counter()
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, terminated, truncated, info = checked_step(env, action)
         self._times.append(time.perf_counter() - began)
+        self.info |= info
         self.reward_size = np.size(np.asarray(reward))
         with suppress(ValueError, TypeError, LookupError):  # Real play says what does not fit.
             numbers = np.append(flattener(env.observation_space)(observation), np.asarray(reward))
             self.trace.append(crc32(numbers.tobytes()))
         self.measures.update(measures_in(info))
-        return env.reset() if terminated or truncated else (observation, info)
+        self._ended = bool(terminated or truncated)
+        return env.reset() if self._ended else (observation, info)
 
     def _any_action(self, legal: Booleans | None, rng: np.random.Generator) -> Floats:
         columns, action = self._actions.columns, example_row(self._actions).copy()
@@ -75,5 +94,5 @@ def probed(env: gymnasium.Env[Any, Any], actions: Space, make: MakeGym) -> Probe
     if Probe(env, actions).trace != probe.trace:
         with closing(made_alike(make)) as other:
             in_order = Probe(other, actions).trace == probe.trace
-        probe.habits = probe.habits._replace(in_order=in_order)
+        probe.habits, probe.repeatable = probe.habits._replace(in_order=in_order), in_order
     return probe

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress
 from typing import Any
 
@@ -15,6 +15,7 @@ from rlapps.envs.frame import Frame
 from rlapps.envs.gym_generators import Callers, Generators, Habits, made_alike, next_seed
 from rlapps.envs.gym_spaces import flattener, unflattener
 from rlapps.envs.gym_wrappers import holds_mask
+from rlapps.envs.info_metrics import InfoMetric, measures_of, step_measures
 from rlapps.errors import UserError
 from rlapps.spaces import Floats
 from rlapps.spaces.nested import MASK_KEY
@@ -25,15 +26,17 @@ SUCCESS = "success"
 _NUMBERS = int, float, np.number, np.bool_
 
 
-def raised_by_environment(error: Exception) -> UserError:
+def raised_by(who: str, error: Exception) -> UserError:
     """One message, with the place, for an exception in code that is not ours."""
     if isinstance(error, UserError):
         return error
     place = traceback.extract_tb(error.__traceback__)[-1]
     return UserError(
-        f"The environment raised {type(error).__name__}: {error} "
-        f"({place.filename}, line {place.lineno})"
+        f"{who} raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
     )
+
+
+raised_by_environment = partial(raised_by, "The environment")
 
 
 @contextmanager
@@ -92,6 +95,7 @@ class GymConfig:
     measures: tuple[str, ...]  # Where the reward is a vector, its objectives come last.
     weights: tuple[float, ...]
     habits: Habits
+    metrics: tuple[InfoMetric, ...]  # Their measures come first.
 
 
 @dataclass
@@ -102,6 +106,7 @@ class _Episode:
     seed: int  # Of the global generators.
     actions: list[list[float]] = field(default_factory=list)
     success: float = 0.0  # The last word on it so far.
+    last_values: dict[str, float] = field(default_factory=dict)  # Of metrics, likewise.
     follows: bool = False  # It began by itself, at the end of another.
 
 
@@ -120,6 +125,7 @@ class SyncEnvs:
         self._masks = [Masks(env, frame.masks.shape[1]) for env in self.envs]
         # By env, the last step's success and cost, once a step has told of them.
         self.info_measures: dict[str, Floats] = {}
+        self._asked = len(measures_of(config.metrics))
         self._flatten = flattener(self.envs[0].observation_space)
         self._unflatten = unflattener(self.envs[0].action_space)
 
@@ -176,7 +182,10 @@ class SyncEnvs:
         found[SUCCESS] = episode.success if ended else 0.0
         for name, values in self.info_measures.items():
             values[env_id] = found.get(name, 0.0)
-        for column, name in enumerate(names):
+        if self._asked:
+            row = step_measures(self.config.metrics, info, episode.last_values)
+            self.frame.measures[env_id, : self._asked] = row
+        for column, name in enumerate(names, self._asked):
             self.frame.measures[env_id, column] = found.get(name, info.get(name, 0.0))
 
     def _step(self, env_id: int) -> None:
@@ -191,7 +200,7 @@ class SyncEnvs:
         frame.rewards[env_id] = reward.item() if isinstance(reward, np.ndarray) else reward
         frame.terminated[env_id], frame.truncated[env_id] = terminated, truncated
         if info or self.info_measures or named:
-            self._measure(env_id, info, ended, self.config.measures[:named])
+            self._measure(env_id, info, ended, self.config.measures[self._asked : named])
         self._see(env_id, seen, info, ended)
         if ended:
             frame.final_observations[env_id] = frame.observations[env_id]

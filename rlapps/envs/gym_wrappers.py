@@ -16,6 +16,11 @@ GymnasiumEnv = gymnasium.Env[Any, Any]
 Layer = gymnasium.Wrapper[Any, Any, Any, Any]
 
 
+def notes_of(env: GymnasiumEnv) -> tuple[str, ...]:
+    """What was peeled off."""
+    return tuple(note for w in wrappers_of(env) if isinstance(w, Peeled) for note in w.notes)
+
+
 def wrappers_of(env: GymnasiumEnv) -> list[Layer]:
     """The outermost first."""
     return [env, *wrappers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else []

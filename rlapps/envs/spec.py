@@ -9,6 +9,7 @@ from typing import Any, Self
 from rlapps.envs.model import Model
 from rlapps.plugin.needs import Either
 from rlapps.spaces import Booleans, Candidates, Composite, Discrete, Floats, Space, input_columns
+from rlapps.plugin.descriptors import Limit
 from rlapps.spaces.columns import Columns
 
 FEWEST_AMOUNTS = 7  # Fewer choices are soon tried one by one.
@@ -47,6 +48,9 @@ class EnvSpec:
     mask_observed: bool = False  # The mask is the observation's own part `action_mask`.
     batch_limit: int = 1024  # The most environments that are worth making to run many episodes.
     measures: tuple[str, ...] = ()  # Added up over an episode, and reported beside the score.
+    # Measures that are reported as a mean: each over the measure that counts its terms.
+    means: Mapping[str, str] = field(default_factory=dict)
+    constraints: tuple[Limit, ...] = ()  # On measures. Training is steered towards them.
     # Where goals conflict, the measures that hold them. More of each is better.
     objectives: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()  # Of the objectives in the reward; by default 1 for each.

@@ -1,7 +1,7 @@
 """Playing a policy through one episode for each seed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -34,9 +34,11 @@ class Step(NamedTuple):
     env_ids: Integers
 
 
-def steps_of(problem: EnvSpec, policy: Policy, seeds: NDArray[np.uint64]) -> Iterator[Step]:
+def steps_of(
+    problem: EnvSpec, policy: Policy, seeds: NDArray[np.uint64]
+) -> Generator[Step, None, None]:
     """Play an episode for each seed, several at a time, and yield after each step."""
-    n_envs = min(len(seeds), problem.batch_limit)
+    n_envs = min(len(seeds), problem.batch_limit, policy.batch_limit)
     rng = np.random.default_rng(seeds[:1]) if policy.manifest.explores else None
     with closing(env_of(problem, n_envs)) as env:
         for first in range(0, len(seeds), n_envs):

@@ -1,6 +1,6 @@
-"""The `gym:` family of tasks. This module declares it, like any plugin."""
+"""The `gym:` family of tasks, which this module declares like any plugin, and users' own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,23 +10,26 @@ from rlapps.plugin.descriptors import Baseline, Recipe, Score, Task, TaskFamily,
 from rlapps.plugin.hooks import hookimpl
 
 if TYPE_CHECKING:
+    from rlapps.plugin.user_code import UserCode
     from rlapps.policy.runtime import Policy
     from rlapps.tasks.problem import Problem
 
 RLAPPS_API = 2
 
-FUNCTION_PREFIX = "function:"
+GYM_PREFIX = "gym:"
 # Undiscounted plans dawdle until an environment's time limit cuts them off.
 _PLANNING_GAMMA = 0.99
 
 
 @hookimpl
 def rlapps_tasks() -> list[TaskFamily]:
-    return [TaskFamily("gym:", "Any Gymnasium environment, as in gym:CartPole-v1", gym_task)]
+    return [TaskFamily(GYM_PREFIX, "Any Gymnasium environment, as in gym:CartPole-v1", gym_task)]
 
 
-def _problem(builder: str, source: Any, options: Any, data: Sequence[Path]) -> "Problem":
-    problem: Problem = load(f"rlapps.tasks.gym:{builder}")(source, options, data)
+def _problem(
+    builder: str, source: Any, wrappers: Sequence["UserCode"], options: Any, data: Sequence[Path]
+) -> "Problem":
+    problem: Problem = load(f"rlapps.tasks.simulator:{builder}")(source, wrappers, options)
     return problem
 
 
@@ -57,16 +60,17 @@ def _tuning(problem: "Problem") -> Tuning:
             "ppo": Recipe(500_000 if continuous else 300_000),
             "conditioned-ppo": Recipe(settings={"ent_coef": 0.0} if continuous else {}),
         },
+        untuned=not (problem.model or problem.objectives),
     )
 
 
-def gym_task(id: str) -> Task:
-    env_id = id.removeprefix("gym:")
+def gym_task(id: str, wrappers: Sequence["UserCode"] = ()) -> Task:
+    env_id = id.removeprefix(GYM_PREFIX)
     return Task(
         id=id,
         summary=f"The Gymnasium environment {env_id}",
-        problem=partial(_problem, "from_id", env_id),
-        options="rlapps.tasks.gym:GymOptions",
+        problem=partial(_problem, "from_id", env_id, wrappers),
+        options="rlapps.tasks.simulator:SimulatorOptions",
         tuning=_tuning,
         baselines=(
             Baseline("random", "Any legal action", "rlapps.policy.assembly:random_policy"),
@@ -77,13 +81,14 @@ def gym_task(id: str) -> Task:
     )
 
 
-def function_task(function: Callable[[], Any]) -> Task:
-    """The task for a function that makes a Gymnasium environment."""
-    name = getattr(function, "__name__", "").strip("<>_")
+def own_task(
+    id: str, simulator: "UserCode | None" = None, wrappers: Sequence["UserCode"] = ()
+) -> Task:
+    """For a user's own Gymnasium environment. With no `simulator`, it is only a description."""
     return replace(
-        gym_task("gym:"),
-        id=FUNCTION_PREFIX + (name if name.isascii() and name not in ("", "lambda") else "env"),
-        summary="A Gymnasium environment made by a function",
-        problem=partial(_problem, "from_function", function),
+        gym_task(GYM_PREFIX),
+        id=id,
+        summary="A Gymnasium environment of your own",
+        problem=partial(_problem, "from_code", simulator, wrappers),
         runs_user_code=True,
     )

@@ -1,5 +1,7 @@
 """The pictures that a run records."""
 
+import base64
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,6 +47,15 @@ def learning_curve(
     if task.notice:
         figure.supxlabel(plain_text(task.notice), fontsize="small")
     return figure
+
+
+def curve_as_html(curve: Sequence[Mapping[str, float]], evaluation: Evaluation, agent: str) -> str:
+    kept = next((point["steps"] for point in curve if point.get("kept")), curve[-1]["steps"])
+    learning_curve(curve, evaluation, agent, "steps", int(kept)).savefig(
+        png := io.BytesIO(), dpi=80
+    )
+    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="The learning curve" src="{source}">'
 
 
 def grid_picture(problem: EnvSpec, grid: Grid, policy: Policy, title: str) -> Figure | None:

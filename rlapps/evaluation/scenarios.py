@@ -28,7 +28,7 @@ _replays_random_play: WeakKeyDictionary[PolicySpec, bool] = WeakKeyDictionary()
 
 def _replays(problem: PolicySpec, policy: Policy, episodes: int) -> bool:
     """Whether the policy's actions have the same effects in a twin with other seeds."""
-    n_envs, taken = min(_N_ENVS, problem.batch_limit), 0
+    n_envs, taken = min(_N_ENVS, problem.batch_limit, policy.batch_limit), 0
     ours, theirs = seeds(2 * max(episodes, _LEAST_STEPS), _STREAM).reshape(2, -1)
     with closing(env_of(problem, n_envs)) as twin:
         # One episode ahead, for a simulator that ignores its seed but moves on at each reset.

@@ -9,6 +9,7 @@ from rlapps.evaluation.episodes import play
 from rlapps.evaluation.probing import totals_of
 from rlapps.plugin.descriptors import Task
 from rlapps.policy.runtime import Policy
+from rlapps.spaces import Floats
 from rlapps.stats.intervals import exactly, mean_of
 from rlapps.tasks.problem import Problem
 from rlapps.tasks.scoring import Measurement, Sample
@@ -24,8 +25,18 @@ def checked_count(sample: Sample) -> int:
     return sample.episodes
 
 
+def _by_episode(problem: Problem, totals: dict[str, Floats]) -> dict[str, Floats]:
+    """A mean is of the episodes that had it, and is not measured if none did."""
+    hidden = {*problem.parts, *problem.means.values()}
+    values = {name: each for name, each in totals.items() if name not in hidden}
+    for name, counter in problem.means.items():
+        had = totals[counter] > 0
+        values[name] = totals[name][had] / totals[counter][had]
+    return {name: each for name, each in values.items() if len(each)}
+
+
 def measure_once(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
-    count, outcomes = checked_count(sample), None
+    count, outcomes, errors = checked_count(sample), None, {}
     if problem.judge:
         judged = problem.judge(policy, sample)
         return replace(judged, metrics=judged.metrics | dict(problem.findings))
@@ -37,12 +48,11 @@ def measure_once(task: Task, problem: Problem, policy: Policy, sample: Sample) -
         played = play(problem, policy, seeds(count, sample.stream, sample.seed))
         outcomes = totals_of(problem, played.measures) if problem.objectives else None
         samples = played.measures.pop(task.score.measure, sign * played.returns)
-        others = {
-            name: float(totals.mean())
-            for name, totals in played.measures.items()
-            if name not in problem.parts
-        }
+        values = _by_episode(problem, played.measures)
+        others = {name: float(each.mean()) for name, each in values.items()}
+        limited = (limit.metric for limit in problem.constraints if limit.metric in values)
+        errors = {name: float(values[name].std() / len(values[name]) ** 0.5) for name in limited}
         length, timed_out = float(played.lengths.mean()), float(played.timed_out.mean())
         score = mean_of(samples)
     metrics = {task.length_metric: length, "timed_out": timed_out, **others, **problem.findings}
-    return Measurement(score, metrics, samples, outcomes=outcomes)
+    return Measurement(score, metrics, samples, outcomes=outcomes, errors=errors)

@@ -38,6 +38,7 @@ def mismatch(
 
 
 def measure(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Measurement:
+    problem = problem.tested
     measured = across_front(task, problem, policy, sample)
     if problem.judge or measured.samples is None or sample.stream == VALIDATION:
         return measured
@@ -151,11 +152,21 @@ class Evaluation:
         } | ({"notice": self.task.notice} if self.task.notice else {})
 
 
-def evaluation_of(task: Task, problem: Problem, policy: Policy, sample: Sample) -> Evaluation:
+def evaluation_of(
+    task: Task,
+    problem: Problem,
+    policy: Policy,
+    sample: Sample,
+    rivals: dict[str, Measurement] | None = None,
+) -> Evaluation:
+    """`rivals` may have been scored on the same sample already."""
     measured = measure(task, problem, policy, sample)
-    rivals = dict(rivals_of(task, problem, sample, measured.steerable))
+    if rivals is None or measured.steerable:
+        rivals = dict(rivals_of(task, problem, sample, measured.steerable))
     words = problem.explain(policy) if problem.explain else ""
     notes = tuple(filter(None, (words, *measured.notes, *problem.notes)))
+    if problem.held_out and measured.one_scenario:
+        notes += ("Validation chose the checkpoint on that same scenario, which flatters it.",)
     return concluded(Evaluation(task, sample, measured, rivals, notes))
 
 

@@ -1,53 +1,26 @@
 """What a user may say about a log, to judge a policy on it or to learn from it."""
 
-import math
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rlapps.plugin.descriptors import Limit
+from rlapps.plugin.limits import Limits, Names, limit_of, listed
 from rlapps.plugin.settings import Settings
 
 Rows = Literal["", "decisions", "episodes"]  # What a job takes a log's rows for, if it knows.
 Assumption = Literal["randomised", "no-confounding", "ended", "fresh"]
 
 
-def _listed(value: Any) -> Any:
-    parts = [value] if isinstance(value, str) else value or ()
-    if not isinstance(parts, list | tuple):
-        return value
-    return [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
-
-
 def _spelled(value: Any) -> Any:
-    return [re.sub("[_ ]", "-", word.lower()).replace("ized", "ised") for word in _listed(value)]
+    return [re.sub("[_ ]", "-", word.lower()).replace("ized", "ised") for word in listed(value)]
 
 
 def _one_about_choices(assumed: tuple[Assumption, ...]) -> tuple[Assumption, ...]:
     if {"randomised", "no-confounding"} <= set(assumed):
         raise ValueError("say randomised or no-confounding, not both")
     return assumed
-
-
-def limit_of(text: str) -> Limit:
-    found = re.fullmatch(r"\s*(.+?)\s*([<>])=?\s*([^<>=%]+?)\s*(%?)\s*", text)
-    try:
-        bound = float(found[3]) / (100 if found[4] else 1) if found else math.nan
-    except ValueError:
-        bound = math.nan
-    if not found or not math.isfinite(bound):
-        raise ValueError('write a limit as "COLUMN<=NUMBER" or "COLUMN>=NUMBER", in quotes')
-    return Limit(found[1], at_most=bound) if found[2] == "<" else Limit(found[1], at_least=bound)
-
-
-def _readable(limits: tuple[str, ...]) -> tuple[str, ...]:
-    for text in limits:
-        limit_of(text)
-    return limits
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class JudgingOptions(Settings):
@@ -61,9 +34,7 @@ class JudgingOptions(Settings):
     ] = Field((), description="What you know and the log cannot show, as --assume gives it")
     cap: float | None = Field(None, gt=0, description="A larger reward counts as this, or none")
     metrics: Names = Field((), description="Other outcomes to estimate, as --metric gives them")
-    limit: Annotated[Names, AfterValidator(_readable)] = Field(
-        (), description="Bounds on those, as --limit gives them"
-    )
+    limit: Limits = Field((), description="Bounds on those, as --limit gives them")
     horizon: int | None = Field(
         None, ge=1, description="Steps that count towards a return; by default all that are logged"
     )

@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rlapps.errors import UserError
+
+if TYPE_CHECKING:
+    from rlapps.plugin.user_code import UserCode
 
 Code = str | Callable[..., Any]
 
@@ -68,6 +71,7 @@ class Baseline:
     summary: str
     policy: Code | None = None
     steerable: bool = False  # It has a front, so it is scored only beside a policy that has one.
+    servable: bool = True  # --agent may name it, if it has a policy.
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class Tuning:
 
     agent: str
     recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    untuned: bool = False  # Then the default is auto, unless the user gives settings for `agent`.
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,7 @@ class Task:
     compared: tuple[str, ...] = ()  # Metrics to show for each baseline too.
     # The problem is really over after a fixed number of steps, though no observation counts them.
     ends_at_horizon: bool = False
+    code: tuple["UserCode", ...] = ()  # What the user has brought to it. The host fills this in.
 
 
 @dataclass(frozen=True)
@@ -173,11 +179,23 @@ class Agent:
     reports: tuple[str, ...] = ()  # Those of its metrics that belong in a run's result.
     # Each policy is at least as good as the last, so validation noise should not choose.
     improves_steadily: bool = False
+    # It can go on for as long as there is time, and reads `job.steps` anew for its schedules.
+    open_ended: bool = False
     handles: tuple[str, ...] = ()
     uses_view: bool = True  # If not, it gets the whole problem, and builds the whole policy.
     # What a sweep tunes: for each setting, a Range or the values to choose among.
     ranges: Mapping[str, Range | tuple[Any, ...]] = field(default_factory=dict)
     example_task: str = ""  # For `plugin check`, if it fits no task of its own plugin, nor gym's.
+
+
+# It has no learner of its own, so no plugin declares it.
+AUTO = Agent(
+    id="auto",
+    summary="Races a few agents and settings on your simulator, and trains the leader",
+    learner="",
+    steps=1_500_000,
+    needs=("a Gymnasium environment",),
+)
 
 
 @dataclass(frozen=True)

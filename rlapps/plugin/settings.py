@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rlapps.errors import UserError, shown, unknown
-from rlapps.plugin.descriptors import Limit
+from rlapps.plugin.descriptors import Limit, Task
 
 
 class Settings(BaseModel):
@@ -18,6 +18,16 @@ class Settings(BaseModel):
     inherited: ClassVar[tuple[str, ...]] = ()
     representation: ClassVar[tuple[str, ...]] = ()  # With --freeze, only these do.
     for_replay: ClassVar[Mapping[str, Any]] = {}  # The defaults with --from LOG, where they differ.
+    # The options that flags are short for. A flag replaces their values, except for some.
+    option_of_flag: ClassVar[Mapping[str, str]] = {"--metric": "metrics", "--limit": "limit"}
+    extended_by_flag: ClassVar[tuple[str, ...]] = ()
+    # Options that say what is reported or asked of a policy, and leave its episodes as they are.
+    only_reported: ClassVar[tuple[str, ...]] = ()
+
+    def task_with_these(self, task: Task) -> Task:
+        """The task, with what these options add to its description."""
+        return task
+
     unstated: ClassVar[Mapping[str, Any]] = {}  # What a stored run has, if it does not say.
 
     @classmethod

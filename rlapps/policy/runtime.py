@@ -64,6 +64,7 @@ class Policy:
 
     name = ""  # "name:version" from the registry, or a file's stem.
     slow = False  # Whether a decision may take so long that a server should make it in a thread.
+    batch_limit = 2**31  # How many episodes it can play side by side.
     informs = False  # Whether its decisions have an `info`.
     members: Mapping[str, "Policy"] = {}  # A team's.
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX
 from rlapps.loading import LOG_PREFIX
+from rlapps.plugin.user_code import FUNCTION_PREFIX
 from rlapps.reports.subjects import Subject
 from rlapps.sweeps.records import SweepPlan
 from rlapps.tables.source import file_of
 from rlapps.training.origins import IMPORTED
+from rlapps.training.own_tasks import CODE, option_flags
 from rlapps.training.plan import Plan, default_name
 from rlapps.training.spelling import spelled
 from rlapps.training.withholding import shareable_options
@@ -65,14 +66,26 @@ def _shared(plan: Plan, data: Sequence[str], origin: str | None) -> Words:
     return [
         *words,
         *(("--data", _source(path)) for path in data),
-        *_pairs("--option", shareable_options(recipe.options)),
+        *option_flags(shareable_options(recipe.options)),
+        *[("--imitate",)] * bool(plan.imitate),
+        *[("--stop-at", plan.stop_at)] * (plan.stop_at is not None),
     ]
 
 
 def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
     recipe, about = plan.recipe, f"This trains {label} again, with every setting spelled out."
+    pace = {
+        k: v for k, v in plan.model_dump(include={"schedule", "validation_episodes"}).items() if v
+    }
+    if files := dict.fromkeys(
+        Path(c.text.rpartition(":")[0]).name for c in plan.code if ".py:" in c.text
+    ):
+        about += f" It needs {' and '.join(files)} in the folder where it is run."
+    if any(not each.text for each in plan.code if each.role != "task"):
+        about += " What it calls function:NAME was a Python object, so name the file that has it."
     if recipe.task.startswith(FUNCTION_PREFIX):
-        facts = recipe.model_dump(include={"agent", "steps", "seed", "settings", "options"})
+        facts = recipe.model_dump(include={"agent", "steps", "seed", "settings", "options"}) | pace
+        facts["options"].pop(CODE, None)
         pieces = [f"{name}={value!r}," for name, value in facts.items()]
         about += " Its environment came from a function, which goes in place of make_env."
         return Command(about, ["rlapps.train(make_env,", *pieces, ")"])
@@ -90,6 +103,7 @@ def _train(label: str, plan: Plan, sweep: SweepPlan | None) -> Command:
         about += f" It needs {', '.join(gone)}, which is no longer where it was."
     words: Words = [("rlapps", "train", recipe.task), ("--agent", recipe.agent)]
     words += [("--steps", recipe.steps), *_shared(plan, plan.paths, origin)]
+    words += [(f"--{name.replace('_', '-')}", spelled(value)) for name, value in pace.items()]
     words += _pairs("--column", sweep.columns if sweep and "columns" not in recipe.options else {})
     return _command(about, words + _pairs("--set", recipe.settings))
 

@@ -16,13 +16,13 @@ from rlapps.files import write_atomically
 from rlapps.output import interval, number
 from rlapps.policy.runtime import Policy
 from rlapps.reports.parts import Part, parts_of
-from rlapps.reports.subjects import is_loose, subject_of
+from rlapps.reports.subjects import Scoring, is_loose, subject_of
 from rlapps.serving.disclosure import anonymous
-from rlapps.tables.choosing import with_table_options
+from rlapps.tables.choosing import NAMES
 from rlapps.tables.source import DateOrder
+from rlapps.training.own_tasks import CodeLike, TaskLike, task_of
 from rlapps.training.results import Result
-from rlapps.training.setup import TaskLike
-from rlapps.training.spelling import spelled
+from rlapps.training.spelling import Words, spelled, with_shorthands
 
 MAX_REFERENCES = 100
 _MARK = b'<meta name="generator" content="rlapps'
@@ -80,6 +80,12 @@ def report(
     columns: Mapping[str, str] | None = None,
     where: Mapping[str, Any] | None = None,
     date_order: DateOrder | None = None,
+    options: Mapping[str, Any] | None = None,
+    baseline: CodeLike = (),
+    metrics: Words = (),
+    limits: Words = (),
+    eval_options: Mapping[str, Any] | None = None,
+    wrappers: CodeLike = (),
 ) -> Report:
     """Write a page on runs, sweeps and policies. `task` and `data` are for scoring policy files."""
     if not 1 <= len(references) <= MAX_REFERENCES:
@@ -89,14 +95,16 @@ def report(
         getattr(each, "sweep", each.policy) if isinstance(each, Result) else each
         for each in references
     ]
-    data, about = frozen(data), with_table_options({}, columns, where, date_order)
-    if (data or about) and not any(map(is_loose, named)):
+    asked: dict[str, Any] = {"metrics": metrics, "limits": limits, "eval_options": eval_options}
+    options = with_shorthands(options, columns, where, date_order, **asked)
+    scoring = Scoring(task, options, frozen(data), baseline, wrappers)
+    if (scoring.data or options.keys() & NAMES) and not any(map(is_loose, named)):
         raise UserError(
             "--data is for policy files: a run is reported with the scores that it stored. To "
             "score a registered policy on other data, export it first."
         )
-    subjects = [subject_of(each, task, data, about) for each in dict.fromkeys(named)]
-    if isinstance(task, str) and all(subject.task.id != task for subject in subjects):
+    subjects = [subject_of(each, scoring) for each in dict.fromkeys(named)]
+    if isinstance(task, str) and all(subject.task.id != task_of(task).id for subject in subjects):
         raise UserError(
             "--task is for policy files: a run is reported with the scores that it stored. To "
             "score a registered policy on another task, export it first."

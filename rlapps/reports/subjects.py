@@ -8,20 +8,20 @@ import io
 import json
 import math
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scipy.special import ndtri
 
 from rlapps.data import Data, PathLike, as_paths
 from rlapps.errors import UserError
 from rlapps.evaluation.across_seeds import Scored, Scores
-from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
 from rlapps.evaluation.scores import evaluation_of
 from rlapps.loading import LOG_PREFIX, fetch, load_policy, parse, registry, version_of
-from rlapps.plugin.descriptors import Task
+from rlapps.plugin.descriptors import Task, load
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.reading import policy_from_bytes
 from rlapps.policy.runtime import Policy
@@ -29,13 +29,15 @@ from rlapps.serving.disclosure import disclosure_of
 from rlapps.stats.intervals import Estimate
 from rlapps.sweeps.recording import history_of
 from rlapps.sweeps.results import Standings
+from rlapps.tables.choosing import NAMES
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.folders import status_of
+from rlapps.training.own_tasks import CodeLike, TaskLike, code_option, option_flags, task_named
 from rlapps.training.plan import Plan
 from rlapps.training.recording import CURVE, SAMPLES
 from rlapps.training.scoring import pictures_of, scores_of, setup_for, with_inputs
-from rlapps.training.setup import Setup, TaskLike, task_of
-from rlapps.training.spelling import spelled
+from rlapps.training.setup import Setup, conditions
+from rlapps.training.spelling import by_field
 from rlapps.training.withholding import shareable_options
 from rlapps_registry import evaluations, runs, versions
 from rlapps_registry.errors import NotFoundError, RegistryError
@@ -46,6 +48,21 @@ if TYPE_CHECKING:
 Curve = list[tuple[int, float]]
 
 _UNCHECKED = "an earlier version judged it, without today's checks of a log; run `rlapps estimate`"
+
+
+class Scoring(NamedTuple):
+    """What the user has said to score a policy on. They are the last arguments of `setup_for`."""
+
+    task: TaskLike | None = None
+    options: Mapping[str, Any] = {}
+    data: Data = ()
+    baseline: CodeLike = ()
+    wrappers: CodeLike = ()
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it asks for more than a run has stored."""
+        return bool(self.baseline or self.wrappers or self.options.keys() - set(NAMES))
 
 
 @dataclass
@@ -78,7 +95,7 @@ class Subject:
         origin = (trained.get("origin") or {}).get("sha256") if self.task.problem_from else None
         return {
             "task": self.task.id,
-            "options": facts.get("options", {}),
+            "options": conditions(self.task, facts.get("options", {})),
             "data": (hashes, learned, origin),
         }
 
@@ -89,15 +106,10 @@ def estimate_of(stored: dict[str, Any]) -> Estimate:
     return Estimate(*(blank if stored[k] is None else stored[k] for k, blank in blanks.items()))
 
 
-def _task_named(id: str) -> Task:
-    if not id.startswith(FUNCTION_PREFIX):
-        return task_of(id)
-
-    def unknown() -> None:
-        """Only its name is known, and nothing is played."""
-
-    unknown.__name__ = id.removeprefix(FUNCTION_PREFIX)
-    return function_task(unknown)
+def _task_of(recipe: Provenance) -> Task:
+    task = task_named(recipe.task, recipe.options)
+    amended: Task = load(task.options).model_construct(**recipe.options).task_with_these(task)
+    return amended
 
 
 def _from_intervals(result: dict[str, Any]) -> Scores:
@@ -129,29 +141,27 @@ def _score_now(subject: Subject, setup: Setup, policy: Policy) -> None:
     evaluation = evaluation_of(task, setup.problem, policy, Sample(TEST, 0, task.episodes))
     subject.result = with_inputs(evaluation, setup.options, setup.data)
     _withhold(subject, policy)
+    subject.cautions += [
+        f"Its run was compared with {name}, which is not here." for name in setup.missing
+    ]
     subject.task, subject.scores = task, scores_of(setup.problem, evaluation)
     for name, figure in pictures_of(setup.problem, policy, evaluation, agent).items():
         figure.savefig(png := io.BytesIO(), format="png")
         subject.pictures[name] = png.getvalue()
 
 
-def _of_policy(
-    policy: Policy,
-    reference: str | Path,
-    task: TaskLike | None,
-    data: Data,
-    options: dict[str, Any],
-) -> Subject:
-    setup = setup_for(policy, None, task, options, data)
+def _of_policy(policy: Policy, reference: str | Path, scoring: Scoring) -> Subject:
+    setup, (task, options, data, *_) = setup_for(policy, None, *scoring), scoring
     subject = Subject(policy.name or "The policy", setup.task, policy.manifest.provenance)
     _score_now(subject, setup, policy)
-    named = ["--task", task] if isinstance(task, str) else []
+    named = ["--task", setup.task.id] if isinstance(task, str) else []
     files: list[str | Path] = []
     for path in as_paths(data):
         files += ["--data", str(path) if str(path).startswith(LOG_PREFIX) else Path(path)]
-    shared = shareable_options(options)
-    files += [w for name, v in shared.items() for w in ("--option", f"{name}={spelled(v)}")]
-    subject.scoring = [reference, *named, *files] if reference and not callable(task) else []
+    given = by_field(load(setup.task.options), options, setup.task.id) | code_option(setup.task)
+    files += [word for pair in option_flags(shareable_options(given)) for word in pair]
+    typed = all(each.source for each in setup.task.code)
+    subject.scoring = [reference, *named, *files] if reference and typed else []
     return subject
 
 
@@ -177,7 +187,7 @@ def _of_run(
     if "plan.json" not in files:
         raise UserError(f"The files of the run {run.id} cannot be read from here.")
     plan = Plan.model_validate_json(files["plan.json"])
-    subject = Subject(f"Run {run.id[:8]}", _task_named(plan.recipe.task), plan.recipe, plan, run.id)
+    subject = Subject(f"Run {run.id[:8]}", _task_of(plan.recipe), plan.recipe, plan, run.id)
     subject.curve = runs.history(store, run.id, "validation")
     made = versions.of_run(store, run.id)
     stored = next(filter(None, (evaluations.at_training(store, each) for each in made)), None)
@@ -240,7 +250,7 @@ def _of_sweep(store: "Store", sweep: runs.RunRecord) -> Subject:
         subject = _of_run(store, runs.get(store, sweep.tags["winner"]), None, None)
     else:
         recipe, cause = history.plan.base.recipe, sweep.tags.get("cause", "")
-        subject = Subject(f"Sweep {sweep.id[:8]}", _task_named(recipe.task), recipe, run=sweep.id)
+        subject = Subject(f"Sweep {sweep.id[:8]}", _task_of(recipe), recipe, run=sweep.id)
         subject.state = f"failed ({cause.rstrip('.')})" if status == "failed" else f"is {status}"
         if status == "interrupted":
             subject.cautions.append(f"To finish it: rlapps resume {sweep.id}")
@@ -255,13 +265,11 @@ def is_loose(reference: PathLike | Policy) -> bool:
     return isinstance(reference, Policy) or parse(reference).path is not None
 
 
-def subject_of(
-    reference: PathLike | Policy, task: TaskLike | None, data: Data, options: dict[str, Any]
-) -> Subject:
+def subject_of(reference: PathLike | Policy, scoring: Scoring) -> Subject:
     if isinstance(reference, Policy):
-        return _of_policy(reference, "", task, data, options)
+        return _of_policy(reference, "", scoring)
     if path := parse(reference).path:
-        return _of_policy(load_policy(reference), path, task, data, options)
+        return _of_policy(load_policy(reference), path, scoring)
     with registry() as store:
         version = None
         try:
@@ -277,7 +285,11 @@ def subject_of(
                 run = runs.get(store, version.run)
             except NotFoundError:  # It was deleted in MLflow.
                 paths = json.loads(version.tags.get("paths", "[]"))
-                return _of_policy(fetch(store, version), version.id, task, paths, {})
-        if runs.kind_of(run) == "sweep":
-            return _of_sweep(store, run)
-        return _of_run(store, run, version, task)
+                return _of_policy(fetch(store, version), version.id, scoring._replace(data=paths))
+        is_sweep = runs.kind_of(run) == "sweep"
+        subject = _of_sweep(store, run) if is_sweep else _of_run(store, run, version, scoring.task)
+        if scoring.is_new and (made := versions.of_run(store, subject.run)):
+            policy = fetch(store, version := version or made[0])
+            subject.standings = None  # Its trials were scored on other terms.
+            _score_now(subject, setup_for(policy, version, *scoring._replace(data=())), policy)
+        return subject

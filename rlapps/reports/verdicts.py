@@ -46,7 +46,7 @@ def limits_of(subject: Subject) -> list[LimitRow]:
     if not subject.scores:
         return []
     task, ours, rows = subject.task, subject.scores.policy, []
-    for limit in (*task.limits, *promised_limits(subject.recipe)):
+    for limit in dict.fromkeys((*task.limits, *promised_limits(subject.recipe))):
         value = ({task.score.name: ours.score.mean} | ours.metrics).get(limit.metric)
         bounds = (("at least", limit.at_least), ("at most", limit.at_most))
         rule = " and ".join(f"{word} {end:g}" for word, end in bounds if math.isfinite(end))
@@ -106,14 +106,15 @@ def _comparisons(lead: Subject, ours: Method | None, methods: Sequence[Method]) 
 
 
 def _better_baselines(lead: Subject) -> Iterator[str]:
-    """Beside the main one, those that could be served instead."""
+    """Beside the main one, those that could be used instead."""
     assert lead.scores
-    servable = {baseline.id for baseline in lead.task.baselines if baseline.policy}
+    usable = {b.id: b.servable for b in lead.task.baselines if b.policy or not b.servable}
     for name, rival in list(lead.scores.baselines.items())[1:]:
         compared = Comparison.of(lead.task.score, [lead.scores.policy], name, [rival], seeds=2)
-        if name in servable and compared.verdict == "worse":
+        if name in usable and compared.verdict == "worse":
             compared = _as_shown(lead, compared)
-            yield f"{lead.label} is {compared}. To serve that, train with --agent {name}."
+            way = f" To serve that, train with --agent {name}." * usable[name]
+            yield f"{lead.label} is {compared}.{way}"
 
 
 def _cautions(lead: Subject, subjects: Sequence[Subject]) -> Iterator[str]:

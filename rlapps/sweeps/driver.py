@@ -14,7 +14,8 @@ from rlapps.sweeps.processes import Reply
 from rlapps.sweeps.pruning import median_curve
 from rlapps.sweeps.recording import SweepRecorder
 from rlapps.sweeps.records import Outcome, Trial, TrialRequest, finished
-from rlapps.sweeps.stages import at, most_trials, upcoming
+from rlapps.sweeps.stages import at, best_of, most_trials, upcoming
+from rlapps.training.progress import Callback, TrainProgress, goes_on
 from rlapps.training.setup import Setup
 from rlapps.training.signals import Interrupted, Stop
 from rlapps.training.spelling import spelled
@@ -23,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Driver:
-    def __init__(self, setup: Setup, recorder: SweepRecorder, pool: Pool) -> None:
+    def __init__(
+        self, setup: Setup, recorder: SweepRecorder, pool: Pool, callback: Callback | None
+    ) -> None:
+        self.callback = callback
         self.setup, self.recorder, self.pool, self.history = setup, recorder, pool, recorder.history
         self.waiting = [trial for trial in self.history.trials if not trial.outcome]
         self.ended: SimpleQueue[tuple[Trial, Callable[[], Reply]]] = SimpleQueue()
@@ -43,6 +47,7 @@ class Driver:
             if ended and outcome:
                 self.recorder.record(ended[0], outcome)
                 self._announce_end(ended[0], outcome)
+                self._call_back(ended[0], outcome)
             if stop.received:
                 raise Interrupted(stop.received)
 
@@ -82,6 +87,27 @@ class Driver:
         self.under_way, self.blocked = self.under_way - 1, False
         self.endings.append(time.monotonic())
         return outcome
+
+    def _call_back(self, trial: Trial, outcome: Outcome) -> None:
+        """To stop ends the search. What it has found is still compared, and registered."""
+        if not (self.callback and outcome.status == "finished"):
+            return
+        plan, ended = self.history.plan, [t.outcome for t in self.history.trials if t.outcome]
+        best = best_of(self.setup.task.score, self.history.trials)
+        progress = TrainProgress(
+            self.recorder.run,
+            trial.label(plan),
+            sum(each.standing.steps for each in ended),
+            sum(each.standing.train_seconds for each in ended),
+            len(ended) / most_trials(self.history),
+            outcome.validation["validation"],
+            (best[1] if best else outcome).validation["validation"],
+            outcome.validation,
+        )
+        if not goes_on(self.callback, progress):
+            searched = (at(self.history, "search", entry) for entry in range(len(plan.entries)))
+            plan.trials = min(plan.trials, max(map(len, searched)))
+            self.recorder.folder.write_plan(plan)
 
     def _announce_end(self, trial: Trial, outcome: Outcome) -> None:
         sweep, warnings = self.history.plan, list(outcome.warnings)

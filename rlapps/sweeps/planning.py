@@ -1,14 +1,14 @@
 """From a user's request to a sweep's plan. It is checked before anything starts."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from rlapps.data import PathLike
 from rlapps.errors import UserError
+from rlapps.plugin.descriptors import AUTO
 from rlapps.sweeps.ranges import by_agent, in_words, spans_of
 from rlapps.sweeps.records import Entry
+from rlapps.training.budget import Planner, Request
 from rlapps.training.origins import Origin
 from rlapps.training.plan import agent_of, make_plan
 from rlapps.training.runner import Runner
@@ -27,29 +27,14 @@ def check_counts(trials: int = 0, seeds: int = 1, workers: int | None = None) ->
             raise UserError(f"{label} must be a whole number from {low} to {high:,}.")
 
 
-def checked_output(output: PathLike | None) -> str | None:
-    if output is None:
-        return None
-    path = Path(output).expanduser().absolute()
-    if path.exists():
-        raise UserError(f"{output} exists already. Choose another name for the winner's file.")
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise UserError(f"Cannot write {output}: {path.parent} is not a folder that you may write.")
-    return str(path)
-
-
 def entries_of(
     setup: Setup,
     origin: Origin | None,
     ids: Sequence[str],
     *,
     tuning: bool,
-    settings: Mapping[str, Any],
     ranges: Mapping[str, Any],
-    steps: int | None,
-    seed: int,
-    name: str | None,
-    device: str,
+    request: Request,
 ) -> list[Entry]:
     from rlapps.sweeps.search import propose  # Optuna is slow to import.
 
@@ -59,17 +44,21 @@ def entries_of(
         raise UserError("Give the agents by their ids.")
     if setup.problem.to_tune:
         setup.problem.to_tune(setup.problem)  # It refuses data that is too short.
-    ids = ids or [make_plan(setup, None, steps, seed, name, {}, device, origin).recipe.agent]
+    if AUTO.id in ids:
+        raise UserError("auto is itself a race among agents. Use `rlapps train`, or name agents.")
+    ids = ids or [make_plan(setup, None, None, 0, None, {}, request.device, origin).recipe.agent]
+    planner = Planner(setup, request, origin)
     agents, entries = [agent_of(setup, id) for id in dict.fromkeys(ids)], []
-    shares = zip(agents, by_agent(agents, settings), by_agent(agents, ranges), strict=True)
+    shares = zip(agents, by_agent(agents, request.settings), by_agent(agents, ranges), strict=True)
     for agent, pinned, given in shares:
         spans = spans_of(agent, pinned, given) if tuning else {}
+        planner.request = replace(request, agent=agent.id, settings=pinned)
         entry = Entry(
-            plan=make_plan(setup, agent.id, steps, seed, name, pinned, device, origin),
+            plan=planner.plan(),
             pinned=tuple(pinned),
             ranges={name: in_words(span) for name, span in spans.items()},
         )
-        if origin:
+        if origin or request.imitate:
             with Runner(setup, entry.plan, origin):  # It refuses what it cannot start from.
                 pass
         if spans and propose(setup.task.score, agent, entry, [], 0) is None:

@@ -33,7 +33,7 @@ _ONE_THREAD = dict.fromkeys(
 class WorkerConfig(NamedTuple):
     """What a worker needs to build the problem."""
 
-    task: bytes  # Its id or its function, by cloudpickle.
+    task: bytes  # Its id and the user's code, by cloudpickle.
     recipe: str  # As JSON, for the options and for what the files should be.
     paths: tuple[str, ...]
     origin: str  # The sweep's copy of what training starts from, if anything.

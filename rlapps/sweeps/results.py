@@ -180,7 +180,7 @@ class SweepResult(TrainResult):
     """What `train` gives, for the policy that was registered, and how it was chosen."""
 
     sweep: str
-    config: Path
+    config: Path = Path()
     seed: int
     settings: dict[str, Any]
     standings: Standings

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from rlapps.plugin.descriptors import Score
-from rlapps.sweeps.records import History, Outcome, SweepStage, Trial, finished
+from rlapps.sweeps.records import History, Outcome, SweepPlan, SweepStage, Trial, finished
 from rlapps.training.plan import agent_of
 from rlapps.training.runner import merit
 from rlapps.training.setup import Setup
@@ -97,9 +97,12 @@ def upcoming(setup: Setup, history: History) -> Trial | None:
     return _next_seed(history, "final", contenders)
 
 
-def most_trials(history: History) -> int:
-    """In all stages together. Failures and a small range can leave fewer."""
-    plan = history.plan
+def most_by_stage(plan: SweepPlan) -> tuple[int, int, int]:
+    """Failures and a small range can leave fewer trials."""
     tuned = sum(bool(entry.ranges) for entry in plan.entries)
     contenders = len(plan.entries) + tuned * (plan.trials > 1)
-    return tuned * plan.trials + plan.seeds * (1 + contenders * (contenders > 1))
+    return tuned * plan.trials, plan.seeds * contenders * (contenders > 1), plan.seeds
+
+
+def most_trials(history: History) -> int:
+    return sum(most_by_stage(history.plan))

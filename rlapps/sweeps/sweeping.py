@@ -1,47 +1,54 @@
 """Starting and resuming sweeps, and seeing each to a recorded end."""
 
 import logging
-import os
+import math
 import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import joblib
 
-from rlapps.data import Data, Frame, PathLike, as_paths, frozen, is_frame, is_query, prune_snapshots
+from rlapps.data import Data, Frame, PathLike, frozen, is_frame, is_query, prune_snapshots
 from rlapps.errors import UserError, require_extra
 from rlapps.evaluation.across_seeds import Scored
-from rlapps.loading import LOG_PREFIX, parse, registry
+from rlapps.loading import registry
 from rlapps.plugin import user_code
 from rlapps.plugin.descriptors import TaskFamily
 from rlapps.plugin.host import host
 from rlapps.policy.runtime import Policy
-from rlapps.sweeps import winner_file
 from rlapps.sweeps.driver import Driver
-from rlapps.sweeps.planning import check_counts, checked_output, entries_of
+from rlapps.sweeps.planning import check_counts, entries_of
 from rlapps.sweeps.pools import LocalPool, Pool
 from rlapps.sweeps.processes import WorkerConfig
 from rlapps.sweeps.recording import SweepRecorder, read_folder
 from rlapps.sweeps.records import Outcome, SweepPlan, Trial
 from rlapps.sweeps.results import Standings, SweepResult
-from rlapps.sweeps.stages import at, best_of, most_trials
-from rlapps.tables.choosing import with_table_options
+from rlapps.sweeps.stages import at, best_of, most_by_stage, most_trials
 from rlapps.tables.source import DateOrder
+from rlapps.training import config_file
 from rlapps.training import runs as training
+from rlapps.training.budget import Request
 from rlapps.training.folders import RunFolder, folder_named, folder_of
-from rlapps.training.origins import Origin, policy_of, save_origin, set_up_from
+from rlapps.training.origins import reference_to, save_origin, set_up_from, sources_of
+from rlapps.training.own_tasks import CodeLike, TaskLike, task_of
 from rlapps.training.plan import package_versions
+from rlapps.training.progress import Callback
 from rlapps.training.results import TrainResult
-from rlapps.training.setup import Setup, TaskLike, task_of
+from rlapps.training.setup import Setup
 from rlapps.training.signals import Stop, catching_signals
+from rlapps.training.spelling import Words, with_shorthands
 from rlapps_registry import runs
 
 log = logging.getLogger(__name__)
 
 LOCAL = "local"
+_FIXED_SECONDS = 10.0  # To start the workers, and to score and register the winner.
 
 MakePool = Callable[[WorkerConfig], Pool]
 
@@ -85,19 +92,16 @@ def _worker_config(task: bytes, setup: Setup, plan: SweepPlan, folder: RunFolder
     )
 
 
-def _sources(data: Data) -> tuple[str, ...]:
-    return tuple(
-        each if isinstance(each, str) and each.startswith(LOG_PREFIX) else str(as_paths(each)[0])
-        for each in frozen(data)
-    )
-
-
-def _reference(start_from: PathLike | Policy | None, origin: Origin | None) -> str | None:
-    """One that will lead to the same policy from any folder, and after an alias has moved."""
-    policy = policy_of(origin)
-    if isinstance(start_from, str | os.PathLike) and (not policy or parse(start_from).path):
-        return _sources(start_from)[0]
-    return policy.name if policy else None
+def _share_of_time(plan: SweepPlan, seconds: float) -> float:
+    """Each trial's. A stage waits for the one before it."""
+    workers = plan.workers or joblib.cpu_count()
+    turns = sum(math.ceil(count / workers) for count in most_by_stage(plan))
+    if (share := (seconds - _FIXED_SECONDS) / turns) < 1:
+        raise UserError(
+            f"--time is for the whole sweep, and this one needs {turns + 2 * _FIXED_SECONDS:.0f} "
+            "seconds at least. Give it more, or fewer --seeds or --trials."
+        )
+    return share
 
 
 def sweep(
@@ -123,28 +127,34 @@ def sweep(
     output: PathLike | None = None,
     workers: int | None = None,
     cluster: str | None = None,
+    baseline: CodeLike = (),
+    imitate: bool | int = False,
+    metrics: Words = (),
+    limits: Words = (),
+    eval_options: Mapping[str, Any] | None = None,
+    wrappers: CodeLike = (),
+    seconds: float | None = None,
+    stop_at: float | None = None,
+    callback: Callback | None = None,
+    began: float | None = None,
 ) -> SweepResult:
     """Compare agents over `seeds`, after `trials` of tuning for each, and register the winner."""
     check_counts(trials, seeds, workers)
-    cluster, written = None if cluster == LOCAL else cluster, checked_output(output)
-    options, data = with_table_options(options, columns, where, date_order), frozen(data)
+    began = time.monotonic() if began is None else began
+    request = Request(None, steps, seed, name, settings or {}, device, seconds, stop_at, imitate)
+    cluster, written = None if cluster == LOCAL else cluster, config_file.checked_output(output)
+    asked: dict[str, Any] = {"metrics": metrics, "limits": limits, "eval_options": eval_options}
+    options, data = with_shorthands(options, columns, where, date_order, **asked), frozen(data)
     source: Any = start_from
     if is_frame(source) or is_query(source):  # The plan must hold no address with a password.
         (source,) = frozen(source)
-    setup, origin = set_up_from(task_of(task), options, data, source, freeze)
-    sent = _pickled(task)
-    entries = entries_of(
-        setup,
-        origin,
+    setup, origin = set_up_from(task_of(task, baseline, wrappers), options, data, source, freeze)
+    sent, ids = (
+        _pickled((setup.task.id, setup.task.code)),
         [agents] if isinstance(agents, str) else agents,
-        tuning=trials > 0,
-        settings=settings or {},
-        ranges=ranges or {},
-        steps=steps,
-        seed=seed,
-        name=name,
-        device=device,
     )
+    entries_for = partial(entries_of, setup, origin, ids, tuning=trials > 0, ranges=ranges or {})
+    entries = entries_for(request=request)
     plan = SweepPlan(
         entries=entries,
         trials=trials,
@@ -152,13 +162,16 @@ def sweep(
         prune=prune,
         steps=steps,
         paths=entries[0].plan.paths,
-        sources=_sources(data),
-        start_from=_reference(source, origin),
+        sources=sources_of(data),
+        start_from=reference_to(source, origin),
         columns=options.get("columns", {}),
         output=written,
         workers=workers,
         cluster=cluster,
     )
+    if seconds:
+        share = _share_of_time(plan, seconds - (time.monotonic() - began))
+        plan.entries = entries_for(request=replace(request, seconds=share))
     with _pools(cluster, workers) as make_pool, registry() as store:
         folder = folder_named(store, secrets.token_hex(16))
         # The pool comes first, so that a cluster that is unfit leaves no sweep behind.
@@ -174,7 +187,7 @@ def sweep(
             folder.write_plan(plan)
             tags = {"agents": ",".join(ids), "name": plan.base.name} | folder.tags()
             run = runs.start(store, setup.task.id, f"sweep of {', '.join(ids)}", tags)
-            return _run(setup, SweepRecorder(store, run, folder), pool, stop)
+            return _run(setup, SweepRecorder(store, run, folder), pool, stop, callback)
 
 
 def resume(
@@ -182,11 +195,14 @@ def resume(
     task: TaskLike | None = None,
     *,
     data: Data = (),
+    baseline: CodeLike = (),
+    wrappers: CodeLike = (),
+    callback: Callback | None = None,
     watch: training.Watcher | None = None,
     workers: int | None = None,
     cluster: str | None = None,
 ) -> TrainResult:
-    """Continue a run or a sweep. Pass `task` if it was a function, and `data` if its files moved.
+    """Continue a run or a sweep. Pass again what was a Python object, and `data` if it has moved.
 
     A sweep goes on where it was running, unless `workers` or `cluster` says otherwise.
     """
@@ -196,27 +212,32 @@ def resume(
         if runs.kind_of(record) == "run":
             if workers or cluster:
                 raise UserError("--workers and --cluster are for sweeps, and that is a single run.")
-            return training.resume(record.id, task, data=data, watch=watch)
+            code = {"baseline": baseline, "wrappers": wrappers}
+            return training.resume(
+                record.id, task, data=data, callback=callback, watch=watch, **code
+            )
         training.require_resumable(store, record)
         with (folder := folder_of(store, record)).held():
             plan = read_folder(folder).plan
             setup, _ = training.set_up_again(
-                plan.base.recipe, folder, task, frozen(data) or plan.paths
+                plan.base, folder, task, frozen(data) or plan.paths, baseline, wrappers
             )
             if cluster is not None:
                 plan.cluster, plan.workers = None if cluster == LOCAL else cluster, None
             plan.workers, plan.paths = workers or plan.workers, tuple(map(str, setup.paths))
-            plan.sources = _sources(data) or plan.sources
+            plan.sources = sources_of(data) or plan.sources
             for entry in plan.entries:
                 entry.plan = entry.plan.model_copy(update={"paths": plan.paths})
-            config = _worker_config(_pickled(task or setup.task.id), setup, plan, folder)
+            config = _worker_config(_pickled((setup.task.id, setup.task.code)), setup, plan, folder)
             with _pools(plan.cluster, plan.workers) as make_pool, catching_signals() as stop:
                 pool, stop.deferred = make_pool(config), True
                 folder.write_plan(plan)
-                return _run(setup, SweepRecorder(store, record.id, folder), pool, stop)
+                return _run(setup, SweepRecorder(store, record.id, folder), pool, stop, callback)
 
 
-def _run(setup: Setup, recorder: SweepRecorder, pool: Pool, stop: Stop) -> SweepResult:
+def _run(
+    setup: Setup, recorder: SweepRecorder, pool: Pool, stop: Stop, callback: Callback | None
+) -> SweepResult:
     history = recorder.history
     with training.recording_failure(recorder.run, recorder.end), recorder.parent.beating():
         with closing(pool):
@@ -227,7 +248,7 @@ def _run(setup: Setup, recorder: SweepRecorder, pool: Pool, stop: Stop) -> Sweep
                 recorder.run, most_trials(history), setup.task.id,
                 f", of which {done} are done" * bool(done), pool.slots(),
             )  # fmt: skip
-            Driver(setup, recorder, pool).run(stop)
+            Driver(setup, recorder, pool, callback).run(stop)
         stop.deferred = False
         if best := best_of(setup.task.score, at(history, "final")):
             return _register_winner(setup, recorder, *best)
@@ -245,18 +266,20 @@ def _register_winner(
     history, score, plan = recorder.history, setup.task.score, recorder.plan
     winner = recorder.recorder_of(trial)
     winner.plan = winner.plan.with_recipe(versions=outcome.versions)
+    if winner.plan.seconds:
+        winner.follow(winner.plan.as_it_went(outcome.standing.schedule))
     result = winner.publish(setup, outcome.standing, winner.folder.best.read_bytes())
     path = Path(plan.output or f"{plan.base.name}-{recorder.run[:8]}.toml").absolute()
-    config = winner_file.write(setup, plan, trial, result.policy, path)
+    named = config_file.AsNamed(plan.sources, plan.start_from, plan.columns)
+    config = config_file.write(setup, winner.plan, named, result.policy, path)
     recorder.store.mlflow.log_text(recorder.run, config.read_text("utf-8"), "winner.toml")
     tags = {"policy": result.policy, "winner": trial.run, "score": repr(result.score.mean)}
     recorder.finish(tags | {"score_name": score.name}, result.score.mean)
     prune_snapshots(recorder.store.locations)
     baselines = [(name, Scored.of(rival)) for name, rival in result.evaluation.rivals.items()]
     return SweepResult(
-        **vars(result),
+        **vars(replace(result, config=config)),
         sweep=recorder.run,
-        config=config,
         seed=trial.seed,
         settings=winner.plan.recipe.settings,
         standings=Standings.of(score, history, baselines),

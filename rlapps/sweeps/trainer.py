@@ -25,11 +25,14 @@ from rlapps.policy.reading import policy_from_bytes
 from rlapps.sweeps.processes import WorkerConfig
 from rlapps.sweeps.pruning import is_behind
 from rlapps.sweeps.records import Outcome, TrialRequest
-from rlapps.tasks.scoring import TEST, VALIDATION, Sample
+from rlapps.tasks.scoring import VALIDATION, Sample
 from rlapps.training.origins import policy_of, read_origin
+from rlapps.training.own_tasks import task_with
 from rlapps.training.plan import package_versions
-from rlapps.training.runner import CheckpointTimer, Runner
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.race import course_of
+from rlapps.training.recording import sample_for_test
+from rlapps.training.runner import CheckpointTimer
+from rlapps.training.setup import set_up
 
 _CHECKPOINT_SECONDS = 5.0
 
@@ -57,7 +60,7 @@ class Trainer:
         recipe = Provenance.model_validate_json(config.recipe)
         self.origin = read_origin(recipe, Path(config.origin))
         user_code.given.update(pickle.loads(config.classes))
-        task = task_of(pickle.loads(config.task))
+        task = task_with(*pickle.loads(config.task))
         self.whole = set_up(task, recipe.options, config.paths, origin=policy_of(self.origin))
         if [file.sha256 for file in self.whole.data] != [file.sha256 for file in recipe.data]:
             raise UserError("a data file has changed since the sweep started.")
@@ -87,13 +90,13 @@ class Trainer:
     def _train(self, request: TrialRequest, checkpoint: Path | None, outcome: Outcome) -> bytes:
         setup = self.whole if request.stage == "final" else self.to_tune
         task, plan = setup.task, request.plan.with_recipe(versions=self.versions)
-        with Runner(setup, plan, self.origin) as runner:
+        with course_of(setup, plan, self.origin) as runner:
             if checkpoint and checkpoint.exists():
                 runner.restore(checkpoint)
             standing = outcome.standing = runner.standing
             timer = CheckpointTimer(_CHECKPOINT_SECONDS)
             for _ in runner.slices():
-                if standing.finished:
+                if runner.finished:
                     break
                 if is_behind(task.score, standing.curve, plan.recipe.steps, request.medians):
                     outcome.status = "pruned"
@@ -102,12 +105,13 @@ class Trainer:
                     with timer.saving(), suppress(OSError):  # A full disk is not the trial's fault.
                         runner.save(checkpoint)
             policy = policy_from_bytes(runner.best_file)
-            shared = Sample(VALIDATION, request.validation_seed, task.episodes)
-            outcome.validation = runner.validated(policy, shared)
+            shared = Sample(
+                VALIDATION, request.validation_seed, (test := sample_for_test(setup, plan)).episodes
+            )
+            outcome.validation = runner.curves()[0][1].validated(policy, shared)
             if any(map(math.isnan, outcome.validation.values())):
                 raise UserError("Its validation score is not a number.")
             if request.stage == "search":
                 return b""
-            test = Sample(TEST, 0, task.episodes)
             outcome.test = Scored.of(measure(task, setup.problem, policy, test))
             return runner.best_file

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,16 +15,18 @@ from gymnasium.envs import toy_text
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
+from rlapps.envs.gym_check import require_env
 from rlapps.envs.gym_env import Gym
-from rlapps.envs.gym_generators import made_alike
-from rlapps.envs.gym_probe import probed
+from rlapps.envs.gym_generators import made_alike, set_aside
+from rlapps.envs.gym_probe import Probe, probed
 from rlapps.envs.gym_spaces import MAX_ENTITIES, from_gymnasium, unflattener, with_room
 from rlapps.envs.gym_sync import MakeGym, outside_code
-from rlapps.envs.gym_wrappers import Peeled, peeled, wrappers_of
+from rlapps.envs.gym_wrappers import notes_of, peeled, wrappers_of
+from rlapps.envs.info_metrics import InfoMetric, looked_up, measures_of, number_in
 from rlapps.envs.model import Model
 from rlapps.envs.objectives import by_objective, checked_weights
 from rlapps.envs.spec import Goals
-from rlapps.errors import UserError, require_extra, unknown
+from rlapps.errors import UserError, unknown
 from rlapps.plugin.settings import Settings
 from rlapps.spaces import Booleans, Composite, Discrete, Floats, Space
 from rlapps.tasks.models import model_problem
@@ -34,7 +35,7 @@ from rlapps.tasks.problem import Problem
 
 # For an environment that declares no time limit, so that a policy that loops can be scored.
 FALLBACK_MAX_STEPS = 10_000
-_OURS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
+OWN_METRICS = ("episode_length", "timed_out", "hypervolume")  # Metrics of every result.
 _FOR_VECTORS = {"objective_weights", "objective_reference"}
 _IF_THEY_APPLY = {*_FOR_VECTORS, "max_observed_entities"}
 
@@ -60,8 +61,11 @@ class GymOptions(Settings):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return self._applying(usual(self))
+
+    def _applying(self, values: dict[str, Any]) -> dict[str, Any]:
         """Promotion compares stored options, so those that do not apply are left out."""
-        return {k: v for k, v in usual(self).items() if v is not None or k not in _IF_THEY_APPLY}
+        return {k: v for k, v in values.items() if v is not None or k not in _IF_THEY_APPLY}
 
     def roomy(self, function: MakeGym) -> MakeGym:
         most = self.max_observed_entities
@@ -84,43 +88,9 @@ def _with_room(function: MakeGym, most: int) -> gymnasium.Env[Any, Any]:
     return env
 
 
-def from_id(env_id: str, options: GymOptions, data: Sequence[Path]) -> Problem:
-    if ":" in env_id and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # As `python -m` would find the user's module.
-    if env_id.startswith("mo_gymnasium:"):
-        require_extra("objectives", "mo_gymnasium")
-    arguments = options.model_dump(exclude=_IF_THEY_APPLY)
-
-    def make(**drawing: str) -> gymnasium.Env[Any, Any]:
-        try:
-            # Our own checks run on every step, and give one message where Gymnasium's give many.
-            return gymnasium.make(env_id, **{"disable_env_checker": True, **arguments, **drawing})
-        except (gymnasium.error.NameNotFound, gymnasium.error.NamespaceNotFound) as error:
-            see = "An environment from another package is written gym:MODULE:ID."
-            name = env_id.rpartition(":")[2]
-            raise unknown("Gymnasium environment", name, gymnasium.registry, see) from error
-        except (gymnasium.error.Error, ImportError) as error:
-            raise UserError(f"Cannot make {env_id}: {error}") from error
-        except TypeError as error:
-            if wrong := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
-                raise UserError(f"{env_id} has no option {wrong[1]}.") from error
-            raise
-
-    drawing = options.roomy(partial(make, render_mode="rgb_array"))
-    return options.applied_to(gym_problem(options.roomy(make), options.max_episode_steps, drawing))
-
-
-def from_function(function: MakeGym, options: GymOptions, data: Sequence[Path]) -> Problem:
-    make = options.roomy(partial(function, **options.model_extra or {}))
-    return options.applied_to(gym_problem(make, options.max_episode_steps))
-
-
 def _checked(function: MakeGym) -> gymnasium.Env[Any, Any]:
     with outside_code():
-        env = function()
-    if not isinstance(env, gymnasium.Env):
-        raise UserError(f"The function made a {type(env).__name__}, not a gymnasium.Env.")
-    return peeled(env)
+        return peeled(require_env(function()))
 
 
 def _headless(function: MakeGym) -> gymnasium.Env[Any, Any]:
@@ -136,11 +106,14 @@ def _objectives(env: gymnasium.Env[Any, Any], count: int, taken: Sequence[str]) 
     if not env.has_wrapper_attr("reward_names"):
         return tuple(f"objective_{i}" for i in range(count))
     names = tuple(map(str, env.get_wrapper_attr("reward_names")))
-    usable = {name for name in names if re.fullmatch(r"[\w .-]{1,100}", name)} - {*taken, *_OURS}
+    usable = {name for name in names if re.fullmatch(r"[\w .-]{1,100}", name)} - {
+        *taken,
+        *OWN_METRICS,
+    }
     if len(names) != count or len(usable) != count:
         raise UserError(
             f"reward_names must be {count} different names, of letters, digits, spaces and _.-. "
-            f"These are taken: {', '.join([*taken, *_OURS])}."
+            f"These are taken: {', '.join([*taken, *OWN_METRICS])}."
         )
     return names
 
@@ -150,6 +123,7 @@ def gym_problem(
     max_steps: int | None = None,
     drawing: MakeGym | None = None,
     measures: Sequence[str] = (),
+    metrics: Sequence[InfoMetric] = (),
 ) -> Problem:
     """The problem for a function that makes a new Gymnasium environment each time.
 
@@ -163,14 +137,16 @@ def gym_problem(
         layers = wrappers_of(env)
         limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
         max_steps = max_steps or min(limits, default=FALLBACK_MAX_STEPS)
-        if _follows_its_table(env.unwrapped, layers):
+        if _follows_its_table(env.unwrapped, layers) and not metrics:
             assert isinstance(observations, Discrete) and isinstance(actions, Discrete)
             model, grid = _table(env.unwrapped), _grid(env.unwrapped)
             max_steps = min([max_steps, *limits])
             return model_problem(model, observations, actions, max_steps=max_steps, grid=grid)
         with outside_code():
             probe = probed(env, actions, make)
-        named = [*sorted(probe.measures - set(measures)), *measures]
+            _require_told(probe, [metric.key for metric in metrics], max_steps)
+        asked = measures_of(metrics)
+        named = [*asked, *sorted(probe.measures - {*measures, *asked}), *measures]
         objectives = _objectives(env, probe.reward_size, named)
         drawing, renderer = function if env.render_mode == "rgb_array" else drawing, None
         if drawing and "rgb_array" in env.metadata.get("render_modes", ()):
@@ -179,21 +155,40 @@ def gym_problem(
         return Problem(
             observations,
             actions,
-            Gym(make, probe.seconds, probe.habits),
+            Gym(make, probe.seconds, probe.habits, tuple(metrics), probe.repeatable),
             max_steps,
             masked=probe.masked,
             mask_observed=probe.mask_observed,
             example=probe.example,
-            notes=env.notes if isinstance(env, Peeled) else (),
+            notes=notes_of(env),
             # Parallel envs would all play the same few episodes.
             batch_limit=1 if probe.habits.in_order else 16,
             measures=(*named, *objectives),
+            means={metric.name: metric.counter for metric in metrics if metric.counter},
+            threshold=_threshold(env),
             objectives=objectives,
             goals=_goals(make, observations) if hasattr(env.unwrapped, "compute_reward") else None,
             renderer=renderer,
             # One that sets no time limit may well be a bandit.
             offers={} if limits else {"one-step episodes": None},
         )
+
+
+def _require_told(probe: Probe, keys: Sequence[str], max_steps: int) -> None:
+    if keys:
+        with set_aside():
+            probe.play_until(keys, max_steps)
+    for key in keys:
+        if looked_up(probe.info, key) is None:
+            see = "It was in no step of random play. If it is rare, give 0 for the other steps."
+            raise unknown("key of info", key, map(str, probe.info), see)
+        number_in(probe.info, key)
+
+
+def _threshold(env: gymnasium.Env[Any, Any]) -> float | None:
+    declared = getattr(env.unwrapped.spec, "reward_threshold", None)
+    declared = getattr(env.unwrapped, "reward_threshold", declared)
+    return float(declared) if isinstance(declared, int | float) else None
 
 
 def _goals(make: MakeGym, space: Space) -> Goals | None:

@@ -78,6 +78,7 @@ class Measurement:
     certain: bool = False  # On one scenario, a policy that makes none: one episode tells all.
     weighted: off_policy.Weighted | None = None  # For an estimate from a log.
     intervals: Mapping[str, Estimate] = field(default_factory=dict)  # Of metrics, likewise.
+    errors: Mapping[str, float] = field(default_factory=dict)  # Standard errors, of constraints.
 
     @property
     def steerable(self) -> bool:
@@ -122,3 +123,9 @@ class Scoring:
     # Where validation reuses the training data: the problem with some of that held out instead.
     # A sweep chooses among agents and settings on it.
     to_tune: Callable[[Self], Self] | None = None
+    held_out: Self | None = None  # Another simulator for validation and test, such as a later year.
+    threshold: float | None = None  # The score at which its authors call it solved.
+
+    @property
+    def tested(self) -> Self:
+        return self.held_out or self

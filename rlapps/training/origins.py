@@ -10,10 +10,10 @@ from typing import Any
 
 from rlapps.agents.learner import Learner, WarmStarting
 from rlapps.agents.transfer import Experience, Freezing, Replaying, no_replay
-from rlapps.data import Data, Frame, PathLike, data_path, is_query, with_choices
+from rlapps.data import Data, Frame, PathLike, as_paths, data_path, frozen, is_query, with_choices
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import mismatch
-from rlapps.loading import LOG_PREFIX, load_policy
+from rlapps.loading import LOG_PREFIX, load_policy, parse
 from rlapps.plugin.descriptors import Task, load
 from rlapps.plugin.settings import Settings
 from rlapps.policy import sealed
@@ -114,6 +114,23 @@ def agent_from(origin: Origin | None) -> str:
     if not (policy and (trained := policy.manifest.provenance)):
         return ""
     return str(trained.settings.get("agent", "")) if trained.agent == IMPORTED else trained.agent
+
+
+def sources_of(data: Data) -> tuple[str, ...]:
+    """As a config file should name them."""
+    return tuple(
+        each if isinstance(each, str) and each.startswith(LOG_PREFIX) else str(as_paths(each)[0])
+        for each in frozen(data)
+    )
+
+
+def reference_to(source: PathLike | Frame | Policy | None, origin: Origin | None) -> str | None:
+    """One that will lead to the same policy from any folder, and after an alias has moved."""
+    policy = policy_of(origin)
+    is_file = isinstance(source, str | os.PathLike) and (not policy or parse(source).path)
+    if is_file and source is not None and not isinstance(source, Policy) and not is_query(source):
+        return sources_of(source)[0]
+    return policy.name if policy else None
 
 
 def require_same_spaces(setup: Setup, origin: Origin | None) -> None:

@@ -4,6 +4,7 @@ import importlib.metadata
 import platform
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,17 +15,29 @@ from rlapps.envs.spec import DEMANDS
 from rlapps.envs.state import State
 from rlapps.errors import UserError, shown, unknown
 from rlapps.loading import NAME
-from rlapps.plugin.descriptors import Agent, Baseline, Limit, Recipe, Task, Tuning, load
+from rlapps.plugin.descriptors import AUTO, Agent, Baseline, Limit, Recipe, Task, Tuning, load
 from rlapps.plugin.host import host
 from rlapps.plugin.settings import Settings
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.matching import require_fit
 from rlapps.training.origins import Origin, agent_from, recorded, require_same_spaces, settings_from
+from rlapps.training.own_tasks import Source, is_in_file, sources_of, task_named
 from rlapps.training.setup import Setup, checked_with_nones
 
 MAX_STEPS = 10**13
 _PACKAGES = ("rlapps", "numpy", "scipy", "numba", "torch", "gymnasium", "mlflow")
+
+
+class Candidate(BaseModel):
+    """An entrant of a race."""
+
+    label: str
+    agent: str
+    settings: dict[str, Any]
+    steps: int
+    cost: float = 1.0  # Of a step, where no time is measured.
+    handicap: float = 0.0  # In standard errors: by how much it must lead.
 
 
 class Plan(BaseModel):
@@ -35,7 +48,31 @@ class Plan(BaseModel):
     name: str
     device: str
     paths: tuple[str, ...]
+    code: tuple[Source, ...] = ()  # Where the user's code is.
     recipe: Provenance
+    seconds: float | None = None
+    stop_at: float | None = None
+    imitate: int = 0  # Steps of the main baseline.
+    # For each validation: its step, and the budget that the learner anneals towards until then.
+    schedule: tuple[tuple[int, int], ...] = ()
+    validation_episodes: int | None = None
+    test_episodes: int | None = None
+    tensorboard: str | None = None
+    output: str | None = None  # Where its config file goes.
+    start_from: str | None = None  # As that file should name it.
+    # The rest is for a race.
+    candidates: tuple[Candidate, ...] = ()
+    first_rung: float = 0.0  # The least by which an entrant can be judged, in seconds or steps.
+    chance_level: float | None = None  # A score that random play could have.
+
+    def entrants(self) -> list["Plan"]:
+        alone = self.model_copy(update={"candidates": ()})
+        parts = {"agent", "settings", "steps"}
+        return [alone.with_recipe(**each.model_dump(include=parts)) for each in self.candidates]
+
+    def as_it_went(self, schedule: tuple[tuple[int, int], ...]) -> "Plan":
+        """The plan that repeats a run, with nothing left to the clock."""
+        return self.model_copy(update={"schedule": schedule, "seconds": None, "stop_at": None})
 
     def with_recipe(self, **changes: Any) -> "Plan":
         return self.model_copy(update={"recipe": self.recipe.model_copy(update=changes)})
@@ -71,9 +108,15 @@ def _as_agent(baseline: Baseline) -> Agent:
 
 
 def agent_of(setup: Setup, id: str) -> Agent:
-    agents = {baseline.id: _as_agent(baseline) for baseline in setup.task.baselines} | host().agents
+    servable = (baseline for baseline in setup.task.baselines if baseline.servable)
+    agents = {baseline.id: _as_agent(baseline) for baseline in servable} | host().agents
+    if id not in agents and any(baseline.id == id for baseline in setup.task.baselines):
+        raise UserError(
+            f"{id} is your own baseline, and a policy file holds no code. To start a learner from "
+            "it, leave --agent out and add --imitate."
+        )
     if id not in agents:
-        raise unknown("agent", id, agents, "See `rlapps list agents`.")
+        raise unknown("agent", id, [*agents, AUTO.id], "See `rlapps list agents`.")
     require_fit(agents[id], setup.task.id, setup.problem, host().agents.values())
     return agents[id]
 
@@ -103,12 +146,16 @@ def promised_limits(trained: Provenance | None) -> tuple[Limit, ...]:
     if trained and trained.agent in host().agents:
         model = load(host().agents[trained.agent].settings)
         limits += model.model_construct(**trained.settings).limits()
-    if trained and trained.task in host().tasks:
-        limits += limits_in(host().task(trained.task), trained.options)
+    if trained:
+        with suppress(UserError):  # Its plugin may not be installed.
+            limits += limits_in(task_named(trained.task), trained.options)
     return limits
 
 
 def default_name(task: str) -> str:
+    if is_in_file(task):
+        file, _, name = task.lower().rpartition(".py:")
+        task = name if name == file else f"{file}-{name}"
     return re.sub(r"[^\w.-]", "-", task.lower(), flags=re.ASCII)[:200]
 
 
@@ -166,4 +213,5 @@ def make_plan(
         versions=package_versions(),
         **recorded(origin),
     )
-    return Plan(name=name, device=device, paths=tuple(map(str, setup.paths)), recipe=recipe)
+    paths, code = tuple(map(str, setup.paths)), sources_of(setup.task)
+    return Plan(name=name, device=device, paths=paths, code=code, recipe=recipe)

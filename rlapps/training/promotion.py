@@ -10,12 +10,13 @@ from rlapps.data import Data, frozen
 from rlapps.errors import UserError
 from rlapps.evaluation import gate
 from rlapps.loading import fetch, parse, registry, version_of
+from rlapps.plugin.settings import Settings
 from rlapps.policy.runtime import Policy
 from rlapps.tables.source import DateOrder
 from rlapps.training.evidence import Evidence, OnLog, OnTask
+from rlapps.training.own_tasks import CodeLike, TaskLike
 from rlapps.training.plan import promised_limits
 from rlapps.training.scoring import record_evaluation, setup_for, with_inputs
-from rlapps.training.setup import TaskLike
 from rlapps.training.spelling import Words, with_shorthands
 from rlapps_registry import promotions, versions
 from rlapps_registry.store import Store
@@ -58,7 +59,7 @@ def _weighed(
     task = replace(task, score=replace(task.score, **tolerated))
     for name, rival in evaluation.rivals.items():
         faults += gate.score_faults(task, measured, rival, name)
-        margin = gate.margin(task, rival.score)
+        margin = gate.margin(task, rival.score) if margin is None else margin
     if not evaluation.rivals and not faults:
         faults.append("the task has no baseline to compare it with")
     promised = promised_limits(policy.manifest.provenance)
@@ -91,17 +92,26 @@ def promote(
     cap: float | None = None,
     metrics: Words = (),
     limits: Words = (),
+    baseline: CodeLike = (),
+    eval_options: Mapping[str, Any] | None = None,
+    wrappers: CodeLike = (),
 ) -> promotions.Event:
     """Move the alias `to` if the policy is shown to be no worse than its holder.
 
     With `log`, the evidence is off-policy estimates, and the options are those of `estimate`.
     `margin` is the loss that need not be ruled out: a number, or a share such as "2%".
     """
-    options = with_shorthands(options, columns, where, date_order, assume, cap, metrics, limits)
+    options = with_shorthands(
+        options, columns, where, date_order, assume, cap, metrics, limits, eval_options
+    )
     data, log = frozen(data), frozen(log)
     tolerated = {} if margin is None else gate.margin_of(margin)
-    if log and (task or data or episodes):
-        raise UserError("--log is the evidence itself. Leave out --task, --data and --episodes.")
+    named = task is not None or bool(wrappers)
+    if log and (named or data or episodes or baseline):
+        raise UserError(
+            "--log is the evidence itself. Leave out --task, --data, --episodes, --baseline and "
+            "--wrapper."
+        )
     with registry() as store:
         versions.check_alias(to)
         version = version_of(store, parse(policy))
@@ -111,10 +121,11 @@ def promote(
             if log:
                 source = OnLog(log, options, discount)
             else:
-                setup = setup_for(candidate, version, task, options, data)
-                source = OnTask(setup, episodes, seed, chosen=bool(task or options))
+                setup = setup_for(candidate, version, task, options, data, baseline, wrappers)
+                chosen = named or bool(options.keys() - Settings.option_of_flag.keys())
+                source = OnTask(setup, episodes, seed, chosen, bool(baseline))
         except UserError as error:
-            if not force or task or options or data or log:
+            if not force or named or baseline or options or data or log:
                 raise
             evidence: dict[str, Any] = {"faults": [f"it could not be scored ({error})"]}
         for attempt in range(_ATTEMPTS, 0, -1):

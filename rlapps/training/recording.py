@@ -18,7 +18,7 @@ from rlapps.policy.runtime import Policy
 from rlapps.records import LEARNED
 from rlapps.stats.intervals import Estimate
 from rlapps.tasks.problem import Problem
-from rlapps.tasks.scoring import TEST, Sample
+from rlapps.tasks.scoring import TEST, Measurement, Sample
 from rlapps.training.folders import HEARTBEAT_SECONDS, RunFolder
 from rlapps.training.plan import Plan, agent_of
 from rlapps.training.results import TrainResult
@@ -31,7 +31,7 @@ from rlapps_registry.store import Store
 
 log = logging.getLogger(__name__)
 
-CURVE, SAMPLES = "learning_curve.png", "test_samples.json"
+CURVE, SAMPLES = "learning_curve.png", "sample_for_tests.json"
 
 
 def score_metrics(score: Estimate) -> dict[str, float]:
@@ -40,10 +40,22 @@ def score_metrics(score: Estimate) -> dict[str, float]:
     return {"score": score.mean} | {name: end for name, end in bounds.items() if math.isfinite(end)}
 
 
+def sample_for_test(setup: Setup, plan: Plan) -> Sample:
+    return Sample(TEST, 0, plan.test_episodes or setup.task.episodes)
+
+
 class Recorder:
-    def __init__(self, store: Store, run: str, folder: RunFolder, plan: Plan) -> None:
+    def __init__(
+        self,
+        store: Store,
+        run: str,
+        folder: RunFolder,
+        plan: Plan,
+        rivals: dict[str, Measurement] | None = None,
+    ) -> None:
         self.store, self.run, self.folder, self.plan = store, run, folder, plan
         self._points_sent, self._warned = 0, False
+        self.rivals = rivals  # If they were scored before training.
 
     def begin(self) -> None:
         recipe = shareable(self.plan.recipe)
@@ -62,7 +74,19 @@ class Recorder:
             parameters=parameters,
             tags={"heartbeat": str(time.time()), "cause": ""},
         )
-        plan = self.plan.model_copy(update={"recipe": recipe})
+        self._log_plan()
+
+    def follow(self, plan: Plan) -> None:
+        """Take the plan that a race has come to in place of the one that it began with."""
+        if plan.recipe.agent != self.plan.recipe.agent:
+            chosen = {"agent": plan.recipe.agent, **plan.recipe.settings}
+            parameters = {f"chosen.{name}": value for name, value in chosen.items()}
+            runs.log(self.store, self.run, parameters=parameters, tags={"agent": plan.recipe.agent})
+        self.plan = plan
+        self._log_plan()
+
+    def _log_plan(self) -> None:
+        plan = self.plan.model_copy(update={"recipe": shareable(self.plan.recipe)})
         self.store.mlflow.log_text(self.run, plan.model_dump_json(indent=2), self.folder.plan.name)
 
     @contextmanager
@@ -113,8 +137,8 @@ class Recorder:
         assert standing.best is not None
         self.keep_best(file)
         policy = read_policy(self.folder.best)
-        sample = Sample(TEST, 0, setup.task.episodes)
-        evaluation = evaluation_of(setup.task, setup.problem, policy, sample)
+        sample = sample_for_test(setup, self.plan)
+        evaluation = evaluation_of(setup.task, setup.problem, policy, sample, self.rivals)
         warn_of_limits(evaluation, policy)
         last = standing.curve[-1].metrics
         reports = {name: last[name] for name in agent.reports if name in last}
@@ -155,6 +179,10 @@ class Recorder:
             steps=standing.steps,
             train_seconds=standing.train_seconds,
             reports=reports,
+            points=[
+                {"steps": point.steps, **point.metrics, "kept": point == standing.best}
+                for point in standing.curve
+            ],
         )
 
     def _draw(

@@ -1,11 +1,18 @@
 """What `train`, `resume`, `evaluate` and `estimate` return."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from rlapps.evaluation.across_seeds import verdict_of
 from rlapps.evaluation.gate import limit_faults
-from rlapps.evaluation.scores import Evaluation
+from rlapps.evaluation.scores import Evaluation, paired_difference
+from rlapps.output import interval, number
 from rlapps.stats.intervals import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,8 +39,50 @@ class Result:
     def baselines(self) -> dict[str, Estimate]:
         return {name: rival.score for name, rival in self.evaluation.rivals.items()}
 
+    @property
+    def verdict(self) -> str:
+        """Beside the main baseline: better, worse, equal, unclear or inconclusive."""
+        measured, rival = (
+            self.evaluation.measured,
+            next(iter(self.evaluation.rivals.values()), None),
+        )
+        if rival is None or measured.doubts or rival.doubts:
+            return "inconclusive"
+        higher = self.evaluation.task.score.higher_is_better
+        return verdict_of(paired_difference(measured, rival), higher)
+
+    @property
+    def broken_limits(self) -> list[str]:
+        return limit_faults(self.evaluation.task, self.evaluation.measured)
+
+    def _remarks(self) -> list[str]:
+        lead, broken = (
+            self.evaluation.lead,
+            [f"Not fit to promote: {f}." for f in self.broken_limits],
+        )
+        verdict = [f"Beside {lead[0]}: {self.verdict}, by {number(lead[1].mean)}."] if lead else []
+        return [*verdict, *broken, *self.evaluation.notes, self.evaluation.task.notice]
+
+    def _repr_html_(self) -> str:
+        task = self.evaluation.task
+        rows = [["", task.score.heading, "95% interval", *task.compared]]
+        for name, each in [
+            (self.policy, self.evaluation.measured),
+            *self.evaluation.rivals.items(),
+        ]:
+            values = (number(each.metrics[k]) if k in each.metrics else "" for k in task.compared)
+            rows.append([name, number(each.score.mean), interval(*each.score[1:]), *values])
+        table = "".join(
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in zip(["th"] + ["td"] * len(rows), rows, strict=False)
+        )
+        remarks = "".join(f"<p>{escape(line)}</p>" for line in self._remarks() if line)
+        title = escape(f"{self.policy}: {self.agent or 'a policy'} on {task.id}")
+        return f"<div><b>{title}</b><table>{table}</table>{remarks}</div>"
+
     def as_json(self) -> dict[str, Any]:
-        ours = {"policy": self.policy, "agent": self.agent}
+        ours: dict[str, Any] = {"policy": self.policy, "agent": self.agent, "verdict": self.verdict}
+        ours |= {"broken_limits": self.broken_limits}
         return (
             ours
             | self.evaluation.as_json()
@@ -51,6 +100,28 @@ class TrainResult(Result):
     steps: int
     train_seconds: float
     reports: dict[str, float] = field(default_factory=dict)
+    points: list[dict[str, float]] = field(
+        default_factory=list
+    )  # Each validation's steps and metrics.
+    advice: list[str] = field(default_factory=list)
+    config: Path | None = None  # A file for `rlapps train --config`, which gives the same policy.
+    race: dict[str, Any] = field(default_factory=dict)  # Why it ended, and how its entrants did.
+
+    @property
+    def curves(self) -> "pd.DataFrame":
+        """A row for each validation."""
+        import pandas as pd
+
+        return pd.DataFrame(self.points)
+
+    def _remarks(self) -> list[str]:
+        return [*super()._remarks(), *self.advice]
+
+    def _repr_html_(self) -> str:
+        from rlapps.evaluation.plots import curve_as_html
+
+        picture = curve_as_html(self.points, self.evaluation, self.agent) if self.points else ""
+        return super()._repr_html_() + picture
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -58,7 +129,8 @@ class TrainResult(Result):
 
     def as_json(self) -> dict[str, Any]:
         ours = {"steps": self.steps, "train_seconds": self.train_seconds, "metrics": self.metrics}
-        return {"run": self.run} | super().as_json() | ours
+        said = {"suggestions": self.advice, "config": str(self.config or ""), "race": self.race}
+        return {"run": self.run} | super().as_json() | ours | {k: v for k, v in said.items() if v}
 
 
 @dataclass(frozen=True, repr=False)

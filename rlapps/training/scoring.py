@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,23 +18,18 @@ from rlapps.evaluation.gate import limit_faults
 from rlapps.evaluation.scorers import checked_count
 from rlapps.evaluation.scores import Evaluation, baseline_policies, evaluation_of, measure, mismatch
 from rlapps.loading import fetch, load_policy, parse, registry, version_of
+from rlapps.plugin.user_code import FUNCTION_PREFIX
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
-from rlapps.tables.choosing import on_top, with_table_options
+from rlapps.tables.choosing import on_top
 from rlapps.tables.source import DateOrder, file_of
 from rlapps.tasks.problem import Problem
 from rlapps.tasks.scoring import HYPERVOLUME, RECORDED, TEST, Sample
+from rlapps.training.own_tasks import CodeLike, TaskLike, task_named, task_of, with_recorded
 from rlapps.training.plan import promised_limits
 from rlapps.training.results import Result
-from rlapps.training.setup import (
-    Setup,
-    TaskLike,
-    describe_file,
-    files_of,
-    same_data,
-    set_up,
-    task_of,
-)
+from rlapps.training.setup import Setup, conditions, describe_file, files_of, same_data, set_up
+from rlapps.training.spelling import Words, with_shorthands
 from rlapps.training.withholding import WITHHELD, shareable_options
 
 if TYPE_CHECKING:
@@ -53,18 +49,24 @@ def setup_for(
     task: TaskLike | None,
     options: Mapping[str, Any] | None,
     data: Data,
+    baseline: CodeLike = (),
+    wrappers: CodeLike = (),
 ) -> Setup:
     """The policy's own task, options and data, except where the user names others."""
     trained, data = policy.manifest.provenance, frozen(data)
     if task is None and trained is None:
         raise UserError(f"{policy.name} does not say what it was trained on. Give --task.")
-    chosen = task_of(trained.task if trained and task is None else task or "")
-    if task is None and chosen.runs_user_code:
-        raise UserError(
-            f"Scoring {policy.name} would import code, which rlapps never does on a policy file's "
-            f"word. If you trust it, add: --task {chosen.id}"
-        )
+    if trained and task is None:
+        task = trained.task
+        if not task.startswith(FUNCTION_PREFIX) and task_named(task).runs_user_code:
+            raise UserError(
+                f"Scoring {policy.name} would import code, which rlapps never does on a policy "
+                f"file's word. If you trust it, add: --task {task}"
+            )
+    assert task is not None
+    chosen, missing = task_of(task, baseline, wrappers), list[str]()
     if trained and trained.task == chosen.id:
+        chosen, missing = with_recorded(chosen, trained, wrappers_said=bool(wrappers))
         # What the user assumed was about the data that they then gave.
         same = not data or same_data([*map(describe_file, files_of(chosen, data))], trained.data)
         kept = {name: v for name, v in trained.options.items() if same or name != "assume"}
@@ -84,7 +86,7 @@ def setup_for(
     setup = set_up(chosen, options or {}, data, policy)
     if reason := mismatch(setup.problem, policy):
         raise UserError(f"{policy.name} does not fit {chosen.id}: {reason}.")
-    return setup
+    return replace(setup, missing=tuple(missing))
 
 
 def with_inputs(
@@ -106,7 +108,10 @@ def record_evaluation(
     from rlapps_registry import evaluations
 
     sample = evaluation.sample
-    source: list[Any] = [file.sha256 for file in data] or [options, sample.seed]
+    source: list[Any] = [file.sha256 for file in data] or [
+        conditions(evaluation.task, options),
+        sample.seed,
+    ]
     source += [options["where"]] if data and options.get("where") else []
     key = hashlib.sha256(
         json.dumps([evaluation.task.id, source], sort_keys=True).encode()
@@ -114,6 +119,11 @@ def record_evaluation(
     result = with_inputs(evaluation, options, data) | {"seed": sample.seed}
     # An exact score holds nothing out.
     return evaluations.record(store, version, purpose, None if evaluation.exact else key, result)
+
+
+def warn_of_missing(setup: Setup) -> None:
+    for name in setup.missing:
+        log.warning("Its run was compared with %s. To score that too, give it as --baseline.", name)
 
 
 def warn_of_limits(evaluation: Evaluation, policy: Policy) -> None:
@@ -175,6 +185,11 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     where: Mapping[str, Any] | None = None,
     date_order: DateOrder | None = None,
+    baseline: CodeLike = (),
+    metrics: Words = (),
+    limits: Words = (),
+    eval_options: Mapping[str, Any] | None = None,
+    wrappers: CodeLike = (),
     video: PathLike | None = None,
     record: PathLike | None = None,
     explore: bool | None = None,
@@ -190,15 +205,17 @@ def evaluate(
         with registry() as store:
             version = version_of(store, parse(policy))
             loaded, label = fetch(store, version), version.id
-    options = with_table_options(options, columns, where, date_order)
-    setup = setup_for(loaded, version, task, options, data)
+    asked: dict[str, Any] = {"metrics": metrics, "limits": limits, "eval_options": eval_options}
+    options = with_shorthands(options, columns, where, date_order, **asked)
+    setup = setup_for(loaded, version, task, options, data, baseline, wrappers)
+    warn_of_missing(setup)
     sample = Sample(TEST, seed, setup.task.episodes if episodes is None else episodes)
     acting = as_scored(setup.problem, loaded)
     if video is not None:
         from rlapps.evaluation.video import record_video, require_renderable
 
         require_renderable(setup.task.id, setup.problem, Path(video))
-        record_video(setup.problem, acting, seed, Path(video))
+        record_video(setup.problem.tested, acting, seed, Path(video))
     if record is not None:
         from rlapps.logs.recording import write_log
 

@@ -1,6 +1,6 @@
 """A task with its options and data files, built into a problem."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
@@ -9,20 +9,18 @@ from typing import Any, get_args
 
 from rlapps.data import Data, as_paths, with_choices
 from rlapps.errors import UserError
-from rlapps.evaluation.gym_tasks import FUNCTION_PREFIX, function_task
 from rlapps.files import sha256_of
 from rlapps.plugin.descriptors import DataFiles, Task, load
-from rlapps.plugin.host import host
 from rlapps.plugin.settings import S, checked
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import choices_from, split_options
 from rlapps.tables.source import file_of, is_parquet, require_data
 from rlapps.tasks.problem import Problem
+from rlapps.training.own_tasks import CODE, code_option, recorded_code
+from rlapps.training.spelling import by_field
 
 _MOST_IN_FOLDER = 200_000
-
-TaskLike = str | Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,7 @@ class Setup:
     paths: tuple[Path, ...]
     data: tuple[DataFile, ...]
     problem: Problem
-
-
-def task_of(task: TaskLike) -> Task:
-    if callable(task):
-        return function_task(task)
-    if not isinstance(task, str):
-        raise UserError("Give a task's id, or a function that makes a new environment each time.")
-    if task.startswith(FUNCTION_PREFIX):
-        raise UserError(
-            f"The environment of {task} came from a function. Pass it again, in Python."
-        )
-    return host().task(task)
+    missing: tuple[str, ...] = ()  # Baselines of a scored policy's run, which were not named again.
 
 
 def files_of(task: Task, data: Data) -> tuple[Path, ...]:
@@ -98,7 +85,8 @@ def checked_options(
     model: type[S], options: Mapping[str, Any], owner: str
 ) -> tuple[S, dict[str, Any]]:
     """The owner's own, and those about its tables."""
-    own, about = split_options(options, model.model_fields)
+    given = by_field(model, {k: v for k, v in options.items() if k != CODE}, owner)
+    own, about = split_options(given, model.model_fields)
     return checked_with_nones(model, own, "option", owner), about
 
 
@@ -106,6 +94,13 @@ def stored_options(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked, with every default, as a run records them."""
     chosen, about = checked_options(load(task.options), options, task.id)
     return {**chosen.model_dump(mode="json"), **about}
+
+
+def conditions(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of its stored options that decide a policy's episodes."""
+    ignored = (*load(task.options).only_reported, CODE)
+    code = [*recorded_code(options, "task"), *recorded_code(options, "wrapper")]
+    return {k: v for k, v in options.items() if k not in ignored} | ({CODE: code} if code else {})
 
 
 def set_up(
@@ -139,4 +134,5 @@ def set_up(
     else:
         problem = load(task.problem)(chosen, paths)
     choices.require_obeyed()
-    return Setup(task, chosen.model_dump(mode="json") | choices.obeyed(), paths, files, problem)
+    stored = chosen.model_dump(mode="json") | choices.obeyed() | code_option(task)
+    return Setup(chosen.task_with_these(task), stored, paths, files, problem)

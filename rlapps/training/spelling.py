@@ -4,6 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rlapps.errors import UserError
+from rlapps.plugin.limits import listed
+from rlapps.plugin.settings import Settings
 from rlapps.tables.choosing import with_table_options
 from rlapps.tables.source import DateOrder
 
@@ -37,16 +40,34 @@ Words = str | Sequence[str] | None
 
 def with_shorthands(
     options: Mapping[str, Any] | None,
-    columns: Mapping[str, str] | None,
-    where: Mapping[str, Any] | None,
-    date_order: DateOrder | None,
-    assume: Words,
-    cap: float | None,
-    metrics: Words,
-    limits: Words,
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, Any] | None = None,
+    date_order: DateOrder | None = None,
+    assume: Words = (),
+    cap: float | None = None,
+    metrics: Words = (),
+    limits: Words = (),
+    eval_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """With the arguments that are short for options of the tasks that read tables or logs."""
-    said = {"assume": assume, "metrics": metrics, "limit": limits}
-    given: dict[str, Any] = {name: value for name, value in said.items() if value}
-    given |= {} if cap is None else {"cap": cap}
-    return with_table_options(options, columns, where, date_order) | given
+    """With the arguments that are short for options. `by_field` says which, for a task.
+
+    Until then they go by their flags, since a simulator's constructor may take any other name.
+    """
+    said = {"--metric": metrics, "--limit": limits, "--eval-option": eval_options}
+    flagged: dict[str, Any] = {name: value for name, value in said.items() if value}
+    given = ({"assume": assume} if assume else {}) | ({} if cap is None else {"cap": cap})
+    return flagged | with_table_options(options, columns, where, date_order) | given
+
+
+def by_field(model: type[Settings], options: Mapping[str, Any], owner: str) -> dict[str, Any]:
+    named = {name: value for name, value in options.items() if not name.startswith("--")}
+    for flag in (name for name in options if name not in named):
+        field, value = model.option_of_flag.get(flag, ""), options[flag]
+        if field not in model.model_fields:
+            kinds = "a Gymnasium environment" + " or a log" * (flag in Settings.option_of_flag)
+            raise UserError(f"{flag} does not apply to {owner}. It is for {kinds}.")
+        if field in model.extended_by_flag and (before := named.get(field)):
+            both = isinstance(before, Mapping) and isinstance(value, Mapping)
+            value = {**before, **value} if both else [*listed(before), *listed(value)]
+        named[field] = value
+    return named

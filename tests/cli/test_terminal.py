@@ -29,8 +29,9 @@ from rlapps.output import print_table
 def work(watch=None, text={HOSTILE!r}):
     if watch:
         standing, agent = Fake(steps=0), Fake(id="a", step_unit="steps")
-        standing.finished = False
-        watch("run", Fake(standing=standing, job=Fake(steps=9), agent=agent, setup=Fake(task=agent)))
+        plan = Fake(schedule=(), seconds=None, recipe=Fake(steps=9, agent="a"))
+        state = dict(standing=standing, steps=0, finished=False, share_done=0)
+        watch("run", Fake(**state, plan=plan, agent=agent, setup=Fake(task=agent)))
     print(text, end="", flush=True)
     click.secho(text, fg="green", err=True)
     print_table([text], [[text]])

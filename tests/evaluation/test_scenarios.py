@@ -8,13 +8,13 @@ from gymnasium import spaces
 import rlapps
 from rlapps.cli.scores import evidence_in_words, print_scores
 from rlapps.evaluation.gate import score_faults
-from rlapps.evaluation.gym_tasks import function_task
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy, table_policy
 from rlapps.reports.parts import parts_of
 from rlapps.reports.subjects import subject_of
 from rlapps.tasks.gym import gym_problem
 from rlapps.tasks.scoring import TEST, Sample
+from rlapps.training.own_tasks import task_of
 
 PRICES = (3.0, -1.0, 4.0, -1.0, -5.0, 9.0)
 FORESIGHT = [price > 0 for price in PRICES]  # It earns 16.
@@ -45,7 +45,7 @@ def plan(problem, actions):
 
 def evaluated(make, actions=FORESIGHT):
     problem = gym_problem(make)
-    return evaluation_of(function_task(make), problem, plan(problem, actions), Sample(TEST, 0, 40))
+    return evaluation_of(task_of(make), problem, plan(problem, actions), Sample(TEST, 0, 40))
 
 
 def test_a_replayed_series_has_no_interval_even_for_random_play():
@@ -74,12 +74,12 @@ def test_any_chance_in_the_simulator_makes_it_many_scenarios(luck):
 
 def test_returns_that_tie_are_not_one_scenario():
     problem = gym_problem(make := lambda: gymnasium.make("CartPole-v1", max_episode_steps=5))
-    measured = measure(function_task(make), problem, random_policy(problem), Sample(TEST, 0, 30))
+    measured = measure(task_of(make), problem, random_policy(problem), Sample(TEST, 0, 30))
     assert measured.score == (5, 5, 5) and not measured.one_scenario
 
 
 def test_the_gate_compares_single_returns_but_not_a_single_lucky_draw():
-    problem, task = gym_problem(Series), function_task(Series)
+    problem, task = gym_problem(Series), task_of(Series)
     policies = plan(problem, FORESIGHT), plan(problem, [1] * 6), random_policy(problem)
     best, always, random = (measure(task, problem, p, Sample(TEST, 0, 1)) for p in policies)
     assert score_faults(task, best, always, "always") == []

@@ -15,7 +15,8 @@ from rlapps.policy.spec import stage
 from rlapps.spaces import Box, Discrete
 from rlapps.tables import delimited
 from rlapps.tasks.problem import Problem
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.own_tasks import task_of
+from rlapps.training.setup import set_up
 from tests.harness import learn, setup_of
 from tests.logs.worlds import clicks, corridor, corridor_policy, read, saved
 

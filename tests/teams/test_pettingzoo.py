@@ -13,7 +13,7 @@ from rlapps.evaluation.sides import scored_by
 from rlapps.policy.team import assemble_team
 from rlapps.spaces import plain
 from rlapps.tasks.pettingzoo import parallel_problem
-from rlapps.training.setup import task_of
+from rlapps.training.own_tasks import task_of
 from tests.harness import serving, setup_of
 from tests.teams.shifts import BEST, Shifts, answer
 

@@ -13,7 +13,7 @@ from rlapps.compiled.rng import seeds
 from rlapps.logs.recording import write_log
 from rlapps.policy.assembly import random_policy
 from rlapps.training.origins import names_a_log, set_up_from
-from rlapps.training.setup import task_of
+from rlapps.training.own_tasks import task_of
 from tests.harness import learn, runner_for, setup_of, stopped_and_resumed
 from tests.training.test_runs import interrupted
 
