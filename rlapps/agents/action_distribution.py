@@ -24,6 +24,10 @@ from rlapps.policy.spec import Stage
 from rlapps.spaces import Booleans, Discrete, Float32Array, Floats, MultiDiscrete, Space
 from rlapps.spaces.nested import slices_of
 
+# The narrowing of an ordered element is learned this much faster than any weight. While its
+# Gaussian is wide, the ends cut it off, and its likeliest choice lies further out than its mean.
+_PACE = 3.0
+
 
 def may_be_amounts(actions: Space, from_images: bool) -> Booleans:
     """By discrete element. Choices with names are labels, and so are a screen's buttons."""
@@ -50,10 +54,15 @@ class ActionDistribution:
             smooth = (choices > 2) & ordered
             free = ~smooth
         centres, self.amounts = int(choices[free].sum()), int(smooth.sum())
-        self.layout = Layout(choices, free, smooth, centres, centres + self.amounts)
+        self.layout = Layout(choices, free, smooth, centres, centres + self.amounts, _PACE)
         self.outputs = self.layout.means + self.parts.continuous
         self.scores = int(choices.sum()) + self.parts.continuous  # Of its policy.
         self.deviations = self.amounts + self.parts.continuous * max(features, 1)
+
+    def first_log_stds(self, log_std: float) -> Float32Array:
+        log_stds = np.full(self.deviations, log_std, np.float32)
+        log_stds[: self.amounts] /= _PACE
+        return log_stds
 
     def _elements(self) -> Iterator[tuple[slice, slice | None, int | None]]:
         """Each discrete one's scores, its free logits, and its place among the ordered ones."""
@@ -80,7 +89,7 @@ class ActionDistribution:
             if own:
                 scores[:, place] = layer[:, own]
             if nth is not None:
-                x, precision = _positions(place), np.exp(-2.0 * float(log_stds[nth]))
+                x, precision = _positions(place), np.exp(-2.0 * _PACE * float(log_stds[nth]))
                 scores[:, place] += precision * np.outer(layer[:, layout.centres + nth], x)
                 scores[-1, place] -= precision * x**2 / 2
         return [*stages[:-1], Stage(stages[-1].call, _with_last_layer(stages[-1].arrays, scores))]
@@ -101,9 +110,10 @@ class ActionDistribution:
                 x = _positions(place)
                 level, slope, bend = np.polynomial.polynomial.polyfit(x, rest.T, 2)
                 # Free logits make up for any deviation, so it need not start wider than usual.
-                precision = max(-2 * bend[-1], np.exp(-2.0 * log_stds[nth]) if own else 1e-12)
+                usual = np.exp(-2.0 * _PACE * log_stds[nth])
+                precision = max(-2 * bend[-1], usual if own else 1e-12)
                 layer[:, layout.centres + nth] = slope / precision
-                log_stds[nth] = -np.log(precision) / 2
+                log_stds[nth] = -np.log(precision) / (2 * _PACE)
                 rest -= level[:, None] + np.outer(slope, x)
                 rest[-1] += precision * x**2 / 2
             if own:

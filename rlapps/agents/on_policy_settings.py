@@ -27,6 +27,7 @@ class OnPolicySettings(DeepSettings):
     )
     normalize_rewards: bool = Field(True, description="By the running deviation of the return")
     normalize_advantage: bool = Field(True, description="Within each minibatch")
+    normalize_values: bool = Field(False, description="The critic predicts standardised returns")
     ordered: bool | Literal["auto"] = Field(
         "auto", description="Whether discrete choices are amounts; auto learns either kind"
     )

@@ -21,6 +21,7 @@ from rlapps.agents.curiosity import Curiosity
 from rlapps.agents.inputs import Inputs, new_moments
 from rlapps.agents.lagrangian import Lagrangian
 from rlapps.agents.learner import Job, Progress, diverged, require_memory
+from rlapps.agents.on_policy_imitation import Imitation
 from rlapps.agents.on_policy_settings import OnPolicySettings, PpoSettings
 from rlapps.agents.ppo_loss import (
     ROWS,
@@ -32,6 +33,8 @@ from rlapps.agents.ppo_loss import (
     ppo_deltas,
 )
 from rlapps.agents.state_dependent_noise import StateDependentNoise, feature_count
+from rlapps.agents.transfer import Experience
+from rlapps.agents.value_normaliser import ValueNormaliser
 from rlapps.compiled.jit import compiled
 from rlapps.envs.state import State, copy_into, nested, part
 from rlapps.errors import DivergedError, UserError
@@ -61,6 +64,8 @@ class Ppo:
             raise UserError(
                 'cost_limit needs a task with a cost, such as info["cost"] in Gymnasium.'
             )
+        if limit is not None and "cost" in problem.means:
+            raise UserError("cost_limit is on an episode's total. Give --metric cost:sum, or none.")
         self.lagrangian = None if limit is None else Lagrangian(limit, n_envs)
         self.gamma, self.rng, heads = job.gamma(settings.gamma), job.rng(), 1 + (limit is not None)
         self.inputs = inputs or Inputs.of(job, settings)
@@ -99,13 +104,14 @@ class Ppo:
 
         self.buffer = rollouts.RolloutBuffer(length, n_envs, self.inputs, sizes, heads, features)
         self.return_moments = [new_moments(np.ones(1, bool)) for _ in range(heads)]
+        self.value_normaliser = ValueNormaliser(heads) if settings.normalize_values else None
         self.running_returns, self.steps = np.zeros((heads, n_envs, 1)), np.zeros(1, np.int64)
         self.env = job.env(n_envs)
 
     def _networks(self, actor: Architecture, critic: Architecture) -> None:
         """One optimiser holds the actor, the critic, and then any `log_stds`."""
         job, settings = self.job, self.settings
-        log_stds = np.full(self.distribution.deviations, settings.log_std_init, np.float32)
+        log_stds = self.distribution.first_log_stds(settings.log_std_init)
         rng, rows = np.random.default_rng(job.rng(1)), min(self.batch_size, 4096)
         self.optimiser, self.actor, self.critic, self.log_stds = new_actor_critic(
             actor, critic, log_stds, rng, settings.update, job.device, rows, _ADAM_EPSILON
@@ -170,8 +176,13 @@ class Ppo:
 
     def train(self) -> dict[str, float]:
         rows = self._real_rows()
+        if self.value_normaliser:
+            self.value_normaliser.denormalise_values(self.buffer)
         self.estimate_advantages(rows)
-        metrics = self.update(rows) | self._explained_variance(rows) if len(rows) else {}
+        explained = self._explained_variance(rows) if len(rows) else {}
+        if self.value_normaliser:
+            self.value_normaliser.normalise_returns(self.buffer, rows)
+        metrics = self.update(rows) | explained if len(rows) else {}
         self.steps += self.buffer.lengths.sum()
         return metrics
 
@@ -211,13 +222,9 @@ class Ppo:
 
     def update(self, rows: Integers) -> dict[str, float]:
         """`n_epochs` passes over those rows of the buffer, in shuffled minibatches."""
-        settings, buffer, batch_size = self.settings, self.buffer, self.batch_size
+        settings, buffer = self.settings, self.buffer
         learning_rate = settings.learning_rate_at(int(self.steps[0]) / self.job.steps)
-        if self.actor.shape.lstm_size:  # It learns from whole sequences, so those are shuffled.
-            rows, batch_size = np.arange(settings.n_envs), max(1, batch_size // buffer.length)
-        orders = np.random.default_rng(self.rng).permuted(
-            np.tile(rows, (settings.n_epochs, 1)), axis=1
-        )
+        orders, batch_size = self.shuffled(buffer, rows, settings.n_epochs, self.batch_size)
         objective = new_objective(buffer.rollout, self.distribution, settings)
         lstm = buffer.episode_starts, self.first_lstm_states
         epochs = Epochs(
@@ -234,6 +241,15 @@ class Ppo:
         metrics = dict(zip(STATISTICS, means.tolist(), strict=True))
         metrics["learning_rate"] = learning_rate
         return metrics | (self.lagrangian.metrics() if self.lagrangian else {})
+
+    def shuffled(
+        self, buffer: rollouts.RolloutBuffer, rows: Integers, epochs: int, batch_size: int
+    ) -> tuple[Integers, int]:
+        """An order for each epoch, and how much of one is a minibatch."""
+        if self.actor.shape.lstm_size:  # It learns from whole sequences, so those are shuffled.
+            rows, batch_size = np.arange(len(buffer.lengths)), max(1, batch_size // buffer.length)
+        rng = np.random.default_rng(self.rng)
+        return rng.permuted(np.tile(rows, (epochs, 1)), axis=1), batch_size
 
     def minimise(self, objective: Objective, epochs: Epochs) -> None:
         self.optimiser.minimise(ppo_deltas, objective, (self.actor, self.critic), epochs)
@@ -270,6 +286,9 @@ class Ppo:
         self.actor.load(weights)
         self.log_stds[:] = self.optimiser.asarray(log_stds)
 
+    def imitate(self, experience: Experience, advised: Floats) -> None:
+        Imitation(self, experience, advised).run()
+
     def build_on(self, policy: Policy) -> None:
         self.inputs.load(policy)
         self.actor.freeze(policy)
@@ -279,6 +298,8 @@ class Ppo:
         state |= {"running_returns": self.running_returns} | nested("inputs", self.inputs.state())
         for head, moments in enumerate(self.return_moments):
             state |= nested(f"returns{head}", moments._asdict())
+        if self.value_normaliser:
+            state |= nested("values", self.value_normaliser.state())
         return state | (nested("constraint", self.lagrangian.state()) if self.lagrangian else {})
 
     def state(self) -> State:

@@ -34,7 +34,7 @@ class Objective(NamedTuple):
     vf_coef: float
     normalize_advantage: bool
     kl_limit: float
-    cloning: bool  # The actor's loss is minus the log probability of the rollout's actions.
+    cloning: bool  # The actor's loss is minus the actions' log probability; `log_stds` are held.
     sums: Floats  # Each row adds its STATISTICS.
     counts: Integers  # Of rows; 1 once a minibatch has passed `kl_limit`; of minibatches before.
     categorical: tuple[Floats, Floats, Floats]  # Room for a number for each choice.
@@ -201,6 +201,8 @@ def _actor_deltas(objective: Objective, rows: Integers, outputs: Outputs, deltas
         if has_means:
             of_means = of_actor[i, layout.means :]
             _gaussian_deltas(objective, row, gradient, weight, of_means, of_log_stds[ordered:])
+    for j in range(len(of_log_stds) if objective.cloning else 0):
+        of_log_stds[j] = 0.0
 
 
 @kernel

@@ -52,6 +52,7 @@ class Gym:
     repeatable: bool = True
     # Measures that some episode turned out to have.
     info_measures: set[str] = field(default_factory=set)
+    warned: set[int] = field(default_factory=set)  # Of these verdicts.
 
     def processes(self, n_envs: int, steps: int) -> int:
         """How many should share the work, this one included. It never changes a result."""
@@ -95,7 +96,7 @@ class GymEnv(Env):
             self._local, self._shares = SyncEnvs(config, self.frame), [slice(0, n_envs)]
         self._record_and_check = compiled(_record_and_check)
         self._accepted = problem.observations.columns.accepted
-        self._in_range = True
+        self._warned = gym.warned
 
     def _require_alike(self) -> None:
         """A worker imports everything anew, so it lacks what the program has set up since."""
@@ -130,8 +131,8 @@ class GymEnv(Env):
     def _step(self, active: Booleans) -> bool:
         self._call("step", active.tolist())
         verdict = self._record_and_check(self.frame, self.stats, active, self._accepted)
-        if verdict == _OUT_OF_RANGE and self._in_range:
-            self._in_range = False
+        if verdict == _OUT_OF_RANGE and verdict not in self._warned:
+            self._warned.add(verdict)
             log.warning(
                 "The environment returned an observation outside its own observation_space. "
                 "A served policy refuses such values, so widen the space."

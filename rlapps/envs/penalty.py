@@ -14,7 +14,8 @@ from rlapps.envs.state import State
 from rlapps.spaces import Booleans
 
 _WINDOW_STEPS, _WINDOW_EPISODES = 1024, 8
-_PROPORTIONAL, _INTEGRAL = 0.5, 0.05
+# A multiplier rises faster than it falls, so that most checkpoints lie just inside their limits.
+_PROPORTIONAL, _RISING, _FALLING = 0.5, 0.1, 0.025
 _FIRST, _LEAST, _MOST = np.log([0.3, 0.003, 30.0])
 _MEMORY = 0.9  # Of the spreads, from one window to the next.
 
@@ -69,7 +70,8 @@ class Penalty:
         self.latest[:] = np.where(self.episodes[0], means, self.bounds)
         excess = self.signs * (self.latest - self.bounds) + self.offsets
         error = np.clip(excess / np.maximum(spreads, 1e-12), -1, 1)
-        self.integrals[:] = np.clip(self.integrals + _INTEGRAL * error, _LEAST, _MOST)
+        gains = np.where(error > 0, _RISING, _FALLING)
+        self.integrals[:] = np.clip(self.integrals + gains * error, _LEAST, _MOST)
         self.multipliers[:] = np.exp(self.integrals + _PROPORTIONAL * error)
         scales = np.where(scales > 1e-12, scales, 1.0)
         self.prices[:] = self.multipliers * scales[-1] / scales[:-1]

@@ -7,9 +7,9 @@ from itertools import compress
 from typing import Any, Self
 
 from rlapps.envs.model import Model
+from rlapps.plugin.descriptors import Limit
 from rlapps.plugin.needs import Either
 from rlapps.spaces import Booleans, Candidates, Composite, Discrete, Floats, Space, input_columns
-from rlapps.plugin.descriptors import Limit
 from rlapps.spaces.columns import Columns
 
 FEWEST_AMOUNTS = 7  # Fewer choices are soon tried one by one.

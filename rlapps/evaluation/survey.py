@@ -19,6 +19,7 @@ from rlapps.tasks.problem import Problem
 
 _STREAM, _N_ENVS, _MOST_EPISODES = 7, 4, 10_000
 _ENOUGH_STEPS = 200  # To say that something never happens.
+_USUAL_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def _ignores_actions(problem: Problem, steps: int) -> bool:
         return all(_outcome(one) == _outcome(other) for one, other in pairs)
 
 
-def _warnings(problem: Problem, rewards: Floats, changed: bool, ended: bool) -> Iterator[str]:
+def _warnings(problem: Problem, rewards: Floats, changed: bool, endless: int) -> Iterator[str]:
+    """`endless` is how long its episodes went on, if none ended."""
     gym, steps, actions = problem.make_env, len(rewards), problem.actions.columns
     if isinstance(gym, Gym) and not gym.repeatable:
         yield (
@@ -59,9 +61,9 @@ def _warnings(problem: Problem, rewards: Floats, changed: bool, ended: bool) -> 
         yield "Its actions have no bounds, so a learner must guess their size. Bound the Box."
     if steps < _ENOUGH_STEPS:
         return
-    if not ended and problem.max_steps == FALLBACK_MAX_STEPS:
+    if endless >= _USUAL_STEPS and problem.max_steps == FALLBACK_MAX_STEPS:
         yield (
-            f"The environment has no time limit, and no episode ended in {steps:,} random steps. "
+            f"The environment has no time limit, and no episode ended in {endless:,} random steps. "
             f"Each is cut off at {FALLBACK_MAX_STEPS:,}. Give the true length with --option "
             "max_episode_steps=N."
         )
@@ -72,18 +74,21 @@ def _warnings(problem: Problem, rewards: Floats, changed: bool, ended: bool) -> 
             f"Its reward was 0 in all of {steps:,} random steps. A learner gets no hint until it "
             "meets one: reward progress too, or start from a --baseline with --imitate."
         )
-    elif _ignores_actions(problem, steps):
+    elif _ignores_actions(problem, min(steps, _USUAL_STEPS)):
         yield "Its observations and rewards were the same whatever the action. Does step use it?"
 
 
 def survey_of(problem: Problem, steps: int, seconds: float = math.inf) -> Survey:
-    """Without `seconds`, all but its speed is the same on any machine."""
+    """It takes all its `steps` only while it has met no reward, or no end of an episode.
+
+    Without `seconds`, all but its speed is the same on any machine.
+    """
     rewards, returns, lengths = list[float](), list[float](), list[int]()
     totals, first, changed, longest = np.zeros(_MOST_EPISODES), None, False, 0
     few = replace(problem, batch_limit=min(problem.batch_limit, _N_ENVS if steps > 500 else 1))
     played = steps_of(few, random_policy(problem), seeds(_MOST_EPISODES, _STREAM))
     with closing(played), work_clock() as worked:
-        began = None
+        began, rewarded = None, False
         for step in played:
             frame, began = step.env.frame, began or (worked(), len(step.env_ids))
             rewards += frame.rewards[step.env_ids].tolist()
@@ -98,14 +103,16 @@ def survey_of(problem: Problem, steps: int, seconds: float = math.inf) -> Survey
                 changed or (step.observations != first).any(),
                 max(longest, step.number + 1),
             )
-            if len(rewards) >= steps or worked() - began[0] > seconds:
+            rewarded = rewarded or frame.rewards[step.env_ids].any()
+            enough = min(_USUAL_STEPS, steps) if lengths and rewarded else steps
+            if len(rewards) >= enough or worked() - began[0] > seconds:
                 break
         assert began
         each = (worked() - began[0]) / max(len(rewards) - began[1], 1)
     # Good play may last far longer than random play, or far shorter.
-    usual = float(np.mean(lengths)) if lengths else problem.max_steps
+    usual = float(np.mean(lengths)) if lengths else min(problem.max_steps, 4 * longest)
     limit = problem.max_steps if problem.max_steps != FALLBACK_MAX_STEPS else max(usual, longest)
     earned = np.array(rewards)
-    rewarded = 1 - np.unique(earned, return_counts=True)[1].max() / len(earned)
-    found = tuple(_warnings(problem, earned, changed or longest == 1, bool(lengths)))
-    return Survey(len(earned), each, np.array(returns), math.sqrt(usual * limit), rewarded, found)
+    unusual = 1 - np.unique(earned, return_counts=True)[1].max() / len(earned)
+    found = tuple(_warnings(problem, earned, changed or longest == 1, 0 if lengths else longest))
+    return Survey(len(earned), each, np.array(returns), math.sqrt(usual * limit), unusual, found)

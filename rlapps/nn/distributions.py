@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     ordered: Booleans  # Whether its logits hold a Gaussian, over choices spread from -1 to 1.
     centres: int  # Where those begin among the outputs.
     means: int
+    pace: float  # An ordered element's log deviation is its entry in `log_stds` times this.
 
 
 @kernel
@@ -32,7 +33,8 @@ def logits_of(layout: Layout, outputs: Float32Array, log_stds: Float32Array, out
         for i in range(size):
             out[start + i] = outputs[own + i] if layout.free[element] else 0.0
         if layout.ordered[element]:
-            centre, precision = outputs[layout.centres + nth], math.exp(-2.0 * log_stds[nth])
+            centre = outputs[layout.centres + nth]
+            precision = math.exp(-2.0 * layout.pace * log_stds[nth])
             for i in range(size):
                 out[start + i] -= 0.5 * precision * (i * (2 / (size - 1)) - 1 - centre) ** 2
             nth += 1
@@ -55,14 +57,15 @@ def through_logits(
         for i in range(size * layout.free[element]):
             of_outputs[own + i] = _normal_or_zero(of_logits[start + i])
         if layout.ordered[element]:
-            centre, precision = outputs[layout.centres + nth], math.exp(-2.0 * log_stds[nth])
+            centre = outputs[layout.centres + nth]
+            precision = math.exp(-2.0 * layout.pace * log_stds[nth])
             first, second = 0.0, 0.0
             for i in range(size):
                 gap = i * (2 / (size - 1)) - 1 - centre
                 first += of_logits[start + i] * gap
                 second += of_logits[start + i] * gap * gap
             of_outputs[layout.centres + nth] = _normal_or_zero(first * precision)
-            of_log_stds[nth] += second * precision
+            of_log_stds[nth] += second * precision * layout.pace
             nth += 1
         start, own = start + size, own + size * layout.free[element]
 

@@ -26,9 +26,10 @@ from rlapps.training.setup import Setup
 log = logging.getLogger(__name__)
 
 MAX_SECONDS, _MOST_VALIDATIONS = 10**8, 10_000
-_SURVEYED_STEPS, _IMITATED_STEPS, _FIRST_RUNG_STEPS = 1000, 20_000, 12_000
+_SURVEYED_STEPS, _IMITATED_STEPS, _FIRST_RUNG_STEPS = 10_000, 20_000, 12_000
 _MOST_STEPS_A_SECOND = 2_000_000
-_LEARNING_SECONDS = 25e-6  # About what ppo adds to each step.
+# About what ppo adds to each step, and for each number of its observation.
+_LEARNING_SECONDS, _NUMBER_SECONDS = 20e-6, 0.15e-6
 _VALIDATED_STEPS = 10_000
 # Shares of a time limit.
 _SURVEY, _ONE_VALIDATION, _IMITATION, _ONE_ROLLOUT, _TEST = 0.02, 0.008, 0.05, 0.03, 0.12
@@ -96,11 +97,17 @@ class Planner:
             log.warning("%s", warning)
         return found
 
-    def _steps_in(self, share: float) -> float:
+    @property
+    def _training_step_seconds(self) -> float:
+        width = len(self.setup.problem.observations.columns.sizes)
+        return self.survey.step_seconds + _LEARNING_SECONDS + _NUMBER_SECONDS * width
+
+    def _steps_in(self, share: float, training: bool = False) -> float:
         """How many the simulator can take in that share of the time limit."""
         if not (self.request.seconds and self._is_simulator):
             return math.inf
-        return share * self.request.seconds / self.survey.step_seconds
+        each = self._training_step_seconds if training else self.survey.step_seconds
+        return share * self.request.seconds / each
 
     @property
     def _races(self) -> bool:
@@ -135,7 +142,7 @@ class Planner:
             )
         # A rollout cannot be cut short, so on a slow simulator it must be a short one.
         if "gae_lambda" in recipe.settings and "n_steps" not in asked.settings:
-            fits = max(self._steps_in(_ONE_ROLLOUT) / recipe.settings["n_envs"], 4)
+            fits = max(self._steps_in(_ONE_ROLLOUT, training=True) / recipe.settings["n_envs"], 4)
             shorter = {"n_steps": int(min(recipe.settings["n_steps"], fits))}
             plan = plan.with_recipe(settings=recipe.settings | shorter)
         return plan
@@ -174,7 +181,7 @@ class Planner:
             max(c.steps for c in candidates) if request.seconds else AUTO.steps
         )
         plan = self._plan_of(candidates[0].agent, request.settings)
-        each = self.survey.step_seconds + _LEARNING_SECONDS if request.seconds else 1
+        each = self._training_step_seconds if request.seconds else 1
         facts = {"candidates": tuple(candidates), "first_rung": _FIRST_RUNG_STEPS * each}
         if len(returns):
             facts["chance_level"] = float(returns.mean() + returns.std() / 2)

@@ -311,7 +311,10 @@ class Race:
             end = heat.end * _GROWTH
         count = max(int(_SHARE_OF_A_RUNG * budget / end), 1)
         ranked = self._ranked(heat.alive) if heat.rung else heat.alive
-        self._keep(ranked[:count], "it fell behind" if heat.rung else "the budget is too small")
+        # The likeliest entrant may be a slow starter, so it stays for all but the last rung.
+        stays = [0] * (0 in ranked[count:] and end * math.sqrt(_GROWTH) <= budget)
+        kept = ranked[: max(count - len(stays), 1)] + stays
+        self._keep(kept, "it fell behind" if heat.rung else "the budget is too small")
         heat.waiting = [
             p for p in heat.alive if p not in self.runners or not self.runners[p].standing.finished
         ]
