@@ -56,4 +56,5 @@ if __name__ == "__main__":
     make = getattr(simulators, sys.argv[1])
     model = trained(make(), sys.argv[2], float(sys.argv[3]))
     best = max((returns(model, make(), greedy) for greedy in (True, False)), key=np.mean)
-    print(json.dumps({"steps": model.num_timesteps, "returns": best}))
+    run = {"simulator": sys.argv[1], "agent": sys.argv[2], "steps": model.num_timesteps}
+    print(json.dumps(run | {"returns": np.round(best, 3).tolist()}))

@@ -26,7 +26,7 @@ class ValueNormaliser:
         buffer.final_values *= buffer.truncated
 
     def normalise_returns(self, buffer: RolloutBuffer, rows: Integers) -> None:
-        """The mean moves by the critic's whole error, so the network is never asked to follow it."""
+        """The mean moves by the critic's whole error, so the network need not follow it."""
         returns = buffer.rollout.returns
         if len(rows):
             values = buffer.values.reshape(len(self.mean), -1).T

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rlapps.cli.arguments import task_options
+from rlapps.cli.arguments import simulator_options, task_options
 from rlapps.errors import printable
 from rlapps.output import json_option, print_json, program
 
@@ -26,6 +26,7 @@ from rlapps.output import json_option, print_json, program
     help="What a module or a graph gives; unit is -1 to 1 over the action's range.",
 )
 @task_options
+@simulator_options
 @json_option
 def command(file: str, as_json: bool, **choices: Any) -> None:
     """Score a model that was trained elsewhere, and register it.

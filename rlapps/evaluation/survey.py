@@ -103,7 +103,7 @@ def survey_of(problem: Problem, steps: int, seconds: float = math.inf) -> Survey
                 changed or (step.observations != first).any(),
                 max(longest, step.number + 1),
             )
-            rewarded = rewarded or frame.rewards[step.env_ids].any()
+            rewarded = rewarded or bool(frame.rewards[step.env_ids].any())
             enough = min(_USUAL_STEPS, steps) if lengths and rewarded else steps
             if len(rewards) >= enough or worked() - began[0] > seconds:
                 break

@@ -27,7 +27,7 @@ def episodes_of(problem: Problem, policy: Policy) -> list[Episode]:
     narrow = replace(problem, batch_limit=min(problem.batch_limit, _AT_ONCE))
     rows, masks = defaultdict[int, list[Floats]](list), defaultdict[int, list[Booleans]](list)
     count = 0
-    with closing(steps_of(narrow, policy, seeds(wanted, VALIDATION, 0))) as steps:  # type: ignore[type-var]
+    with closing(steps_of(narrow, policy, seeds(wanted, VALIDATION, 0))) as steps:
         for step in steps:
             for place, episode in enumerate(step.episodes):
                 rows[episode].append(step.observations[place])

@@ -17,11 +17,13 @@ from rlapps.plugin.descriptors import Agent
 from rlapps.policy.manifest import Provenance
 from rlapps.training.folders import folder_named
 from rlapps.training.origins import IMPORTED
+from rlapps.training.own_tasks import CodeLike, TaskLike, sources_of, task_of
 from rlapps.training.plan import Plan, checked_name, package_versions
 from rlapps.training.recording import Recorder
 from rlapps.training.results import Result, TrainResult
 from rlapps.training.runner import Point, Standing
-from rlapps.training.setup import Setup, TaskLike, set_up, task_of
+from rlapps.training.setup import Setup, set_up
+from rlapps.training.spelling import Words, with_shorthands
 from rlapps.training.withholding import shareable
 from rlapps_registry import runs
 
@@ -84,6 +86,11 @@ def import_policy(
     output: str | None = None,
     options: Mapping[str, Any] | None = None,
     data: Data = (),
+    baseline: CodeLike = (),
+    metrics: Words = (),
+    limits: Words = (),
+    eval_options: Mapping[str, Any] | None = None,
+    wrappers: CodeLike = (),
 ) -> ImportResult:
     """Score and register a Stable-Baselines3 model or its zip, a torch module, or an ONNX file.
 
@@ -92,7 +99,8 @@ def import_policy(
     gives, where that is not evident: "logits", "values", "actions" or "unit".
     """
     source, wrapping = source_of(model), wrapping_of(normaliser, frame_stack)
-    setup = set_up(task_of(task), options or {}, data)
+    options = with_shorthands(options, metrics=metrics, limits=limits, eval_options=eval_options)
+    setup = set_up(task_of(task, baseline, wrappers), options, data)
     name = checked_name(name, setup.task.id)
     if setup.problem.make_env is None:
         raise UserError(
@@ -113,7 +121,8 @@ def import_policy(
         versions=package_versions(),
     )
     policy = found.policy.amended(provenance=shareable(recipe), notice=setup.task.notice)
-    plan = Plan(name=name, device="cpu", paths=tuple(map(str, setup.paths)), recipe=recipe)
+    paths, code = tuple(map(str, setup.paths)), sources_of(setup.task)
+    plan = Plan(name=name, device="cpu", paths=paths, code=code, recipe=recipe)
     result = _published(setup, plan.with_recipe(steps=1), policy.to_bytes())
     return ImportResult(
         result.policy,

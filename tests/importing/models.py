@@ -8,7 +8,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from rlapps.importing.conversion import imported, source_of, wrapping_of
 from rlapps.policy.reading import policy_from_bytes
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.own_tasks import task_of
+from rlapps.training.setup import set_up
 
 VECTOR = spaces.Box(-3, 3, (3,), np.float32)
 IMAGE = spaces.Box(0, 255, (36, 40, 2), np.uint8)

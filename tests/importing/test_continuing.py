@@ -7,9 +7,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rlapps
 from rlapps.policy.manifest import Provenance
+from rlapps.training.own_tasks import task_of
 from rlapps.training.plan import make_plan
 from rlapps.training.runner import Runner
-from rlapps.training.setup import set_up, task_of
+from rlapps.training.setup import set_up
 from tests.importing.models import (
     IMAGE,
     PARTS,
