@@ -19,6 +19,10 @@ import gymnasium
 import numpy as np
 
 import rlapps
+from rlapps.policy.assembly import assemble
+from rlapps.policy.manifest import ContinuousHead
+from rlapps.policy.runtime import Policy
+from rlapps.policy.spec import stage
 from rlapps.serving.openapi import example_request
 from rlapps.spaces import plain
 from rlapps.spaces.features import Candidates
@@ -176,7 +180,19 @@ def write_sample(folder: Path, name: str, run: Run) -> dict[str, Any]:
                 stored = plan.model_copy(update={"paths": ()}).model_dump_json(indent=2)
                 (folder / f"{name}.plan.json").write_text(stored)
     (folder / f"{name}.safetensors").write_bytes(runner.best_file)
-    policy = rlapps.load_policy(folder / f"{name}.safetensors")
+    return what_it_does(rlapps.load_policy(folder / f"{name}.safetensors"))
+
+
+def write_import(path: Path) -> dict[str, Any]:
+    """With the operations that only a model from another library has."""
+    stages = stage("padded-stack", frames=2, width=3), stage("clip", limit=0.5)
+    layer = stage("mlp", activation="relu", weight0=np.ones((6, 1), "f"), bias0=np.ones(1, "f"))
+    problem, head = setup_of("gym:Pendulum-v1").problem, ContinuousHead(noise=(0.1,))
+    path.write_bytes(assemble(problem, [stages[0], layer, stages[1]], head).to_bytes())
+    return what_it_does(rlapps.load_policy(path))
+
+
+def what_it_does(policy: Policy) -> dict[str, Any]:
     request = example_request(policy)
     decision = policy.act(**request, explore=False, rng=np.random.default_rng(0))
     then = {"request": request, "action": plain(decision.action)}
@@ -216,6 +232,9 @@ def main(folder: Path, home: Path) -> None:
         ]:
             expected[name] = write_sample(folder, name, run)
             index.write_text(json.dumps(expected) + "\n")
+    if not [*folder.parent.glob("*/imported.safetensors")]:
+        expected["imported"] = write_import(folder / "imported.safetensors")
+        index.write_text(json.dumps(expected) + "\n")
     for path in folder.glob("*.csv"):
         if all(RUNS[name].data != path.name for name in expected):
             path.unlink()

@@ -9,6 +9,7 @@ On fresh steps the ratio is 1, so one gradient step on a whole rollout is A2C (M
 On whole episodes with lambda 1, that is REINFORCE with a learned baseline (Williams, 1992).
 """
 
+import math
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -18,10 +19,10 @@ import numpy as np
 from rlapps.agents import rollouts
 from rlapps.agents.action_distribution import ActionDistribution
 from rlapps.agents.curiosity import Curiosity
+from rlapps.agents.demonstrations import Demonstrations
 from rlapps.agents.inputs import Inputs, new_moments
 from rlapps.agents.lagrangian import Lagrangian
 from rlapps.agents.learner import Job, Progress, diverged, require_memory
-from rlapps.agents.on_policy_imitation import Imitation
 from rlapps.agents.on_policy_settings import OnPolicySettings, PpoSettings
 from rlapps.agents.ppo_loss import (
     ROWS,
@@ -48,6 +49,10 @@ from rlapps.policy.spec import Stage
 from rlapps.spaces import Floats, Integers
 
 _ADAM_EPSILON, _CURIOSITY_ROWS = 1e-5, 512
+# Imitation goes in rounds of at least so many rows. Each begins by estimating the returns again.
+_ROUNDS, _ROUND_ROWS, _CLONING_BATCH_SIZE, _CLONING_RATE = 20, 15_000, 128, 3e-3
+_CLONED_LOG_STD = math.log(0.1)  # With more noise, it would learn what suits a clumsier policy.
+_OTHER_CHOICES = 0.05  # About the probability that is left for what the teacher would not do.
 
 
 def _as_ppo(job: Job, given: OnPolicySettings) -> PpoSettings:
@@ -224,7 +229,7 @@ class Ppo:
         """`n_epochs` passes over those rows of the buffer, in shuffled minibatches."""
         settings, buffer = self.settings, self.buffer
         learning_rate = settings.learning_rate_at(int(self.steps[0]) / self.job.steps)
-        orders, batch_size = self.shuffled(buffer, rows, settings.n_epochs, self.batch_size)
+        orders, batch_size = self._shuffled(buffer, rows, settings.n_epochs, self.batch_size)
         objective = new_objective(buffer.rollout, self.distribution, settings)
         lstm = buffer.episode_starts, self.first_lstm_states
         epochs = Epochs(
@@ -242,7 +247,7 @@ class Ppo:
         metrics["learning_rate"] = learning_rate
         return metrics | (self.lagrangian.metrics() if self.lagrangian else {})
 
-    def shuffled(
+    def _shuffled(
         self, buffer: rollouts.RolloutBuffer, rows: Integers, epochs: int, batch_size: int
     ) -> tuple[Integers, int]:
         """An order for each epoch, and how much of one is a minibatch."""
@@ -287,7 +292,30 @@ class Ppo:
         self.log_stds[:] = self.optimiser.asarray(log_stds)
 
     def imitate(self, experience: Experience, advised: Floats) -> None:
-        Imitation(self, experience, advised).run()
+        """Clone the advice. An untrained critic would undo that, so it learns the returns too."""
+        settings, distribution, heads = self.settings, self.distribution, len(self.return_moments)
+        shown = Demonstrations(experience, advised, self.inputs, distribution, heads)
+        buffer, rows = shown.buffer, np.arange(len(shown.buffer.inputs))
+        if settings.normalize_rewards:
+            scaling = self.gamma, self.return_moments[0], np.zeros((shown.lanes, 1))
+            compiled(rollouts.scale_rewards)(buffer.outcomes(0), *scaling)
+        log_stds = distribution.first_log_stds(min(settings.log_std_init, _CLONED_LOG_STD))
+        self.log_stds[:] = self.optimiser.asarray(log_stds)
+        # At the optimum of this entropy bonus, each other choice has odds of exp(-1 / bonus).
+        others = max(distribution.parts.choices.max(initial=0) - 1, 1)
+        objective = new_objective(buffer.rollout, distribution, settings)._replace(
+            cloning=True, ent_coef=1 / math.log(others / _OTHER_CHOICES)
+        )
+        states = np.zeros((2, shown.lanes, self.lstm_states.shape[2]), np.float32)
+        for left in np.linspace(1, 0, _ROUNDS, endpoint=False).tolist():
+            # Whole returns carry values furthest, and shorter ones then take out their noise.
+            gae_lambda = left + (1 - left) * settings.gae_lambda
+            with self.actor.threads():
+                shown.estimate_returns(self.critic, self.value_normaliser, self.gamma, gae_lambda)
+            orders = self._shuffled(buffer, rows, -(-_ROUND_ROWS // len(rows)), _CLONING_BATCH_SIZE)
+            step = left * _CLONING_RATE, settings.max_grad_norm
+            lstm = buffer.episode_starts, states
+            self.minimise(objective, Epochs(buffer.inputs, *orders, *lstm, *step))
 
     def build_on(self, policy: Policy) -> None:
         self.inputs.load(policy)

@@ -10,7 +10,9 @@ from rlapps.agents.rollouts import RolloutBuffer
 from rlapps.envs.state import State
 from rlapps.spaces import Integers
 
-_RATE, _LEAST_DEVIATION = 0.1, 1e-3
+_RATE = 0.1
+# Returns that have stopped varying may vary again. This is in the unit of normalised rewards.
+_LEAST_DEVIATION = 0.05
 
 
 class ValueNormaliser:

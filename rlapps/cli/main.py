@@ -13,8 +13,6 @@ from rlapps.output import escape_streams
 from rlapps.plugin.descriptors import Command, load
 from rlapps.plugin.host import host
 
-BEGAN = time.monotonic() - time.process_time()  # About when the command started.
-
 _BUILT_IN = {
     "list": ("listing", "List tasks, agents or plugins"),
     "describe": ("describe", "Show a task's or an agent's options and defaults"),
@@ -108,7 +106,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        cli(prog_name="rlapps")
+        cli(prog_name="rlapps", obj=time.monotonic())  # A time limit counts from then.
     except (UserError, OSError) as error:
         if os.environ.get("RLAPPS_DEBUG"):
             raise

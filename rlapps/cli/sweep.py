@@ -5,7 +5,6 @@ import click
 
 from rlapps.cli.arguments import Count, pace_options, pairs_option, simulator_options, task_options
 from rlapps.cli.config import TRAINING_KEYS, read_config, with_flags
-from rlapps.cli.main import BEGAN
 from rlapps.output import json_option
 
 _KEYS = {
@@ -42,7 +41,10 @@ _KEYS = {
 @click.option("--config", type=Path, metavar="FILE.toml", help="Any of the above; flags go first.")
 @click.option("-o", "--output", metavar="FILE.toml", help="A new file for the winner's recipe.")
 @json_option
-def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None:
+@click.pass_obj
+def command(
+    began: float | None, /, task: str, config: Path | None, as_json: bool, **flags: Any
+) -> None:
     """Compare agents on TASK, or tune them, and register the winner.
 
     The winner is chosen on validation, trained again on fresh seeds, and written as a file that
@@ -56,4 +58,4 @@ def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None
     stored["ranges"] = {name: span for name, span in ranges if name not in flags["settings"]}
     chosen = with_flags(stored, flags)
     agents = chosen.pop("agent", ())
-    watch_and_report(lambda _: sweep(task, agents, **chosen, began=BEGAN), as_json)
+    watch_and_report(lambda _: sweep(task, agents, **chosen, began=began), as_json)

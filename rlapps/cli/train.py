@@ -5,7 +5,6 @@ import click
 
 from rlapps.cli.arguments import Count, pace_options, pairs_option, simulator_options, task_options
 from rlapps.cli.config import TRAINING_KEYS, read_config, with_flags
-from rlapps.cli.main import BEGAN
 from rlapps.output import json_option
 from rlapps.training.spelling import value_of
 
@@ -45,7 +44,10 @@ _KEYS = {**TRAINING_KEYS, "tensorboard": str, "schedule": list, "validation_epis
 @click.option("--device", help="cpu or cuda.  [default: cpu]")
 @click.option("-o", "--output", metavar="FILE.toml", help="A new file for the run's recipe.")
 @json_option
-def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None:
+@click.pass_obj
+def command(
+    began: float | None, /, task: str, config: Path | None, as_json: bool, **flags: Any
+) -> None:
     """Train a policy on TASK, score it beside the task's baselines, and register it.
 
     TASK is an id from `rlapps list`, gym:ID, or FILE.py:NAME for an environment of your own.
@@ -55,4 +57,4 @@ def command(task: str, config: Path | None, as_json: bool, **flags: Any) -> None
     from rlapps.training.runs import train
 
     chosen = with_flags(read_config(config, _KEYS), flags)
-    watch_and_report(lambda watch: train(task, **chosen, watch=watch, began=BEGAN), as_json)
+    watch_and_report(lambda watch: train(task, **chosen, watch=watch, began=began), as_json)

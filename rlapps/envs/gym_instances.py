@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import gymnasium
@@ -49,47 +50,44 @@ class _AnyOf(gymnasium.Wrapper[Any, Any, Any, Any]):
             env.close()
 
 
-class _FirstOf(gymnasium.Env[Any, Any]):
-    """A natively batched simulator cannot reset or hold back one member, so one of each is used."""
+class _OneLane(gymnasium.Env[Any, Any]):
+    """A natively batched simulator cannot reset or hold back one member, so it follows only one."""
 
     def __init__(self, make: Callable[[], VectorEnv[Any, Any, Any]]) -> None:
         self._all = make()
         self.observation_space = self._all.single_observation_space
         self.action_space = self._all.single_action_space
-        self.spec = self._all.spec
+        self.spec, self._lane = self._all.spec, 0
 
-    def _first(self, observations: Any) -> Any:
-        return deepcopy(next(iterate(self._all.observation_space, observations)))
+    def _own(self, observations: Any) -> Any:
+        members = iterate(self._all.observation_space, observations)
+        return deepcopy(next(islice(members, self._lane, None)))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        observations, info = self._all.reset(seed=int(self.np_random.integers(2**31)))
-        return self._first(observations), _first_info(info)
+        self._lane, own_seed = self.np_random.integers([self._all.num_envs, 2**31]).tolist()
+        observations, infos = self._all.reset(seed=own_seed)
+        return self._own(observations), _info_of(infos, self._lane)
 
     def step(self, action: Any) -> Any:
         empty: Any = create_empty_array(self.action_space, self._all.num_envs)
         actions = concatenate(self.action_space, [action] * self._all.num_envs, empty)
         observations, rewards, terminated, truncated, infos = self._all.step(actions)
-        info = _first_info(infos)
-        observation = info.pop("final_obs") if "final_obs" in info else self._first(observations)
+        info = _info_of(infos, lane := self._lane)
+        observation = info.pop("final_obs") if "final_obs" in info else self._own(observations)
         info |= info.pop("final_info", {})
-        return observation, rewards[0], bool(terminated[0]), bool(truncated[0]), info
+        return observation, rewards[lane], bool(terminated[lane]), bool(truncated[lane]), info
 
     def close(self) -> None:
         self._all.close()
 
 
-def _first_info(infos: Any) -> dict[str, Any]:
+def _info_of(infos: Any, lane: int) -> Any:
     if not isinstance(infos, Mapping):
-        return dict(infos[0])
-    said = (key for key in infos if not key.startswith("_") and infos.get(f"_{key}", [True])[0])
-    return {key: _first_of(infos[key]) for key in said}
-
-
-def _first_of(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return _first_info(value)
-    return value[0] if np.ndim(value) else value
+        return infos[lane] if np.ndim(infos) else infos
+    keys = (key for key in infos if not key.startswith("_"))
+    said = (key for key in keys if _info_of(infos.get(f"_{key}", True), lane))
+    return {key: _info_of(infos[key], lane) for key in said}
 
 
 def _copier(env: Any) -> Callable[[], Any]:
@@ -130,7 +128,7 @@ def maker_of(made: Any) -> MakeGym:
     if isinstance(made, VectorEnv):
         if isinstance(made, VectorWrapper) and isinstance(made.unwrapped, AsyncVectorEnv):
             raise UserError(f"{kind} around other processes cannot be copied. {_WAY_OUT}")
-        return partial(_FirstOf, _copier(made))
+        return partial(_OneLane, _copier(made))
     if not isinstance(made, gymnasium.Env):
         raise UserError(f"The task is a {kind}, not a gymnasium.Env or a VectorEnv. {_WAY_OUT}")
     return _faithful_copier(made)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rlapps.errors import UserError, shown, unknown
 from rlapps.plugin.descriptors import Limit, Task
+from rlapps.plugin.limits import listed
 
 
 class Settings(BaseModel):
@@ -64,3 +65,17 @@ def checked(model: type[S], values: Mapping[str, Any], kind: str, owner: str) ->
     if fault["type"] == "missing":
         raise UserError(f"{owner} needs the {kind} {key}. {see}")
     raise UserError(f"The {kind} {key} cannot be {shown(fault['input'])}: {reason}. {see}")
+
+
+def by_field(model: type[Settings], options: Mapping[str, Any], owner: str) -> dict[str, Any]:
+    named = {name: value for name, value in options.items() if not name.startswith("--")}
+    for flag in (name for name in options if name not in named):
+        field, value = model.option_of_flag.get(flag, ""), options[flag]
+        if field not in model.model_fields:
+            kinds = "a Gymnasium environment" + " or a log" * (flag in Settings.option_of_flag)
+            raise UserError(f"{flag} does not apply to {owner}. It is for {kinds}.")
+        if field in model.extended_by_flag and (before := named.get(field)):
+            both = isinstance(before, Mapping) and isinstance(value, Mapping)
+            value = {**before, **value} if both else [*listed(before), *listed(value)]
+        named[field] = value
+    return named

@@ -22,6 +22,7 @@ from rlapps.evaluation.across_seeds import Scored, Scores
 from rlapps.evaluation.scores import evaluation_of
 from rlapps.loading import LOG_PREFIX, fetch, load_policy, parse, registry, version_of
 from rlapps.plugin.descriptors import Task, load
+from rlapps.plugin.settings import by_field
 from rlapps.policy.manifest import Provenance
 from rlapps.policy.reading import policy_from_bytes
 from rlapps.policy.runtime import Policy
@@ -37,7 +38,6 @@ from rlapps.training.plan import Plan
 from rlapps.training.recording import CURVE, SAMPLES
 from rlapps.training.scoring import pictures_of, scores_of, setup_for, with_inputs
 from rlapps.training.setup import Setup, conditions
-from rlapps.training.spelling import by_field
 from rlapps.training.withholding import shareable_options
 from rlapps_registry import evaluations, runs, versions
 from rlapps_registry.errors import NotFoundError, RegistryError

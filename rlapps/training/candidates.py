@@ -7,7 +7,8 @@ from rlapps.evaluation.survey import Survey
 from rlapps.tasks.problem import Problem
 
 _MEMORY_HANDICAP = 2.0  # Its clients must keep a state, so it must be clearly better.
-_FEW_STEPS = 60_000  # With fewer, replay learns more from them than it costs.
+# With fewer steps than these, sac and then dqn are likelier than ppo to do well.
+_FEW_STEPS, _VERY_FEW_STEPS = 60_000, 16_000
 _WIDE, _WIDEST_STACK = 1000, 600  # In numbers of an observation.
 _SPARSE = 0.02  # The share of steps whose reward tells anything.
 
@@ -42,15 +43,15 @@ def _on_policy(problem: Problem, survey: Survey, affordable: float) -> Iterator[
             yield Entry(f"ppo on {frames} frames", "ppo", stacked, 1.3, _MEMORY_HANDICAP)
 
 
-def _off_policy(problem: Problem, survey: Survey, affordable: float) -> Iterator[Entry]:
+def _off_policy(problem: Problem, survey: Survey, affordable: float) -> Entry:
     usual: dict[str, Any] = {"gamma": round(min(max(1 - 1 / survey.horizon, 0.9), 0.99), 3)}
-    if scarce := affordable < _FEW_STEPS:
-        usual["learning_starts"] = int(min(affordable / 20, 1000))
+    usual["learning_starts"] = int(min(affordable / 20, 1000))
     if problem.lacks("one discrete action"):
-        yield Entry("sac", "sac", usual | {"n_envs": 4, "gradient_steps": 4 if scarce else 2}, 8)
-    else:
-        often = {"gradient_steps": 2, "target_update_interval": 128} if scarce else {}
-        yield Entry("dqn", "dqn", usual | {"dueling": True} | often, 3)
+        often = {"n_envs": 4, "gradient_steps": 4 if affordable < _FEW_STEPS else 2}
+        return Entry("sac", "sac", usual | often, 8)
+    if (shortage := min(_VERY_FEW_STEPS / affordable, 4)) > 1:
+        usual |= {"gradient_steps": round(shortage), "target_update_interval": int(256 / shortage)}
+    return Entry("dqn", "dqn", usual, 3)
 
 
 def entries_for(problem: Problem, survey: Survey, usual: str, affordable: float) -> list[Entry]:
@@ -59,7 +60,7 @@ def entries_for(problem: Problem, survey: Survey, usual: str, affordable: float)
     if problem.constraints:  # A limit's price moves, and a replay would hold the old prices.
         return [first, *others]
     table = [Entry(usual, usual, {}, 0.5)] * (usual != first.agent)
-    replay = [*_off_policy(problem, survey, affordable)]
-    if problem.goals or affordable < _FEW_STEPS:
-        return [*table, *replay, first, *others]
-    return [*table, first, *others[:1], *replay, *others[1:]]
+    replay = _off_policy(problem, survey, affordable)
+    if problem.goals or affordable < (_FEW_STEPS if replay.agent == "sac" else _VERY_FEW_STEPS):
+        return [*table, replay, first, *others]
+    return [*table, first, *others[:1], replay, *others[1:]]

@@ -12,13 +12,13 @@ from rlapps.evaluation.gate import LEAST_EPISODES
 from rlapps.evaluation.scores import Evaluation, concluded, measure, mismatch, rivals_of
 from rlapps.logs.options import JudgingOptions
 from rlapps.plugin.host import host
+from rlapps.plugin.settings import by_field
 from rlapps.policy.manifest import DataFile, Provenance
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.own_tasks import CODE
 from rlapps.training.plan import limits_in
 from rlapps.training.setup import Setup, conditions, describe_file, stored_options
-from rlapps.training.spelling import by_field
 
 
 class Evidence(Protocol):

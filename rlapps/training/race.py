@@ -52,6 +52,7 @@ class Heat(BaseModel):
     record: tuple[float, float] | None = None  # The best merit before the rung.
     stale: int = 0  # Rungs in a row that did not improve on it.
     solved: bool = False
+    deferred: int = 0  # The first rung in which an entrant with a handicap reached the threshold.
     ending: str = ""
     seconds: float = 0.0  # Of the time limit, up to the checkpoint.
 
@@ -202,7 +203,7 @@ class Race:
             return
         if is_last or runner.standing.finished:
             heat.waiting.remove(place)
-        if runner.standing.best is not before:
+        if runner.standing.best is not before or (is_last and heat.deferred):
             self._check_goals(place, runner)
         out_of_steps = self.steps >= self.plan.recipe.steps
         if not heat.ending and (self._left <= 0 or out_of_steps):
@@ -259,11 +260,17 @@ class Race:
             self.finish(f"it reached {plan.stop_at:g}")
         if self.finished or self.heat.solved or not plan.candidates:
             return
-        if threshold is not None and runner.has_reached(threshold):
-            self._keep([place], "another got there first")
-            self.heat.solved = True
-            if not plan.seconds and plan.stop_at is None:
-                self.finish(f"it reached the environment's threshold of {threshold:g}")
+        if threshold is None or not runner.has_reached(threshold):
+            return
+        if plan.candidates[place].handicap and not self.settled:
+            # It may only have been lucky, so the others get one more rung.
+            self.heat.deferred = self.heat.deferred or self.heat.rung
+            if self.heat.deferred == self.heat.rung:
+                return
+        self._keep([place], "another got there first")
+        self.heat.solved = True
+        if not plan.seconds and plan.stop_at is None:
+            self.finish(f"it reached the environment's threshold of {threshold:g}")
 
     # From one rung to the next.
 
@@ -314,7 +321,7 @@ class Race:
         # The likeliest entrant may be a slow starter, so it stays for all but the last rung.
         stays = [0] * (0 in ranked[count:] and end * math.sqrt(_GROWTH) <= budget)
         kept = ranked[: max(count - len(stays), 1)] + stays
-        self._keep(kept, "it fell behind" if heat.rung else "the budget is too small")
+        self._keep(sorted(kept), "it fell behind" if heat.rung else "the budget is too small")
         heat.waiting = [
             p for p in heat.alive if p not in self.runners or not self.runners[p].standing.finished
         ]

@@ -11,14 +11,13 @@ from rlapps.data import Data, as_paths, with_choices
 from rlapps.errors import UserError
 from rlapps.files import sha256_of
 from rlapps.plugin.descriptors import DataFiles, Task, load
-from rlapps.plugin.settings import S, checked
+from rlapps.plugin.settings import S, by_field, checked
 from rlapps.policy.manifest import DataFile
 from rlapps.policy.runtime import Policy
 from rlapps.tables.choosing import choices_from, split_options
 from rlapps.tables.source import file_of, is_parquet, require_data
 from rlapps.tasks.problem import Problem
 from rlapps.training.own_tasks import CODE, code_option, recorded_code
-from rlapps.training.spelling import by_field
 
 _MOST_IN_FOLDER = 200_000
 

@@ -4,9 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlapps.errors import UserError
-from rlapps.plugin.limits import listed
-from rlapps.plugin.settings import Settings
 from rlapps.tables.choosing import with_table_options
 from rlapps.tables.source import DateOrder
 
@@ -57,17 +54,3 @@ def with_shorthands(
     flagged: dict[str, Any] = {name: value for name, value in said.items() if value}
     given = ({"assume": assume} if assume else {}) | ({} if cap is None else {"cap": cap})
     return flagged | with_table_options(options, columns, where, date_order) | given
-
-
-def by_field(model: type[Settings], options: Mapping[str, Any], owner: str) -> dict[str, Any]:
-    named = {name: value for name, value in options.items() if not name.startswith("--")}
-    for flag in (name for name in options if name not in named):
-        field, value = model.option_of_flag.get(flag, ""), options[flag]
-        if field not in model.model_fields:
-            kinds = "a Gymnasium environment" + " or a log" * (flag in Settings.option_of_flag)
-            raise UserError(f"{flag} does not apply to {owner}. It is for {kinds}.")
-        if field in model.extended_by_flag and (before := named.get(field)):
-            both = isinstance(before, Mapping) and isinstance(value, Mapping)
-            value = {**before, **value} if both else [*listed(before), *listed(value)]
-        named[field] = value
-    return named

@@ -109,7 +109,7 @@ def test_settings_that_were_stored_without_ordered_still_mean_labels():
     stored = PpoSettings().model_dump(mode="json")
     assert PpoSettings.model_validate(stored).ordered == "auto"
     del stored["ordered"]
-    assert PpoSettings.model_validate(stored).ordered is False
+    assert PpoSettings.model_validate(PpoSettings.from_stored(stored)).ordered is False
 
 
 def test_every_part_of_an_action_is_learned(shipper):

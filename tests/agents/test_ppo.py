@@ -60,7 +60,8 @@ def torch_distributions(ppo, outputs, log_stds, masks, features):
     """One for each element of the action, the discrete ones first."""
     layout, parts = ppo.distribution.layout, []
     free = iter(outputs[:, : layout.centres].split(layout.choices[layout.free].tolist(), dim=1))
-    centres, deviations = iter(outputs[:, layout.centres :].T), iter(log_stds.exp())
+    paces = torch.where(torch.arange(len(log_stds)) < layout.ordered.sum(), layout.pace, 1)
+    centres, deviations = iter(outputs[:, layout.centres :].T), iter((paces * log_stds).exp())
     for i, mask in enumerate(masks.split(layout.choices.tolist(), dim=1) if masks.numel() else ()):
         logits = next(free) if layout.free[i] else 0
         if layout.ordered[i]:

@@ -24,7 +24,7 @@ def test_train_prints_the_designed_json_and_nothing_else_on_stdout(cli):
     assert result.json["policy"] == "gym-tests.envs-unrepeatable-v0:1"
     assert result.json["score"] == {"name": "return", "mean": 3, "low": 3, "high": 3}
     assert result.json["baselines"] == {"random": {"mean": 3, "low": 3, "high": 3}}
-    assert "ppo on gym:tests.envs:Unrepeatable-v0 for up to 64 steps" in result.err
+    assert "auto on gym:tests.envs:Unrepeatable-v0 for up to 64 steps" in result.err
 
 
 def test_train_ends_with_the_table_the_verdict_and_the_next_command(cli):
@@ -47,7 +47,7 @@ def test_train_ends_with_the_table_the_verdict_and_the_next_command(cli):
         ("train sepsis", "Did you mean therapy/sepsis?"),
         ("train gym:Cartpole-v1", "Did you mean CartPole-v1?"),
         ("train gym:no_such_module:Env-v0", "no_such_module"),
-        ("train gym:LunarLander-v3", "pip install"),
+        ("train gym:phys2d/CartPole-v1", "Cannot make phys2d/CartPole-v1"),
         ("train gym:CartPole-v1 --option gravity=3", "has no option gravity"),
         ("train classic/cliff --agent q-lerning", "Did you mean q-learning?"),
         ("train classic/cliff --set epsilom=1", "Did you mean epsilon?"),
@@ -153,7 +153,7 @@ def test_a_gym_task_gets_an_agent_and_a_budget_that_suit_it(cli):
         for id in ("FrozenLake-v1", "Blackjack-v1", "Acrobot-v1")
     ]
     budgets = [(task["agent"], task["agents"][task["agent"]]["steps"]) for task in chosen]
-    assert budgets == [("q-learning", 10_000_000), ("q-learning", 500_000), ("ppo", 300_000)]
+    assert budgets == [("q-learning", 10_000_000), *[("auto", 1_500_000)] * 2]
 
 
 def test_every_task_and_agent_is_described(cli):

@@ -11,7 +11,7 @@ from rlapps.evaluation.gate import score_faults
 from rlapps.evaluation.scores import evaluation_of, measure
 from rlapps.policy.assembly import random_policy, table_policy
 from rlapps.reports.parts import parts_of
-from rlapps.reports.subjects import subject_of
+from rlapps.reports.subjects import Scoring, subject_of
 from rlapps.tasks.gym import gym_problem
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.own_tasks import task_of
@@ -92,7 +92,7 @@ def test_nothing_says_that_one_scenario_is_held_out(home, capsys, tmp_path):
     result = rlapps.train(Series, "q-learning", steps=3000, name="series")
     print_scores(result)
     evidence = rlapps.promote("series:1", "production", Series).evidence
-    verdict = parts_of([subject_of("series:1", None, (), {})])[0].verdict
+    verdict = parts_of([subject_of("series:1", Scoring())])[0].verdict
     assert verdict.headline == "series:1 is better than random on one scenario."
     assert evidence["score"]["low"] in (None, -math.inf)
     for words in (capsys.readouterr().out, evidence_in_words(evidence), str(verdict)):

@@ -276,7 +276,7 @@ def test_other_outcomes_are_estimated_and_guarded(candidate, file, rng, cli):
         in cli(*promote, f"refunds<={found['metrics']['refunds']['mean'] + 0.001}", ok=False).err
     )
     assert "Did you mean Refunds" in cli(*promote, "refund<=1", ok=False).err
-    assert "COLUMN<=NUMBER" in cli(*promote, "refunds", ok=False).err
+    assert "NAME<=NUMBER" in cli(*promote, "refunds", ok=False).err
     cli(*promote, "refunds<=10%")
 
     promised = rlapps.train(ADS, data=path, limits=["refunds<=0.04"], name="q").policy

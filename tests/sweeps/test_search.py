@@ -18,6 +18,7 @@ from rlapps.sweeps.results import Standings
 from rlapps.sweeps.search import propose
 from rlapps.tasks.dataset import LOG
 from rlapps.tasks.scoring import VALIDATION, Sample
+from rlapps.training.budget import Request
 from rlapps.training.runner import Point
 from rlapps.training.spelling import spelled, value_of
 from tests.harness import ROOT, learn, setup_of
@@ -80,9 +81,9 @@ def test_any_value_can_be_typed(value):
 
 
 def searched(ranges, count, judge, seed=0, score=Score(), **settings):  # noqa: B008
-    request = {"tuning": True, "steps": None, "seed": seed, "name": None, "device": "cpu"}
+    request = Request(seed=seed, settings=settings)
     setup = setup_of("classic/mountain-car")
-    (entry,) = entries_of(setup, None, ["sarsa"], settings=settings, ranges=ranges, **request)
+    (entry,) = entries_of(setup, None, ["sarsa"], tuning=True, ranges=ranges, request=request)
     trials = []
     while len(trials) < count and (
         tuned := propose(score, host().agents["sarsa"], entry, trials, count)

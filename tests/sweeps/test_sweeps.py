@@ -236,7 +236,7 @@ def test_a_trial_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr("rlapps.training.runner._CHECKPOINT_SHARE", 1e9)
     monkeypatch.setattr(logging.getLogger("rlapps"), "handlers", [])
     plan = make_plan(setup_of("toy/dial"), None, None, 0, None, {}, "cpu")
-    config = WorkerConfig(pickle.dumps("toy/dial"), plan.recipe.model_dump_json(), (), "", {})
+    config = WorkerConfig(pickle.dumps(("toy/dial", ())), plan.recipe.model_dump_json(), (), "", {})
     request = TrialRequest(plan=plan, stage="final", validation_seed=9).model_dump_json()
     first, second = (trainer.Trainer(config).run(request, str(tmp_path / "saved")) for _ in "12")
     times = [

@@ -74,6 +74,27 @@ def test_a_natively_batched_vector_plays_as_its_single_form_does():
     assert set(played(vector, lambda _: 0).samples) <= {8, 9, 10, 11}  # Pushed one way, it falls.
 
 
+class Branches(gymnasium.vector.VectorEnv):
+    """Natively batched: branch n earns n in its one day."""
+
+    num_envs = 3
+    single_observation_space = single_action_space = gymnasium.spaces.Discrete(3)
+    observation_space = action_space = gymnasium.spaces.MultiDiscrete([3] * 3)
+
+    def reset(self, *, seed=None, options=None):
+        return np.arange(3), {}
+
+    def step(self, actions):
+        ended, branch = np.ones(3, bool), np.arange(3)
+        return branch, branch * 1.0, ended, ~ended, {"branch": branch, "_branch": ended}
+
+
+def test_every_lane_of_a_natively_batched_vector_gets_episodes():
+    measured = played(Branches(), lambda _: 0, metrics="branch")
+    assert set(measured.samples) == {0, 1, 2}
+    assert measured.metrics["branch"] == measured.score.mean
+
+
 def broken(**methods):
     return type("Broken", (Shop,), methods)
 
@@ -127,7 +148,7 @@ def test_a_learner_gives_up_profit_to_keep_a_limit_and_a_promotion_holds_it_to_t
 def test_a_run_records_its_code_and_only_the_user_can_have_it_loaded(cli, shop):
     Path("rules.py").write_text("def four(observation):\n    return 4\n")
     flags = "--wrapper shop.py:in_cents --baseline rules.py:four --agent random --json"
-    result = json.loads(cli("train", TASK, *flags.split())[0])
+    result = cli("train", TASK, *flags.split()).json
     assert result["difference"]["baseline"] == "four"
     assert result["baselines"]["four"]["low"] < 100 * 5 * 3.0 < result["baselines"]["four"]["high"]
     recorded = rlapps.load_policy("shop").manifest.provenance.options["user_code"]

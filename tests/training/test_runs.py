@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("home")
 
 def stop_at(share):
     def watch(run, runner):
-        if runner.standing.steps >= share * runner.job.steps:
+        if runner.share_done >= share:
             signal.raise_signal(signal.SIGINT)
 
     return watch
