@@ -1,5 +1,6 @@
 """The `rlapps` command. It loads a subcommand only to run it."""
 
+import atexit
 import gc
 import logging
 import os
@@ -100,6 +101,7 @@ def main() -> None:
     # Importing and compiling make millions of objects that stay. At the usual threshold, looking
     # through them for cycles takes a fifth of a command's start.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # At the exit, that search takes a second.
     escape_streams()
     log = logging.getLogger("rlapps")
     log.addHandler(_ToStderr())

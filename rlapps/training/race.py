@@ -37,6 +37,7 @@ from rlapps.training.setup import Setup
 _GROWTH = 3
 _SHARE_OF_A_RUNG = 0.25  # Of the whole budget. It decides how many go on.
 _VALIDATION_SHARE = 0.12
+_SAME_VALIDATIONS = 3
 _LEAST_GAIN = 0.25  # In standard errors of a validation.
 
 
@@ -205,6 +206,8 @@ class Race:
             heat.waiting.remove(place)
         if runner.standing.best is not before or (is_last and heat.deferred):
             self._check_goals(place, runner)
+        if not heat.ending and self._is_stuck_at_its_best(runner.standing):
+            self.finish("validation stopped improving")
         out_of_steps = self.steps >= self.plan.recipe.steps
         if not heat.ending and (self._left <= 0 or out_of_steps):
             self.finish("the budget was used")
@@ -286,22 +289,29 @@ class Race:
         judged = (p for p in sorted(places) if p in self.runners and self.runners[p].standing.best)
         return sorted(judged, key=self._merit, reverse=True)
 
-    def _has_levelled_off(self, best: Point, budget: float) -> bool:
+    def _may_level_off(self, best: Point) -> bool:
         """Not while it is no better than chance, or short of a goal that is known."""
-        heat, plan, now = self.heat, self.plan, merit(self.setup.task.score, best.metrics)
-        gained = heat.record is None or now > (
-            heat.record[0],
-            heat.record[1] + _LEAST_GAIN * best.error,
-        )
-        heat.stale, heat.record = 0 if gained else heat.stale + 1, now
-        goal = plan.stop_at is not None or (
-            self.setup.problem.tested.threshold is not None and not heat.solved
-        )
-        if goal or now[0] < 0 or not plan.candidates:
+        heat, plan = self.heat, self.plan
+        within, value = merit(self.setup.task.score, best.metrics)
+        unsolved = self.setup.problem.tested.threshold is not None and not heat.solved
+        if plan.stop_at is not None or unsolved or within < 0 or not plan.candidates:
             return False
-        if plan.chance_level is not None and now[1] <= plan.chance_level and not heat.solved:
+        return heat.solved or plan.chance_level is None or value > plan.chance_level
+
+    def _has_levelled_off(self, best: Point, budget: float) -> bool:
+        heat, now = self.heat, merit(self.setup.task.score, best.metrics)
+        before = heat.record and (heat.record[0], heat.record[1] + _LEAST_GAIN * best.error)
+        heat.stale, heat.record = 0 if not before or now > before else heat.stale + 1, now
+        patience = 1 if heat.solved or heat.end * _GROWTH**2 > budget else 2
+        return heat.stale >= patience and self._may_level_off(best)
+
+    def _is_stuck_at_its_best(self, standing: Standing) -> bool:
+        """Within a rung, a gain may wait on the learning rate. But this one no longer changes."""
+        best, latest = standing.best, standing.curve[-_SAME_VALIDATIONS:]
+        if not (best and self.settled and self.plan.chance_level is not None):
             return False
-        return heat.stale >= (1 if heat.solved or heat.end * _GROWTH**2 > budget else 2)
+        same = sum(point.metrics["validation"] == best.metrics["validation"] for point in latest)
+        return same == _SAME_VALIDATIONS and self._may_level_off(best)
 
     def _next_rung(self) -> None:
         heat, budget = self.heat, self._spent + self._left
