@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter
 from rlapps.envs.spec import EnvSpec
 from rlapps.evaluation import exact
 from rlapps.evaluation.scores import Evaluation
+from rlapps.output import number
 from rlapps.policy.runtime import Policy
 from rlapps.tasks.presentation import Grid
 
@@ -37,7 +38,9 @@ def learning_curve(
     for colour, (name, rival) in enumerate(evaluation.rivals.items(), 1):
         mean = rival.score.mean
         near = (np.median(shown) - mean) * (1 if task.score.higher_is_better else -1) <= reach
-        label = plain_text(f"{name}: {mean:,.4g}" + ("" if near else " (off the scale)"))
+        if near and colour == 1:  # Beside the main one, the small differences are what matters.
+            reach = min(reach, 5 * np.ptp([*shown, mean]))
+        label = plain_text(f"{name}: {number(mean)}" + ("" if near else " (off the scale)"))
         axes.axhline(mean if near else np.nan, color=f"C{colour}", linestyle="--", label=label)
     axes.set(title=plain_text(task.id), xlabel=unit, ylabel=plain_text(task.score.heading))
     axes.set_xlim(left=0)

@@ -85,7 +85,9 @@ def survey_of(problem: Problem, steps: int, seconds: float = math.inf) -> Survey
     """
     rewards, returns, lengths = list[float](), list[float](), list[int]()
     totals, first, changed, longest = np.zeros(_MOST_EPISODES), None, False, 0
-    few = replace(problem, batch_limit=min(problem.batch_limit, _N_ENVS if steps > 500 else 1))
+    each = problem.make_env.step_seconds if isinstance(problem.make_env, Gym) else 0.0
+    ample = steps >= _USUAL_STEPS and each * _USUAL_STEPS < seconds
+    few = replace(problem, batch_limit=min(problem.batch_limit, _N_ENVS if ample else 1))
     played = steps_of(few, random_policy(problem), seeds(_MOST_EPISODES, _STREAM))
     with closing(played), work_clock() as worked:
         began, rewarded = None, False
@@ -105,7 +107,7 @@ def survey_of(problem: Problem, steps: int, seconds: float = math.inf) -> Survey
             )
             rewarded = rewarded or bool(frame.rewards[step.env_ids].any())
             enough = min(_USUAL_STEPS, steps) if lengths and rewarded else steps
-            if len(rewards) >= enough or worked() - began[0] > seconds:
+            if len(rewards) >= enough or worked() - began[0] > seconds * (1 if lengths else 3):
                 break
         assert began
         each = (worked() - began[0]) / max(len(rewards) - began[1], 1)

@@ -105,7 +105,8 @@ def _from_contents(role: str, label: str, text: str, contents: bytes) -> UserCod
 
 def user_code(role: str, given: Any, label: str = "") -> UserCode:
     if not isinstance(given, str):
-        inner = getattr(given, "func", None) or getattr(given, "unwrapped", given)
+        inner = getattr(given, "func", given)
+        inner = inner if isinstance(inner, type) else getattr(inner, "unwrapped", inner)
         name = getattr(inner, "__name__", type(inner).__name__).strip("<>_")
         if not name.isascii() or name in ("", "lambda"):
             name = "env" if role == "task" else role

@@ -12,6 +12,7 @@ from rlapps.training.plan import Plan
 from rlapps.training.runner import Point
 
 _CLEARLY = 2.0  # Standard errors.
+_FEWEST_STEPS = 5000  # A curve that is flat for fewer says nothing.
 
 
 def _is_poor(evaluation: Evaluation, threshold: float | None) -> bool:
@@ -31,7 +32,7 @@ def _from_curve(curve: Sequence[Point], plan: Plan, evaluation: Evaluation) -> I
     learned = (
         not random or verdict_of(paired_difference(evaluation.measured, random), True) == "better"
     )
-    if late.all():
+    if late.all() or last.steps < _FEWEST_STEPS:
         yield f"The budget was too small to show a trend. Give it {more}."
     elif scores[late].max() > scores[~late].max() + noise / 2:
         yield f"Validation was still rising in the last third of the run. Give it {more}."

@@ -32,7 +32,7 @@ _MOST_STEPS_A_SECOND = 2_000_000
 _LEARNING_SECONDS, _NUMBER_SECONDS = 20e-6, 0.15e-6
 _VALIDATED_STEPS = 10_000
 # Shares of a time limit.
-_SURVEY, _ONE_VALIDATION, _IMITATION, _ONE_ROLLOUT, _TEST = 0.02, 0.008, 0.05, 0.03, 0.12
+_SURVEY, _ONE_VALIDATION, _IMITATION, _ONE_ROLLOUT, _TEST = 0.02, 0.008, 0.05, 0.03, 0.07
 
 
 @dataclass(frozen=True)
@@ -196,13 +196,24 @@ class Planner:
         horizon, usual = self.survey.horizon, task.episodes
         wanted = usual if task.limits or request.seconds else max(16, _VALIDATED_STEPS / horizon)
         share = _ONE_VALIDATION * (2 if task.limits else 1)
-        validated = min(wanted, usual, max(self._steps_in(share) / horizon, 4))
-        # A verdict needs so many, and may take three times its share to get them.
-        tested = self._steps_in(_TEST) / horizon / len(task.baselines)
-        tested = min(usual, max(tested, min(3 * tested, LEAST_EPISODES), 2))
+        room, players = self._steps_in(1) / horizon, len(task.baselines)
+        # Each may take three times its share, to get as many as a choice or a verdict needs.
+        validated, tested = (
+            max(int(fits), int(min(3 * fits, needed)), 1)
+            for fits, needed in (
+                (min(share * room, wanted, usual), min(4, usual)),
+                (min(_TEST * room / players, usual), min(LEAST_EPISODES, usual)),
+            )
+        )
+        tested = usual if 3 * _TEST * room / players >= usual else tested
+        if room < 1 + players:
+            log.warning(
+                "An episode takes about %.2g s. Scoring needs several, so --time cannot hold.",
+                horizon * self.survey.step_seconds,
+            )
         return {
-            "validation_episodes": request.validation_episodes or int(validated),
-            "test_episodes": int(tested),
+            "validation_episodes": request.validation_episodes or validated,
+            "test_episodes": tested,
         }
 
     def plan(self) -> Plan:

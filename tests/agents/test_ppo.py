@@ -45,14 +45,14 @@ def test_advantages_match_stable_baselines3():
     assert ours == pytest.approx(theirs.advantages.ravel(), abs=1e-5)
 
 
-def test_the_critic_learns_the_value_of_going_on_past_a_time_limit():
+@pytest.mark.parametrize("normalised", [False, True])
+def test_the_critic_learns_the_value_of_going_on_past_a_time_limit(normalised):
     class Endless(envs.Counter):
         def step(self, action):
             return np.float32([0]), 1.0, False, True, {}
 
-    run = learn(
-        Endless, "ppo", 12_000, gamma=0.5, normalize_rewards=False, n_steps=16, learning_rate=0.01
-    )
+    scales = {"normalize_rewards": False, "normalize_values": normalised}
+    run = learn(Endless, "ppo", 12_000, gamma=0.5, n_steps=16, learning_rate=0.01, **scales)
     assert run.learner.buffer.values == pytest.approx(2, abs=0.05)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import threading
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -14,6 +15,7 @@ from gymnasium.vector import SyncVectorEnv
 import rlapps
 from rlapps.errors import UserError
 from rlapps.evaluation.scores import rivals_of
+from rlapps.evaluation.survey import survey_of
 from rlapps.tasks.scoring import TEST, Sample
 from rlapps.training.own_tasks import task_of
 from rlapps.training.setup import set_up
@@ -39,6 +41,38 @@ def test_a_key_of_info_is_reported_as_its_mean_its_sum_or_its_last_value():
     asked = ["order", "order:sum", "clock.day:last", "opening"]
     metrics = played(Shop, Rising, metrics=asked).metrics
     assert [metrics[k] for k in ("order", "order_sum", "clock.day", "opening")] == [3, 15, 5, 7]
+
+
+def test_an_environment_goes_by_its_class_however_it_is_given():
+    given = Shop, Shop(), partial(Shop, price=4), gymnasium.wrappers.TimeLimit(Shop(), 3)
+    assert {task_of(each).id for each in given} == {"function:Shop"}
+
+
+def broken(**methods):
+    return type("Broken", (Shop,), methods)
+
+
+def ending_after(steps, reward=None):
+    def step(self, action):
+        self.day += 1
+        paid = action if reward is None else reward
+        return np.float32([self.day % 2]), paid, False, self.day == steps, {}
+
+    return broken(step=step)
+
+
+@pytest.mark.parametrize(
+    ("task", "warning"),
+    [
+        (ending_after(1200), ""),
+        (ending_after(-1), "no episode ended in 2,500 random steps"),
+        (ending_after(5, reward=0), "reward was 0 in all of 10,000"),
+        (ending_after(5, reward=1), "same whatever the action"),
+    ],
+)
+def test_random_play_shows_a_likely_fault_and_no_other(task, warning):
+    warnings = survey_of(set_up(task_of(task), {}, ()).problem, 10_000).warnings
+    assert [warning in each for each in warnings] == [True] * bool(warning)
 
 
 def test_whatever_a_baseline_remembers_is_of_one_episode():
@@ -93,10 +127,6 @@ def test_every_lane_of_a_natively_batched_vector_gets_episodes():
     measured = played(Branches(), lambda _: 0, metrics="branch")
     assert set(measured.samples) == {0, 1, 2}
     assert measured.metrics["branch"] == measured.score.mean
-
-
-def broken(**methods):
-    return type("Broken", (Shop,), methods)
 
 
 def locked():

@@ -4,6 +4,8 @@ import signal
 import tomllib
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -48,7 +50,31 @@ def test_a_run_ends_at_the_environments_threshold_or_at_the_score_that_was_asked
     result = rlapps.train(easy)
     assert result.steps < 50_000 and result.score.mean > 8
     assert "threshold" in result.race["ended"] and not result.advice
+    assert rlapps.load_policy(result.policy).act([0.0]).state is None
     assert rlapps.train(Shop, "q-learning", steps=200_000, stop_at=8).steps < 100_000
+
+
+class Recall(Shop):
+    """It pays for the parity of the day before's observation, which chance gets half the time."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+    reward_threshold = 4.5
+
+    def reset(self, *, seed=None, options=None):
+        self.shown = [0, 0]
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.shown.append(self.np_random.integers(2))
+        paid, over = float(action == self.shown[-3]), len(self.shown) == 7
+        return np.float32(self.shown[-1:]), paid, over, False, {}
+
+
+def test_auto_takes_memory_where_it_is_needed(home, monkeypatch):
+    monkeypatch.setattr("rlapps.training.budget._FIRST_RUNG_STEPS", 6000)
+    result = rlapps.train(Recall, validation_episodes=20)
+    assert result.score.mean == 5
+    assert rlapps.load_policy(result.policy).act([0.0], start=True).state is not None
 
 
 def test_a_callback_sees_each_validation_and_may_stop_the_run(home, tmp_path):
