@@ -49,16 +49,20 @@ def standing(gaps: np.ndarray) -> str:
     return f"{word}: {gaps.mean():+.4g} ± {margin:.2g}"
 
 
-def compare(name: str) -> None:
+def by_auto(name: str) -> tuple[list[float], str]:
+    """Its returns on the peer's test episodes, and what it chose."""
     result, seconds = trained(name, OUR_SECONDS)
     scored = rlapps.evaluate(result["policy"], named(name), episodes=EPISODES)
-    ours = scored.evaluation.measured.samples.round(3)
-    peers = {agent: peer_returns(name, agent) for agent in agents_for(getattr(simulators, name)())}
     chosen = next(e["label"] for e in result["race"]["entrants"] if e["outcome"] == "chosen")
+    return scored.evaluation.measured.samples.round(3).tolist(), f"{chosen}, {seconds:.0f} s"
+
+
+def compare(name: str) -> None:
+    ours, chosen = by_auto(name)
+    peers = {agent: peer_returns(name, agent) for agent in agents_for(getattr(simulators, name)())}
     theirs = ", ".join(f"{agent} {returns.mean():.5g}" for agent, returns in peers.items())
     gaps = ours - max(peers.values(), key=np.mean)
-    cells = f"{ours.mean():.5g}", f"{chosen}, {seconds:.0f} s", theirs, standing(gaps)
-    report(f"`{name}`", " | ".join(cells))
+    report(f"`{name}`", " | ".join([f"{np.mean(ours):.5g}", chosen, theirs, standing(gaps)]))
 
 
 def tuned_on() -> None:
