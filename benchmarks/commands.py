@@ -50,8 +50,17 @@ def by_default(agent: str, env_id: str, good_enough: float) -> None:
     )
 
 
+def auto() -> None:
+    ours("auto", "CartPole-v1", 100)
+    compare(
+        "CartPole-v1 with no settings; SB3's PPO stops at 475",
+        partial(ours, "auto", "CartPole-v1"),
+        lambda seed: theirs("ppo", seed, 475),
+    )
+
+
 def ppo() -> None:
-    by_default("ppo", "CartPole-v1", 475)
+    ours("ppo", "CartPole-v1", 100, "--steps", 2048)
     compare(
         "`ppo` on CartPole-v1: both take the Zoo's 100,000 steps",
         lambda seed: ours("ppo", "CartPole-v1", seed, "--steps", 100_000),
@@ -68,4 +77,4 @@ def sac() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(ppo, dqn, sac)
+    run_parts(auto, ppo, dqn, sac)

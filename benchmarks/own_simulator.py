@@ -91,7 +91,6 @@ def inventory() -> None:
             f"{result['score']['mean']:,.0f}, fill rate {result['metrics']['fill_rate']:.3f}; "
             f"{gap['mean']:+,.0f} ({gap['low']:+,.0f} to {gap['high']:+,.0f}) on the rule's "
             f"{result['baselines']['base_stock']['mean']:,.0f}; {seconds:.0f} s",
-            "not worse; the limit holds",
         )
 
 

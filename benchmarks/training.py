@@ -60,8 +60,8 @@ def ppo_defaults() -> None:
 
 
 def acrobot() -> None:
-    scores = [rlapps.train("gym:Acrobot-v1", seed=seed).score.mean for seed in SEEDS]
-    report("`gym:Acrobot-v1` by default", spread(scores, ".1f"), "-90")
+    scores = [rlapps.train("gym:Acrobot-v1", "ppo", seed=seed).score.mean for seed in SEEDS]
+    report("`ppo` on `gym:Acrobot-v1` by default", spread(scores, ".1f"), "-90")
 
 
 if __name__ == "__main__":

@@ -290,12 +290,15 @@ class Race:
         return sorted(judged, key=self._merit, reverse=True)
 
     def _may_level_off(self, best: Point) -> bool:
-        """Not while it is no better than chance, or short of a goal that is known."""
+        """Not while it is no better than chance or than its start, or short of a known goal."""
         heat, plan = self.heat, self.plan
         within, value = merit(self.setup.task.score, best.metrics)
         unsolved = self.setup.problem.tested.threshold is not None and not heat.solved
         if plan.stop_at is not None or unsolved or within < 0 or not plan.candidates:
             return False
+        start = self.leader.standing.curve[0]
+        if not start.steps:  # Improving on a teacher takes far longer than catching up with one.
+            return value > merit(self.setup.task.score, start.metrics)[1] + best.error
         return heat.solved or plan.chance_level is None or value > plan.chance_level
 
     def _has_levelled_off(self, best: Point, budget: float) -> bool:
